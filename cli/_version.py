@@ -1,0 +1,3 @@
+"""The release number that every command prints."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,1 @@
+"""Private: from the bytes of a file to its reachable instructions."""

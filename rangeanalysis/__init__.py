@@ -1,0 +1,1 @@
+"""Private: from instructions to what is known of each register where."""

@@ -1,0 +1,1 @@
+"""occlum-cc, which no verdict trusts. Its flags are public; its Python is private."""
