@@ -1,0 +1,65 @@
+/* Byte helpers and the few functions that the core's files share. */
+#ifndef OCCLUM_CORE_INTERNAL_H
+#define OCCLUM_CORE_INTERNAL_H
+
+#include <stdbool.h>
+
+#include "occlum_loader.h"
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the core hashes its structs as they lie in memory, so it needs a little-endian host"
+#endif
+
+#define INTERNAL __attribute__((visibility("hidden")))
+
+enum { SEGMENT_LOAD = 1, SEGMENT_INTERP = 3, SEGMENT_NOTE = 4 };
+enum { LABEL_SIZE = 8 };
+
+typedef uint16_t __attribute__((may_alias, aligned(1))) any_u16;
+typedef uint32_t __attribute__((may_alias, aligned(1))) any_u32;
+typedef uint64_t __attribute__((may_alias, aligned(1))) any_u64;
+
+static inline uint16_t load16(const uint8_t *at) { return *(const any_u16 *)at; }
+static inline uint32_t load32(const uint8_t *at) { return *(const any_u32 *)at; }
+static inline uint64_t load64(const uint8_t *at) { return *(const any_u64 *)at; }
+static inline void store32(uint8_t *at, uint32_t value) { *(any_u32 *)at = value; }
+static inline void store64(uint8_t *at, uint64_t value) { *(any_u64 *)at = value; }
+
+static inline void copy_bytes(void *destination, const void *source, size_t size)
+{
+    uint8_t *to = destination;
+    const uint8_t *from = source;
+    size_t i = 0;
+    for (; size - i >= 8; i += 8)
+        store64(to + i, load64(from + i));
+    for (; i < size; i++)
+        to[i] = from[i];
+}
+
+static inline void fill_bytes(void *destination, uint8_t value, size_t size)
+{
+    uint8_t *to = destination;
+    for (size_t i = 0; i < size; i++)
+        to[i] = value;
+}
+
+/* Not constant-time: the core handles nothing secret. */
+static inline bool same_bytes(const void *left, const void *right, size_t size)
+{
+    const uint8_t *a = left, *b = right;
+    for (size_t i = 0; i < size; i++)
+        if (a[i] != b[i])
+            return false;
+    return true;
+}
+
+/* Fills in all of a zeroed *image but its approval, if the ELF's layout allows placement. */
+INTERNAL bool occlum__read_layout(occlum_image *image, const uint8_t *elf, size_t size);
+
+/* The public key that the store lists under this ID, revoked or not, or NULL. */
+INTERNAL const uint8_t *occlum__find_key(const occlum_trust *trust, const uint8_t key_id[32]);
+
+/* True for an encoded curve point of order 1, 2, 4 or 8. */
+INTERNAL bool occlum__small_order(const uint8_t point[32]);
+
+#endif
