@@ -1,0 +1,56 @@
+"""The signature check. enclave-loader/core/check.c takes the same steps in the same order."""
+
+from occlum_verify.disasm import policy
+
+from . import _ed25519
+from ._block import BLOCK_SIZE, END, Signature, attach, read_block, unpack_block
+from ._errors import Untrusted
+from ._image import MAX_FILE_SIZE, read_image
+from ._trust import TrustStore
+
+
+def check_signature(data: bytes, trust: TrustStore, *, detached: bytes | None = None) -> Signature:
+    """Return what the signature states, or raise `Untrusted` where the loader would refuse.
+
+    With `detached`, the answer is that for the file once that signature is attached.
+    """
+    data = bytes(data)
+    if detached is not None:
+        read_block(detached)
+        data = attach(data, detached)
+
+    # 1. There is a signature that this release can read.
+    if len(data) > MAX_FILE_SIZE + BLOCK_SIZE:
+        raise Untrusted("too-large")
+    if not data.startswith(b"\x7fELF"):
+        raise Untrusted("not-elf")
+    if len(data) < BLOCK_SIZE or not data.endswith(END):
+        raise Untrusted("unsigned")
+    block = data[-BLOCK_SIZE:]
+    claims = read_block(block)
+
+    # 2. The store accepts what it states.
+    key = f"key ID {claims.key_id.hex()}"
+    if trust.is_revoked(claims.key_id):
+        raise Untrusted("revoked-key", key)
+    if claims.key_id not in trust.keys:
+        raise Untrusted("unknown-key", key)
+    if claims.digest in trust.revoked_binaries:
+        raise Untrusted("revoked-binary", f"digest {claims.digest.hex()}")
+    if claims.verifier_revision < trust.min_revision:
+        detail = f"it has {claims.verifier_revision} and needs {trust.min_revision}"
+        raise Untrusted("old-revision", detail)
+
+    # 3. That key made it.
+    statement, signature = unpack_block(block)
+    if not _ed25519.is_valid(signature, statement, trust.keys[claims.key_id]):
+        raise Untrusted("bad-signature")
+
+    # 4. It approves under a policy that the loader upholds.
+    if claims.policy_version != policy.VERSION or claims.profile is None:
+        raise Untrusted("policy")
+
+    # 5. The bytes before it are the image that it names.
+    if read_image(memoryview(data)[:-BLOCK_SIZE]).digest() != claims.digest:
+        raise Untrusted("modified")
+    return claims
