@@ -1,1 +1,53 @@
-"""The public Python API."""
+"""The public Python API: exactly the names in `__all__`.
+
+>>> from occlum_verify.verifier import verify
+>>> verify(b"hello").findings[0].rule
+'not-elf'
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from occlum_verify.verifier._report import Finding, Report
+    from occlum_verify.verifier._revision import VERIFIER_REVISION
+    from occlum_verify.verifier._signing import (
+        Signed,
+        Signer,
+        SigningError,
+        load_signer,
+        verify_and_sign,
+    )
+    from occlum_verify.verifier._verify import verify
+
+__all__ = [
+    "VERIFIER_REVISION",
+    "Finding",
+    "Report",
+    "Signed",
+    "Signer",
+    "SigningError",
+    "load_signer",
+    "verify",
+    "verify_and_sign",
+]
+
+_HOMES = {
+    "VERIFIER_REVISION": "_revision",
+    "Finding": "_report",
+    "Report": "_report",
+    "verify": "_verify",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports on first use, so that a process which only signs never loads a decoder."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = getattr(import_module(f"{__name__}.{_HOMES.get(name, '_signing')}"), name)
+        globals()[name] = value
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

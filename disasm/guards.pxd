@@ -1,0 +1,15 @@
+from occlum_verify.disasm.shapes cimport Shape
+from occlum_verify.disasm.table cimport ShapeTable
+
+cdef long _RSP, _RIP, _NONE, _MINUS_MAGIC, _BASE_PAGE
+
+cpdef long guard_end(ShapeTable table, bytes code, long at, Shape first) except -1
+cdef long _gs_cfi_guard(ShapeTable table, bytes code, long at, Shape first) except -1
+cdef long _mpx_cfi_guard(ShapeTable table, bytes code, long at, Shape first) except -1
+cdef bint _usable(long target, long scratch) noexcept
+cdef long _part(
+    ShapeTable table, bytes code, long at, str role, long register, long source, long offset
+) except -1
+cdef long _bound_checks(
+    ShapeTable table, bytes code, long at, Shape first, str lower, str upper
+) except -1

@@ -1,0 +1,127 @@
+"""Stage 1: every instruction that a label can reach. Positions count from the code's start."""
+
+from occlum_verify.disasm import _zydis, guards, policy
+from occlum_verify.disasm.faults import Faults
+from occlum_verify.disasm.flat import zeros
+from occlum_verify.disasm.shapes import Shape
+from occlum_verify.disasm.table import ShapeTable
+
+# What is noted of each byte. A guard sequence counts as one instruction, with one START.
+_START, _INSIDE, _LABEL, _TARGET, _GUARD = 1, 2, 4, 8, 16
+_LABEL_SIZE = policy.LABEL_SIZE
+
+
+class Program:
+    def __init__(self, code: bytes, address: int, table: ShapeTable) -> None:
+        self.code = code
+        self.address = address
+        self.size = len(code)
+        self.faults = Faults()
+        self._table = table
+        self._marks = zeros("B", self.size + 1)
+        self._numbers = zeros("i", self.size + 1)  # of the shape that starts at each position
+        self._branches: list[int] = []  # whose targets are still to be followed
+        self._walk()
+
+    def _walk(self) -> None:
+        # Labels claim their bytes first, so that an overlap is blamed on the other instruction.
+        at = self.code.find(policy.MAGIC)
+        while at >= 0:
+            self._marks[at] = _LABEL | (self._marks[at] & _INSIDE)
+            self._take(at, at)
+            at = self.code.find(policy.MAGIC, at + 1)
+        at = self.next_label(0)
+        while at < self.size:
+            if self._marks[at] & _START:
+                self._follow(at + _LABEL_SIZE, at)
+            at = self.next_label(at + 1)
+
+    def shape_at(self, at: int) -> Shape | None:
+        """The reachable instruction that starts at `at`; each part of a guard is one here."""
+        return self._table.shapes[self._numbers[at]] if 0 <= at < self.size else None
+
+    def is_label(self, at: int) -> bool:
+        return self._marks[at] & _LABEL != 0
+
+    def starts_block(self, at: int) -> bool:
+        """Whether a label or the target of a direct branch is at `at`."""
+        return self._marks[at] & (_LABEL | _TARGET) != 0
+
+    def in_guard(self, at: int) -> bool:
+        return self._marks[at] & _GUARD != 0
+
+    def next_label(self, at: int) -> int:
+        """The first label at or after `at`, or the code's size."""
+        while at < self.size and not self._marks[at] & _LABEL:
+            at += 1
+        return at
+
+    def _follow(self, at: int, source: int) -> None:
+        """Takes in all that is reached from `at`, to which the instruction at `source` leads."""
+        while True:
+            while at >= 0:
+                at, source = self._take(at, source), at
+            if not self._branches:
+                return
+            source = self._branches.pop()
+            branch = self.shape_at(source)
+            assert branch is not None
+            at = branch.target(self.code, source)
+            if 0 <= at < self.size:
+                self._marks[at] |= _TARGET
+            else:
+                at = self._fault("leaves-code", source, "the branch's target is outside the code")
+
+    def _take(self, at: int, source: int) -> int:
+        """Takes in one instruction or guard. Returns where it falls through to, or -1."""
+        if at == self.size:
+            return self._fault("leaves-code", source, "execution runs off the end of the code")
+        if self._marks[at] & _START:
+            return -1
+        if self._marks[at] & _INSIDE:
+            message = f"{self.address + at:#x} is reached, but is inside an instruction or guard"
+            return self._fault("overlap", source, message)
+        shape = self._table.lookup(self.code, at)
+        if shape is None:
+            return self._undecodable(at)
+        guard_end = guards.guard_end(self._table, self.code, at, shape)
+        end = guard_end or at + shape.length
+        for inner in range(at + 1, end):
+            if self._marks[inner] & (_START | _INSIDE):
+                return self._overlap(at, inner)
+        self._marks[at] |= _START
+        for inner in range(at + 1, end):
+            self._marks[inner] |= _INSIDE
+        while True:
+            self._record(at, shape, guard_end != 0)
+            at += shape.length
+            if at == end:
+                return end if shape.falls_through else -1
+            shape = self._table.lookup(self.code, at)
+            assert shape is not None
+
+    def _record(self, at: int, shape: Shape, guarded: bool) -> None:
+        self._numbers[at] = shape.number
+        if guarded:
+            self._marks[at] |= _GUARD
+        elif shape.indirect:
+            self._fault("unguarded-transfer", at, "no cfi_guard checks the target of this transfer")
+        if shape.breach is not None:
+            self._fault(shape.breach[0], at, shape.breach[1])
+        if shape.direct:
+            self._branches.append(at)
+
+    def _undecodable(self, at: int) -> int:
+        try:
+            _zydis.decode(self.code, at)
+        except EOFError:
+            return self._fault("leaves-code", at, "the end of the code cuts this instruction off")
+        return self._fault("undecodable", at, "these bytes are reached, but are no instruction")
+
+    def _overlap(self, at: int, inner: int) -> int:
+        what = "the magic bytes of a label" if self.is_label(inner) else "a reachable instruction"
+        return self._fault("overlap", at, f"overlaps {what} at {self.address + inner:#x}")
+
+    def _fault(self, rule: str, at: int, message: str) -> int:
+        self.faults.add(rule, self.address + at, message)
+        return -1

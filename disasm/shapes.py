@@ -1,0 +1,106 @@
+"""A shape is an instruction less its displacement and immediate. Each is studied once."""
+
+from occlum_verify.disasm import accesses, screen
+from occlum_verify.disasm._zydis import Instruction
+from occlum_verify.disasm.accesses import Access
+from occlum_verify.disasm.faults import Breach
+from occlum_verify.disasm.registers import NONE, RIP, RSP
+
+# Past these there is often no instruction, and following on would only invent findings.
+_DEAD_ENDS = frozenset(("jmp", "call", "ret", "ud2", "ud1", "ud0", "hlt", "int3", "iretq"))
+
+
+class Shape:
+    def __init__(self, instruction: Instruction, profile: str) -> None:
+        self.instruction = instruction
+        self.length = instruction.length
+        self.displacement_size = instruction.displacement_size
+        self.immediate_size = instruction.immediate_size
+        self.number = 0  # its place in the table that holds it
+        self.effect: object = None  # kept here for the range analysis
+        self.breach: Breach | None = screen.screen(instruction, profile)
+        self.accesses: tuple[Access, ...] = ()
+        self.bit_offset = NONE
+        self.role = ""
+        self.register = self.source = NONE
+        self.checked: Access | None = None
+        if self.breach is None:
+            try:
+                self.accesses = accesses.accesses_of(instruction, profile)
+                self.bit_offset = accesses.bit_offset_register(instruction)
+                self._find_role(instruction, profile)
+            except accesses.Unsafe as unsafe:
+                self.breach = unsafe.breach
+
+        transfers = instruction.category in screen.BRANCHES
+        self.falls_through = instruction.mnemonic not in _DEAD_ENDS
+        self.direct = self.indirect = False
+        if transfers and self.breach is None:
+            self.direct = instruction.operands[0].kind == "relative"
+            self.indirect = not self.direct
+
+        self.writes = accesses.string_pointers(instruction)  # one bit for each register
+        for operand in instruction.operands:
+            if operand.written and operand.register < RIP:
+                self.writes |= 1 << operand.register
+        if self.breach is not None:
+            self.writes &= ~(1 << RSP)  # the file is rejected anyway; spare the echoes
+
+    def _find_role(self, instruction: Instruction, profile: str) -> None:
+        """Notes which part of a guard sequence this could be. guards.py does the matching."""
+        name, operands = instruction.mnemonic, instruction.operands
+        if name == "jnz":
+            self.role = "jne"
+        elif name in ("jmp", "call"):
+            self.role, self.register = "transfer", operands[0].register
+        elif name in screen.BOUND_CHECKS:
+            operand = operands[1]
+            self.role, self.source = f"{name} {operands[0].name}", operand.register
+            if operand.kind == "memory":
+                self.checked = Access(operand.base, operand.index, operand.scale, 0, True)
+            else:
+                self.checked = Access(operand.register, NONE, 1, 0, False)
+            self.checked.proves = operands[0].name == "bnd0" and operand.base != RIP
+        elif name in ("mov", "add") and operands[0].register != NONE:
+            self.register, operand = operands[0].register, operands[1]
+            self.source = operand.register if operand.kind == "register" else operand.base
+            form = operand.kind
+            if form == "memory":
+                if operand.index != NONE or operand.base == RIP:
+                    return
+                # In `gs`, an operand that needs no check is `%gs:` with 32-bit addressing.
+                through_gs = not self.accesses or self.accesses[0].segment == screen.GS
+                form = "gs" if through_gs else "memory"
+            self.role = _ROLES.get((profile, name, instruction.operand_width, form), "")
+
+    def displacement(self, code: bytes, at: int) -> int:
+        end = at + self.length - self.immediate_size
+        return _signed(code, end - self.displacement_size, end)
+
+    def immediate(self, code: bytes, at: int) -> int:
+        end = at + self.length
+        return _signed(code, end - self.immediate_size, end)
+
+    def target(self, code: bytes, at: int) -> int:
+        """Where a direct branch goes."""
+        return at + self.length + self.immediate(code, at)
+
+
+_ROLES = {
+    ("mpx", "mov", 64, "memory"): "load",
+    ("gs", "mov", 32, "immediate"): "set",
+    ("gs", "add", 32, "gs"): "add magic",
+    ("gs", "mov", 32, "register"): "truncate",
+    ("gs", "add", 64, "gs"): "add base",
+}
+
+
+def _signed(code: bytes, start: int, end: int) -> int:
+    if start == end:
+        return 0
+    end -= 1
+    value = (code[end] ^ 0x80) - 0x80
+    while end > start:
+        end -= 1
+        value = value * 256 + code[end]
+    return value

@@ -1,0 +1,65 @@
+"""The shapes seen so far, in a trie over their bytes, so that Zydis decodes each only once.
+
+A decoder reads an instruction's head from left to right, and the head alone fixes the length. So
+no head is the start of another, and bytes that begin with a known head have its shape.
+"""
+
+from occlum_verify.disasm import _zydis
+from occlum_verify.disasm.flat import zeros
+from occlum_verify.disasm.shapes import Shape
+
+MAX_SHAPES = 400_000
+MAX_NODES = 200_000
+
+
+class TableFull(Exception):
+    pass
+
+
+class ShapeTable:
+    def __init__(self, profile: str) -> None:
+        self.profile = profile
+        self.shapes: list[Shape | None] = [None]  # no shape has the number 0
+        # A node is 256 edges: 0 for none, the next node's first edge, or minus a shape's number.
+        self._edges = zeros("i", 256 * MAX_NODES)
+        self._nodes = 1
+
+    def lookup(self, code: bytes, at: int) -> Shape | None:
+        """The shape at `at`, if a whole instruction is there."""
+        edge, end = 0, at
+        while end < len(code):
+            edge = self._edges[edge + code[end]]
+            if edge < 0:
+                shape = self.shapes[-edge]
+                return shape if shape is not None and at + shape.length <= len(code) else None
+            if edge == 0:
+                return self._learn(code, at)
+            end += 1
+        return None
+
+    def _learn(self, code: bytes, at: int) -> Shape | None:
+        try:
+            instruction = _zydis.decode(code, at)
+        except EOFError:
+            return None
+        # 3DNow! alone puts its opcode after the displacement.
+        if instruction is None or instruction.head.startswith(
+            b"\x0f\x0f", len(instruction.prefixes)
+        ):
+            return None
+        shape = Shape(instruction, self.profile)
+        head = instruction.head
+        node = 0
+        for byte in head[:-1]:
+            if self._edges[node + byte] == 0:
+                if self._nodes == MAX_NODES:
+                    raise TableFull
+                self._edges[node + byte] = 256 * self._nodes
+                self._nodes += 1
+            node = self._edges[node + byte]
+        if len(self.shapes) > MAX_SHAPES:
+            raise TableFull
+        shape.number = len(self.shapes)
+        self.shapes.append(shape)
+        self._edges[node + head[-1]] = -shape.number
+        return shape

@@ -1,0 +1,35 @@
+cimport cython
+
+from occlum_verify.disasm.program cimport Program
+from occlum_verify.rangeanalysis cimport intervals, state
+from occlum_verify.rangeanalysis.intervals cimport Pair
+from occlum_verify.rangeanalysis.state cimport State
+from occlum_verify.rangeanalysis.transfer cimport Machine
+
+
+@cython.final
+cdef class Analysis:
+    cdef readonly Machine machine
+    cdef readonly long steps
+    cdef State _state
+    cdef Program _program
+    cdef object _faults
+    cdef long _budget, _used
+    cdef long[::1] _words
+    cdef int[::1] _entries
+    cdef list _queue
+    cdef set _failed
+    cdef bint _settled
+
+    @cython.locals(start=long)
+    cdef void _solve(self)
+    @cython.locals(stack_fits=bint, last=bint)
+    cdef void _run(self, long start, object visit)
+    @cython.locals(number=long)
+    cdef void _enter(self, long start)
+    cdef bint _edge(self, long target) except -1
+    @cython.locals(number=long)
+    cdef bint _store(self, long target) except -1
+    @cython.locals(number=long, old=Pair, changed=bint)
+    cdef bint _weaken(self, long entry) except -1
+    cdef void _fail(self, long start, long at, tuple breach)

@@ -1,0 +1,165 @@
+"""Stage 4: runs every block until the states at their entries settle.
+
+A block starts at a label or a branch target, and runs on past conditional branches to the next.
+Entry states only ever weaken, and a block runs again whenever its own does, so its last run has
+checked it against the least fixed point.
+"""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+
+from occlum_verify.disasm import policy
+from occlum_verify.disasm.faults import Breach, Faults
+from occlum_verify.disasm.flat import zeros
+from occlum_verify.disasm.layout import Layout
+from occlum_verify.disasm.program import Program
+from occlum_verify.rangeanalysis import intervals, state
+from occlum_verify.rangeanalysis.transfer import Machine
+
+# The budget, so that time and memory stay linear: a flat part, plus so much for each byte of code.
+# A step is one instruction run, or one fact carried past it.
+FREE_STEPS, STEPS_PER_BYTE = 1 << 26, 128
+FREE_WORDS, WORDS_PER_BYTE = 1 << 22, 1
+
+_STACK = (
+    "stack-pointer",
+    f"%rsp is not shown to be within {policy.STACK_SLACK} bytes of the region, as a label requires",
+)
+
+
+class Analysis:
+    def __init__(self, program: Program, layout: Layout, faults: Faults) -> None:
+        self.machine = Machine(program, layout)
+        self.steps = 0
+        self._state = self.machine.state
+        self._program = program
+        self._faults = faults
+        self._budget = FREE_STEPS + STEPS_PER_BYTE * program.size
+        # An entry state is [whether it is queued, count], then [key, lo, hi] for each fact.
+        self._words = zeros("l", FREE_WORDS + WORDS_PER_BYTE * program.size)
+        self._used = 1
+        self._entries = zeros("i", program.size + 1)  # where each block's state is, or 0
+        self._queue: list[int] = []
+        self._failed: set[int] = set()
+        self._settled = False
+        try:
+            self._solve()
+        except _OverBudget as stop:
+            message = "the analysis would need more time or memory than code of this size is given"
+            faults.add("analysis-budget", program.address + stop.args[0], message)
+        self._settled = True
+        for start in sorted(self._failed):
+            self._run(start, None)
+
+    def replay(self, start: int, visit: Callable[[int], object]) -> None:
+        """Runs a block again, and calls `visit` with each position while `machine` holds the state
+        before it; last with the position that the block falls through to, if any."""
+        if self._program.is_label(start) or self._entries[start]:
+            self._run(start, visit)
+
+    def _solve(self) -> None:
+        """Lowest position first, so that a loop settles before the code after it runs."""
+        label = self._program.next_label(0)
+        while self._queue or label < self._program.size:
+            if self._queue and self._queue[0] < label:
+                start = heappop(self._queue)
+                self._words[self._entries[start]] = False
+            else:
+                start = label
+                label = self._program.next_label(label + 1)
+            self._run(start, None)
+
+    def _run(self, start: int, visit: Callable[[int], object] | None) -> None:
+        program, machine = self._program, self.machine
+        self._enter(start)
+        at = start
+        shape = program.shape_at(at)
+        while shape is not None:
+            self.steps += 1 + self._state.count
+            if self.steps > self._budget and not self._settled:
+                raise _OverBudget(at)
+            if visit is not None:
+                visit(at)
+            breach = machine.check(shape, at)
+            machine.step(shape, at)
+            stack_fits = not shape.indirect or machine.stack_fits_label()
+            if shape.direct:
+                stack_fits = self._edge(shape.target(program.code, at))
+            following = at + shape.length
+            last = not shape.falls_through or program.starts_block(following)
+            if last and shape.falls_through:
+                stack_fits = self._edge(following) and stack_fits
+                if visit is not None:
+                    visit(following)
+            if breach is not None and visit is None:
+                self._fail(start, at, breach)
+            if not stack_fits and visit is None:
+                self._fail(start, at, _STACK)
+            at = following
+            shape = None if last else program.shape_at(at)
+
+    def _enter(self, start: int) -> None:
+        if self._program.is_label(start):
+            self.machine.enter_label()
+            return
+        self._state.forget(-1)
+        entry = self._entries[start]
+        for number in range(self._words[entry + 1]):
+            word = entry + 2 + 3 * number
+            self._state.learn(self._words[word], (self._words[word + 1], self._words[word + 2]))
+
+    def _edge(self, target: int) -> bool:
+        """Carries the state to `target`. False if that is a label and %rsp does not fit it."""
+        if self._program.shape_at(target) is None:
+            return True  # stage 1 has reported this edge
+        if self._program.is_label(target):
+            return self.machine.stack_fits_label()
+        if self._settled:
+            return True
+        entry = self._entries[target]
+        changed = self._weaken(entry) if entry else self._store(target)
+        entry = self._entries[target]
+        if changed and not self._words[entry]:
+            self._words[entry] = True
+            heappush(self._queue, target)
+        return True
+
+    def _store(self, target: int) -> bool:
+        entry, count = self._used, self._state.count
+        self._used += 2 + 3 * count
+        if self._used > len(self._words):
+            raise _OverBudget(target)
+        self._entries[target] = entry
+        self._words[entry + 1] = count
+        for number in range(count):
+            word, key = entry + 2 + 3 * number, self._state.keys[number]
+            fact = intervals.widen(self._state.get(key), state.is_number(key))
+            self._words[word] = key
+            self._words[word + 1] = fact[0]
+            self._words[word + 2] = fact[1]
+        return True
+
+    def _weaken(self, entry: int) -> bool:
+        changed = False
+        self.steps += self._words[entry + 1]
+        for number in range(self._words[entry + 1]):
+            word = entry + 2 + 3 * number
+            key, old = self._words[word], (self._words[word + 1], self._words[word + 2])
+            fact = self._state.get(key)
+            if not intervals.within(fact, old[0], old[1]):
+                fact = intervals.join(old, intervals.widen(fact, state.is_number(key)))
+                self._words[word + 1] = fact[0]
+                self._words[word + 2] = fact[1]
+                changed = True
+        return changed
+
+    def _fail(self, start: int, at: int, breach: Breach) -> None:
+        """A check that fails once fails on every later run, so it is reported after the last."""
+        if self._settled:
+            self._faults.add(breach[0], self._program.address + at, breach[1])
+        else:
+            self._failed.add(start)
+
+
+class _OverBudget(Exception):
+    pass

@@ -1,0 +1,34 @@
+cimport cython
+
+from occlum_verify.disasm.accesses cimport Access
+from occlum_verify.disasm.program cimport Program
+from occlum_verify.disasm.shapes cimport Shape
+from occlum_verify.rangeanalysis cimport intervals, state
+from occlum_verify.rangeanalysis.effects cimport Effect
+from occlum_verify.rangeanalysis.intervals cimport Pair
+from occlum_verify.rangeanalysis.state cimport State
+
+cdef long _RSP, _RIP, _NONE, _OPERAND, _FS, _SLACK, _BASE_PAGE
+
+
+@cython.final
+cdef class Machine:
+    cdef readonly State state
+    cdef Program _program
+    cdef long _data_start, _data_end
+
+    cpdef void enter_label(self)
+    cpdef bint stack_fits_label(self) except -1
+    cpdef Pair address(self, Access access, Shape shape, long at)
+    @cython.locals(access=Access)
+    cpdef tuple check(self, Shape shape, long at)
+    @cython.locals(access=Access)
+    cpdef void step(self, Shape shape, long at)
+    cdef void _assign(self, Effect effect, Shape shape, long at)
+    cdef bint _exempt(self, Shape shape, long at) except -1
+    cdef void _learn_inside(self, Access access, Shape shape, long at)
+    cdef long _offset(self, Access access, Shape shape, long at)
+    cdef bint _in_data(self, Shape shape, long at, long size) except -1
+
+
+cdef Effect _effect(Shape shape)

@@ -1,0 +1,129 @@
+"""One instruction and the state before it: what it requires, and what it leaves known."""
+
+from occlum_verify.disasm import policy, registers, screen
+from occlum_verify.disasm.accesses import Access
+from occlum_verify.disasm.faults import Breach
+from occlum_verify.disasm.layout import Layout
+from occlum_verify.disasm.program import Program
+from occlum_verify.disasm.shapes import Shape
+from occlum_verify.rangeanalysis import effects, intervals, state
+from occlum_verify.rangeanalysis.effects import Effect
+from occlum_verify.rangeanalysis.intervals import Interval
+
+_RSP, _RIP, _NONE, _OPERAND = registers.RSP, registers.RIP, registers.NONE, effects.OPERAND
+_FS, _SLACK, _BASE_PAGE = screen.FS, policy.STACK_SLACK, policy.BASE_PAGE
+
+_UNPROVEN = "unproven-access", "the address is not shown to be in the region or a guard page"
+_RELATIVE = "rip-relative", "the %rip-relative operand is not wholly inside the data segments"
+_FS_RANGE = "segment-access", "the offset from %fs reaches more than a guard page from its base"
+_GS_RANGE = "segment-access", "a negative offset from %gs lies below the window"
+_BIT_OFFSET = "bit-offset", "the bit offset is not shown to be smaller than the operand's width"
+_DISAGREES = "lifter-disagrees", "Zydis and VEX disagree on what this instruction does"
+
+
+class Machine:
+    def __init__(self, program: Program, layout: Layout) -> None:
+        self.state = state.State()
+        self._program = program
+        self._data_start = layout.data_start - program.address
+        self._data_end = layout.data_end - program.address
+
+    def enter_label(self) -> None:
+        self.state.forget(-1)
+        self.state.learn(state.key_of(_RSP, _NONE, 1), (-_SLACK, _SLACK))
+
+    def stack_fits_label(self) -> bool:
+        return intervals.within(self.state.near(_RSP, _NONE, 1), -_SLACK, _SLACK)
+
+    def address(self, access: Access, shape: Shape, at: int) -> Interval:
+        """Where an access through registers is near."""
+        offset = self._offset(access, shape, at)
+        value = self.state.near(access.base, access.index, access.scale)
+        return intervals.add(value, (offset, offset))
+
+    def check(self, shape: Shape, at: int) -> Breach | None:
+        """What the instruction requires and the state does not show. Changes no fact."""
+        for access in shape.accesses:
+            if access.segment:
+                offset = self._offset(access, shape, at)
+                if access.segment != _FS:
+                    if offset < 0:
+                        return _GS_RANGE
+                elif not intervals.safe((offset, offset), access.size):
+                    return _FS_RANGE
+            elif access.base == _RIP:
+                if not self._in_data(shape, at, access.size):
+                    return _RELATIVE
+            elif not intervals.safe(self.address(access, shape, at), access.size):
+                if not self._exempt(shape, at):
+                    return _UNPROVEN
+        if shape.bit_offset != _NONE:
+            offsets = self.state.number(shape.bit_offset, _NONE, 1)
+            if not intervals.within(offsets, 0, shape.instruction.operand_width - 1):
+                return _BIT_OFFSET
+        return _DISAGREES if _effect(shape).disagrees else None
+
+    def step(self, shape: Shape, at: int) -> None:
+        """Turns the state before the instruction into the state after it.
+
+        Every access counts as safe here: one that is not has the file rejected.
+        """
+        for access in shape.accesses:
+            if access.proves and not self._exempt(shape, at):
+                self._learn_inside(access, shape, at)
+        if shape.checked is not None and shape.checked.proves and self._program.in_guard(at):
+            self._learn_inside(shape.checked, shape, at)
+        effect = _effect(shape)
+        if effect.register == _NONE:
+            self.state.forget(shape.writes)
+        else:
+            self._assign(effect, shape, at)
+
+    def _assign(self, effect: Effect, shape: Shape, at: int) -> None:
+        code = self._program.code
+        displacement, immediate = shape.displacement(code, at), shape.immediate(code, at)
+        operand = state.key_of(_OPERAND, _NONE, 1)
+        if effect.relative:
+            if self._in_data(shape, at, 1):
+                self.state.learn(operand, (0, 0))
+        elif displacement == _BASE_PAGE:  # an effect names the operand only if it is `%gs:d`
+            self.state.learn(operand, intervals.window_base())
+        offset = effect.displacement_factor * displacement + effect.immediate_factor * immediate
+        constant = intervals.make(offset + effect.constant, offset + effect.constant)
+        number = intervals.add(self.state.number(effect.base, effect.index, effect.scale), constant)
+        near = intervals.top()
+        if effect.bits < 64:
+            number = intervals.truncate(number, effect.bits)
+            immediate &= 0xFFFFFFFF
+        elif not effect.masked:
+            near = intervals.add(self.state.near(effect.base, effect.index, effect.scale), constant)
+        if effect.masked:
+            number = intervals.mask(number, immediate)
+        self.state.forget(shape.writes | 1 << _OPERAND)
+        self.state.learn(state.number_key(effect.register), number)
+        self.state.learn(state.key_of(effect.register, _NONE, 1), near)
+
+    def _exempt(self, shape: Shape, at: int) -> bool:
+        """The load in an mpx cfi_guard may read any address, and so proves nothing either."""
+        return self._program.in_guard(at) and shape.role == "load"
+
+    def _learn_inside(self, access: Access, shape: Shape, at: int) -> None:
+        offset = self._offset(access, shape, at)
+        key = state.key_of(access.base, access.index, access.scale)
+        self.state.learn(key, (-offset - access.slack, -offset))
+
+    def _offset(self, access: Access, shape: Shape, at: int) -> int:
+        return access.offset + (
+            shape.displacement(self._program.code, at) if access.displaced else 0
+        )
+
+    def _in_data(self, shape: Shape, at: int, size: int) -> bool:
+        start = at + shape.length + shape.displacement(self._program.code, at)
+        return self._data_start <= start and start + size <= self._data_end
+
+
+def _effect(shape: Shape) -> Effect:
+    if shape.effect is None:
+        allowed = shape.breach is None
+        shape.effect = effects.effect_of(shape.instruction) if allowed else effects.NO_EFFECT
+    return shape.effect  # type: ignore[return-value]
