@@ -64,7 +64,7 @@ class Shape:
         elif name in ("mov", "add") and operands[0].register != NONE:
             self.register, operand = operands[0].register, operands[1]
             self.source = operand.register if operand.kind == "register" else operand.base
-            form = operand.kind
+            form: str = operand.kind
             if form == "memory":
                 if operand.index != NONE or operand.base == RIP:
                     return

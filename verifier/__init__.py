@@ -12,10 +12,15 @@ if TYPE_CHECKING:
     from occlum_verify.verifier._report import Finding, Report
     from occlum_verify.verifier._revision import VERIFIER_REVISION
     from occlum_verify.verifier._signing import (
+        Signature,
         Signed,
         Signer,
         SigningError,
+        TrustStore,
+        Untrusted,
+        check_signature,
         load_signer,
+        load_trust,
         verify_and_sign,
     )
     from occlum_verify.verifier._verify import verify
@@ -24,10 +29,15 @@ __all__ = [
     "VERIFIER_REVISION",
     "Finding",
     "Report",
+    "Signature",
     "Signed",
     "Signer",
     "SigningError",
+    "TrustStore",
+    "Untrusted",
+    "check_signature",
     "load_signer",
+    "load_trust",
     "verify",
     "verify_and_sign",
 ]
