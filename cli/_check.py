@@ -1,0 +1,154 @@
+"""Takes each file to its result: a worker reads and verifies it, and this process signs it."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from occlum_verify import verifier
+from occlum_verify.cli._files import TooLarge, read_input
+from occlum_verify.cli._results import Result
+from occlum_verify.cli._workers import Failed, run_jobs
+from occlum_verify.verifier._report import Finding, Report
+
+if TYPE_CHECKING:
+    from occlum_verify.cli._sign_actions import Signing
+
+# A report as plain data, the bytes that it is about if they are needed, and a service's signature.
+_Answer = tuple[dict[str, Any] | None, bytes | None, bytes | None]
+
+_SIGNING_OPTIONS = (
+    "key",
+    "public_key",
+    "output",
+    "detached",
+    "attest",
+    "attach",
+    "check_signature",
+    "trust",
+    "signature",
+)
+
+
+def check_all(args: argparse.Namespace, names: list[str]) -> list[Result]:
+    """Raises `Failed` before any work if the options or the keys are unusable."""
+    _refuse_conflicts(args)
+    signing = _signing(args, names)
+    remote = None if args.remote is None else _connect(args.remote)
+
+    def job(number: int) -> _Answer:
+        try:
+            data = read_input(names[number])
+        except TooLarge as error:
+            finding = Finding(stage=0, rule="limit-exceeded", address=None, message=str(error))
+            return Report(profile=None, findings=(finding,)).to_dict(), None, None
+        if args.check_signature or args.attach is not None:
+            return None, data, None
+        block = None
+        if remote is None:
+            report = _verify(args, data)
+        else:
+            report, block = _ask(remote, args, data)
+        return report.to_dict(), data if signing else None, block
+
+    results = {}
+    workers = args.jobs or len(os.sched_getaffinity(0))
+    for number, answer in _progress(run_jobs(job, len(names), workers), len(names)):
+        if isinstance(answer, Failed):
+            results[number] = Result(path=names[number], error=str(answer))
+        else:
+            results[number] = _conclude(names[number], answer, signing, args)
+    return [results[number] for number in range(len(names))]
+
+
+def _refuse_conflicts(args: argparse.Namespace) -> None:
+    others = {
+        "--check-signature": args.check_signature,
+        "--attach": args.attach is not None,
+        "--remote": args.remote is not None,
+        "--cross-check": args.cross_check,
+    }
+    given = [flag for flag, present in others.items() if present]
+    if len(given) > 1:
+        raise Failed(f"{given[0]} and {given[1]} cannot be used together")
+    if args.remote is not None and args.key not in (None, "remote"):
+        raise Failed("a local key signs only what was verified here; use `--sign remote`")
+    if args.remote is not None and args.attest is not None:
+        raise Failed("--attest and --remote cannot be used together")
+
+
+def _signing(args: argparse.Namespace, names: list[str]) -> "Signing | None":
+    if all(getattr(args, option) in (None, False) for option in _SIGNING_OPTIONS):
+        return None
+    from occlum_verify.cli._sign_actions import Signing
+    from occlum_verify.verifier._signing import SigningError
+
+    try:
+        if args.remote is not None:
+            return Signing.for_remote(args, names)
+        return Signing.from_args(args, names)
+    except SigningError as error:
+        raise Failed(str(error)) from None
+
+
+def _verify(args: argparse.Namespace, data: bytes) -> Report:
+    report = verifier.verify(data, require_profile=args.require_profile)
+    if args.cross_check and report.approved:
+        from occlum_verify.verifier._crosscheck import cross_check
+
+        report = replace(report, findings=cross_check(data))
+    return report
+
+
+def _connect(url: str) -> Any:
+    from occlum_verify.cli._remote import Remote, RemoteError
+
+    try:
+        return Remote(url)
+    except RemoteError as error:
+        raise Failed(str(error)) from None
+
+
+def _ask(remote: Any, args: argparse.Namespace, data: bytes) -> tuple[Report, bytes | None]:
+    from occlum_verify.cli._remote import RemoteError
+    from occlum_verify.verifier._signing import BLOCK_SIZE
+
+    try:
+        sign = args.key is not None
+        report, signed = remote.check(data, require_profile=args.require_profile, sign=sign)
+    except RemoteError as error:
+        raise Failed(str(error)) from None
+    return report, None if signed is None else signed[-BLOCK_SIZE:]
+
+
+def _conclude(
+    name: str, answer: _Answer, signing: "Signing | None", args: argparse.Namespace
+) -> Result:
+    plain, data, block = answer
+    report = None if plain is None else Report.from_dict(plain)
+    if signing is None or data is None:
+        return Result(path=name, report=report)
+    from occlum_verify.verifier._signing import SigningError
+
+    try:
+        if report is None:
+            outcome = signing.process(name, data, require_profile=args.require_profile)
+        elif args.remote is not None:
+            outcome = signing.finish_remote(name, data, report, block)
+        else:
+            outcome = signing.finish(name, data, report)
+    except SigningError as error:
+        return Result(path=name, report=report, error=str(error))
+    notes = tuple(outcome.notes)
+    return Result(path=name, report=outcome.report, extra=outcome.fields, notes=notes)
+
+
+def _progress(answers: Iterable[tuple[int, Any]], total: int) -> Iterable[tuple[int, Any]]:
+    if total < 2 or not sys.stderr.isatty():
+        return answers
+    from tqdm import tqdm
+
+    tqdm.monitor_interval = 0  # its thread would be running when a worker is forked
+    return tqdm(answers, total=total, unit="file", leave=False, desc="verifying")
