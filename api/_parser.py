@@ -1,0 +1,70 @@
+"""The process that parses uploads: `python -m occlum_verify.api._parser MEMORY`.
+
+Its standard input is a socket to its worker. Each request is a task's name with an open file;
+each reply is a length and a JSON object. It is given no key, token, queue or directory.
+"""
+
+import hashlib
+import json
+import os
+import signal
+import socket
+import struct
+import sys
+import traceback
+from typing import Any
+
+from occlum_verify import verifier
+from occlum_verify.api import _confine
+from occlum_verify.api._store import VERIFIER, Task
+
+LENGTH = struct.Struct("<Q")
+
+
+def _answer(task: Task, descriptor: int) -> dict[str, Any]:
+    with open(descriptor, "rb") as file:
+        data = file.read()
+    if hashlib.sha256(data).hexdigest() != task.sha256:
+        return {"damaged": True}
+    report = verifier.verify(data, require_profile=task.require_profile)
+    if task.kind == "verify":
+        return {"value": report.to_dict()}
+    from occlum_verify.cli._survey import survey
+
+    return {"value": survey(data, report)}
+
+
+def _send(channel: socket.socket, reply: dict[str, Any]) -> None:
+    body = json.dumps(reply).encode()
+    channel.sendall(LENGTH.pack(len(body)) + body)
+
+
+def main() -> None:
+    _confine.die_with_parent()
+    for stop in (signal.SIGTERM, signal.SIGINT):  # the worker drains, and then ends this process
+        signal.signal(stop, signal.SIG_IGN)
+    channel = socket.socket(fileno=os.dup(0))
+    verifier.verify(b"")  # so that the first upload finds it loaded
+    readable = _confine.code_paths()
+    confined = _confine.confine(readable)
+    _confine.limit_memory(int(sys.argv[1]))
+    for standard in (0, 1, 2):
+        os.dup2(os.open(os.devnull, os.O_RDWR), standard)
+    _send(channel, {"verifier": VERIFIER, "confined": confined, "reads": list(map(str, readable))})
+
+    while True:
+        name, descriptors, _, _ = socket.recv_fds(channel, 256, 1)
+        task = Task.parse(name.decode())
+        if task is None:
+            return
+        try:
+            reply = _answer(task, descriptors[0])
+        except MemoryError:
+            reply = {"out_of_memory": True}
+        except Exception:
+            reply = {"bug": traceback.format_exc()}
+        _send(channel, reply)
+
+
+if __name__ == "__main__":
+    main()

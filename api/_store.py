@@ -1,0 +1,161 @@
+"""The data directory: the only record of what was uploaded, what is to do and what was found.
+
+    version         the format of all the rest
+    uploads/        files, named by their SHA-256
+    pending/        one marker for each task to do; its length counts the tries
+    results/        one record for each task done
+    private/        tokens, jobs and the audit log, which workers never open
+
+The queue carries nothing but the names of pending tasks, so it can be lost or forged without
+changing an answer.
+"""
+
+import hashlib
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from occlum_verify.api import _files
+from occlum_verify.api._errors import SetupError
+from occlum_verify.disasm import policy
+from occlum_verify.verifier import VERIFIER_REVISION
+from occlum_verify.verifier._report import Report
+
+STORE_VERSION = b"occlum-serve store 1\n"
+VERIFIER = f"p{policy.VERSION}r{VERIFIER_REVISION}"
+FAILURE_MEMORY = 600  # seconds for which a file that could not be checked is not tried again
+
+_TASK = re.compile(rf"{VERIFIER}-(verify|survey)-(any|mpx|gs)-([0-9a-f]{{64}})")
+
+
+@dataclass(frozen=True)
+class Task:
+    """One question about one file. Its name holds all that the answer depends on."""
+
+    sha256: str
+    require_profile: str | None = None
+    kind: str = "verify"  # or "survey": what the HTML report draws
+
+    @property
+    def name(self) -> str:
+        return f"{VERIFIER}-{self.kind}-{self.require_profile or 'any'}-{self.sha256}"
+
+    @classmethod
+    def parse(cls, name: str) -> "Task | None":
+        """None for anything but the name of a task for this very verifier."""
+        match = _TASK.fullmatch(name)
+        if match is None:
+            return None
+        kind, profile, sha256 = match.groups()
+        return cls(sha256, None if profile == "any" else profile, kind)
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.uploads = root / "uploads"
+        self.pending = root / "pending"
+        self.results = root / "results"
+        self.private = root / "private"
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._check_version()
+        for directory in (self.uploads, self.pending, self.results):
+            directory.mkdir(exist_ok=True)
+
+    def _check_version(self) -> None:
+        used = any(map(_files.names, (self.uploads, self.pending, self.results, self.private)))
+        path = self.root / "version"
+        if not path.exists():
+            if used:
+                raise SetupError(f"{self.root} holds files but no store; choose another --data-dir")
+            _files.write(path, STORE_VERSION, durable=True)
+        found = path.read_bytes()
+        if found != STORE_VERSION:
+            raise SetupError(
+                f"{path} gives the store's version as {found[:60].decode('latin-1').strip()!r}, "
+                f"and this release reads only {STORE_VERSION.decode().strip()!r}"
+            )
+
+    def private_directory(self, name: str) -> Path:
+        self.private.mkdir(mode=0o700, exist_ok=True)
+        (self.private / name).mkdir(exist_ok=True)
+        return self.private / name
+
+    def upload(self, sha256: str) -> Path:
+        return self.uploads / sha256
+
+    def intact_upload(self, sha256: str) -> bytes | None:
+        """The bytes with this digest. A damaged copy is removed, so that it can be sent again."""
+        try:
+            data = self.upload(sha256).read_bytes()
+        except FileNotFoundError:
+            return None
+        if hashlib.sha256(data).hexdigest() == sha256:
+            return data
+        self.upload(sha256).unlink(missing_ok=True)
+        return None
+
+    def marker(self, task: Task) -> Path:
+        return self.pending / task.name
+
+    def result(self, task: Task) -> Path:
+        return self.results / task.name
+
+    def failure(self, task: Task) -> Path:
+        return self.results / f"{task.name}.failed"
+
+    def pending_tasks(self) -> list[Task]:
+        return [task for task in map(Task.parse, _files.names(self.pending)) if task]
+
+    def pending_count(self) -> int:
+        return sum(name.startswith(f"{VERIFIER}-") for name in _files.names(self.pending))
+
+    def mark_pending(self, task: Task) -> bool:
+        """False if it was pending already."""
+        try:
+            self.marker(task).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+    def settled(self, task: Task) -> bool:
+        return self.result(task).exists() or self.failure(task).exists()
+
+    def record(self, task: Task, value: dict[str, Any]) -> None:
+        _files.write_json(self.result(task), {"task": task.name, "value": value})
+
+    def record_failure(self, task: Task, reason: str, *, remember: bool = True) -> None:
+        retry_at = time.time() + (FAILURE_MEMORY if remember else 0)
+        record = {"task": task.name, "reason": reason, "retry_at": retry_at}
+        _files.write_json(self.failure(task), record)
+
+    def forget_old_failure(self, task: Task) -> None:
+        record = self._read(self.failure(task), task)
+        if record is not None and record["retry_at"] <= time.time():
+            self.failure(task).unlink(missing_ok=True)
+
+    def reason_failed(self, task: Task) -> str | None:
+        record = self._read(self.failure(task), task)
+        return None if record is None else str(record["reason"])
+
+    def value(self, task: Task) -> dict[str, Any] | None:
+        record = self._read(self.result(task), task)
+        return None if record is None else dict(record["value"])
+
+    def report(self, task: Task) -> Report | None:
+        value = self.value(task)
+        return None if value is None else Report.from_dict(value)
+
+    @staticmethod
+    def _read(path: Path, task: Task) -> dict[str, Any] | None:
+        """A record that is torn, or is about another task, is removed so that it is made anew."""
+        if not os.path.exists(path):
+            return None
+        record = _files.read_json(path)
+        if record is None or record.get("task") != task.name:
+            path.unlink(missing_ok=True)
+            return None
+        return record

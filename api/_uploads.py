@@ -1,0 +1,197 @@
+"""Streams a request's files to disk, hashing them on the way, within limits of size and time."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import ClientDisconnect, Request
+
+from occlum_verify.api import _files
+from occlum_verify.api._errors import Problem
+from occlum_verify.api._space import BLOCK, Space
+
+MAX_NAME = 1024
+MAX_FILES = 1000
+_MIN_RATE = 16 << 10  # bytes a second, on average
+_BATCH = 1 << 20  # bytes gathered for one hand-over to a thread
+_FORM_OVERHEAD = 16 << 10  # what a form's own text may add to the limit
+_RECORDS = 3 * BLOCK  # what a file adds beside itself: a result, a job and an owner
+
+
+class Upload:
+    """One file, under a partial name until `keep`."""
+
+    def __init__(self, name: str, directory: Path, space: Space) -> None:
+        self.name, self.size = name, 0
+        self._space = space
+        self._hash = hashlib.sha256()
+        self._path: Path | None = _files.partial_path(directory)
+        space.claim(BLOCK + _RECORDS)
+        self._file = self._path.open("xb")
+
+    @property
+    def sha256(self) -> str:
+        return self._hash.hexdigest()
+
+    def write(self, data: bytes) -> None:
+        self._space.claim(len(data))
+        self.size += len(data)
+        self._hash.update(data)
+        self._file.write(data)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def keep(self, path: Path) -> None:
+        if self._path is not None and not (
+            _files.refresh(path) and path.stat().st_size == self.size
+        ):
+            self._path.replace(path)
+            self._path = None
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+        if self._path is not None:
+            self._path.unlink(missing_ok=True)
+            self._space.release(self.size + BLOCK)
+
+
+class _Body:
+    """A body that is one file."""
+
+    def __init__(self, name: str, directory: Path, space: Space, limit: int) -> None:
+        self.uploads: list[Upload] = []
+        self._name, self._directory, self._space, self._limit = name, directory, space, limit
+        self._total = 0
+
+    def _begin(self, name: str) -> None:
+        if len(self.uploads) == MAX_FILES:
+            raise Problem(413, f"a request may hold {MAX_FILES} files")
+        if len(name) > MAX_NAME:
+            raise Problem(400, f"a file's name may have {MAX_NAME} characters")
+        self.uploads.append(Upload(name, self._directory, self._space))
+
+    def _write(self, data: bytes) -> None:
+        self._total += len(data)
+        if self._total > self._limit:
+            raise _too_large(self._limit)
+        self.uploads[-1].write(data)
+
+    def feed(self, data: bytes, last: bool) -> None:
+        if not self.uploads:
+            self._begin(self._name)
+        self._write(data)
+        if last:
+            self.uploads[-1].close()
+
+
+class _Form(_Body):
+    """A multipart form, of which every part is a file."""
+
+    def open(self, boundary: bytes) -> None:
+        self._header = [b"", b""]
+        self._disposition = b""
+        self._ended = False
+        self._parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, start, end: self._add(0, data[start:end]),
+                "on_header_value": lambda data, start, end: self._add(1, data[start:end]),
+                "on_header_end": self._end_header,
+                "on_headers_finished": self._begin_part,
+                "on_part_data": lambda data, start, end: self._write(data[start:end]),
+                "on_part_end": lambda: self.uploads[-1].close(),
+                "on_end": self._end,
+            },
+        )
+
+    def _add(self, half: int, text: bytes) -> None:
+        self._header[half] += text
+
+    def _end_header(self) -> None:
+        if self._header[0].lower() == b"content-disposition":
+            self._disposition = self._header[1]
+        self._header = [b"", b""]
+
+    def _begin_part(self) -> None:
+        options = parse_options_header(self._disposition)[1]
+        self._disposition = b""
+        if b"filename" not in options and options.get(b"name") != b"file":
+            raise Problem(400, "a form may hold only files; options go in the query string")
+        self._begin(options.get(b"filename", b"").decode("utf-8", "replace") or self._name)
+
+    def _end(self) -> None:
+        self._ended = True
+
+    def feed(self, data: bytes, last: bool) -> None:
+        self._parser.write(data)
+        if last and not self._ended:
+            raise Problem(400, "the form is cut off")
+        if last and not self.uploads:
+            raise Problem(400, "the form holds no file")
+
+
+def _too_large(limit: int) -> Problem:
+    return Problem(413, f"a request may carry {limit} bytes of files")
+
+
+async def _chunks(request: Request, patience: float) -> AsyncIterator[bytes]:
+    """The body. Waiting uses up the client's credit of time, and bytes earn it back."""
+    stream, credit = aiter(request.stream()), patience
+    while True:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(credit):
+                chunk = await anext(stream, None)
+        except TimeoutError:
+            raise Problem(408, "the upload stalled or was too slow") from None
+        except ClientDisconnect:
+            raise Problem(400, "the client left before the end of its upload") from None
+        if chunk is None:
+            return
+        credit = min(patience, credit - (time.monotonic() - started) + len(chunk) / _MIN_RATE)
+        yield chunk
+
+
+@asynccontextmanager
+async def receive(
+    request: Request, name: str, *, directory: Path, space: Space, limit: int, patience: float
+) -> AsyncIterator[list[Upload]]:
+    """The request's files. Those that were not kept are removed on the way out."""
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        raise Problem(415, "send the file as it is, with no Content-Encoding")
+    kind, options = parse_options_header(request.headers.get("content-type"))
+    is_form = kind.lower() == b"multipart/form-data"
+    allowed = limit + (_FORM_OVERHEAD if is_form else 0)
+    if int(request.headers.get("content-length", 0)) > allowed:
+        raise _too_large(limit)
+
+    body = (_Form if is_form else _Body)(name, directory, space, limit)
+    try:
+        try:
+            if isinstance(body, _Form):
+                if not options.get(b"boundary"):
+                    raise Problem(400, "the form's Content-Type names no boundary")
+                body.open(options[b"boundary"])
+            batch = bytearray()
+            async for chunk in _chunks(request, patience):
+                allowed -= len(chunk)
+                if allowed < 0:
+                    raise _too_large(limit)
+                batch += chunk
+                if len(batch) >= _BATCH:
+                    await asyncio.to_thread(body.feed, bytes(batch), False)
+                    batch.clear()
+            await asyncio.to_thread(body.feed, bytes(batch), True)
+        except FormParserError as error:
+            raise Problem(400, f"the form is malformed: {error}") from error
+        yield body.uploads
+    finally:
+        for upload in body.uploads:
+            upload.discard()
