@@ -77,8 +77,9 @@ MACROS = {
 """,
 }
 
-_DEFINITION = re.compile(r"(?:^|(?<=[;:]))[ \t]*([A-Za-z_]\w*):", re.MULTILINE)
-_WORD = re.compile(r"((?:^|(?<=[;:]))[ \t]*)?(?<![\w%.\\])([A-Za-z_]\w*)(:?)", re.MULTILINE)
+_STATEMENT = r"(?:^|(?<=[;:])(?<!%.s:))[ \t]*"
+_DEFINITION = re.compile(rf"{_STATEMENT}([A-Za-z_]\w*):", re.MULTILINE)
+_WORD = re.compile(rf"({_STATEMENT})?(?<![\w%.\\])([A-Za-z_]\w*)(:?)", re.MULTILINE)
 _BATCH = 10_000  # snippets per object file, well below ELF's 65,280 sections
 
 
