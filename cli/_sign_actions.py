@@ -2,10 +2,9 @@
 
 import argparse
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from occlum_verify import verifier
 from occlum_verify.cli._files import same_file
 from occlum_verify.cli._sign_options import open_signer
 from occlum_verify.cli._version import VERSION
@@ -42,12 +41,6 @@ class Outcome:
     notes: list[str] = field(default_factory=list)  # lines for people, not yet escaped
     fields: dict[str, Any] = field(default_factory=dict)  # more of the JSON result
 
-    problem = None
-
-    @property
-    def ok(self) -> bool:
-        return self.report.approved
-
 
 @dataclass(frozen=True)
 class Signing:
@@ -60,41 +53,40 @@ class Signing:
 
     @classmethod
     def from_args(cls, args: argparse.Namespace, names: list[str]) -> Self:
+        return replace(cls.for_remote(args, names), signer=open_signer(args))
+
+    @classmethod
+    def for_remote(cls, args: argparse.Namespace, names: list[str]) -> Self:
+        """With no key of its own."""
         _check_combination(args, names)
         if args.key is not None or args.attach is not None:
             _check_destinations(args, names)
         detached = args.signature if args.attach is None else args.attach
         trust = None if args.trust is None else _signing.load_trust(args.trust)
         block = None if detached is None else _signing.read_detached(detached)
-        return cls(args, open_signer(args), trust, block)
-
-    @property
-    def active(self) -> bool:
-        return self.signer is not None or self.trust is not None
-
-    @property
-    def verifies(self) -> bool:
-        """False if the verdict comes from a signature, as the loader's does."""
-        return self.signer is not None or self.trust is None
-
-    def process(self, name: str, data: bytes, *, require_profile: str | None = None) -> Outcome:
-        if self.trust is not None and not self.verifies:
-            return self._check(name, data, self.trust, require_profile)
-        return self.finish(name, data, verifier.verify(data, require_profile=require_profile))
+        return cls(args, None, trust, block)
 
     def finish(self, name: str, data: bytes, report: Report) -> Outcome:
         """Sign, if `report` is an approval. It must be the report on these very bytes."""
-        if self.trust is not None and not self.verifies:
-            return self._check(name, data, self.trust, getattr(self.args, "require_profile", None))
-        if self.signer is None:
-            return Outcome(report)
-        if not report.approved or report.profile is None:
+        if self.signer is None or not report.approved or report.profile is None:
             return Outcome(report, ["not signed"])
-        return self._sign(
-            name, data, report, _signing.sign_approved(data, report.profile, self.signer)
-        )
+        block = _signing.sign_approved(data, report.profile, self.signer)
+        return self._write(name, data, report, block)
 
-    def _sign(self, name: str, data: bytes, report: Report, block: bytes) -> Outcome:
+    def finish_remote(self, name: str, data: bytes, report: Report, block: bytes | None) -> Outcome:
+        """Write a service's signature, if it is about these bytes."""
+        if not report.approved:
+            return Outcome(report, ["not signed"])
+        try:
+            claims = _signing.read_block(block or b"")
+            fits = (claims.digest, claims.profile) == (_signing.image_digest(data), report.profile)
+        except Untrusted:
+            fits = False
+        if block is None or not fits:
+            raise SigningError("the service approved the file, but gave no signature for it")
+        return self._write(name, data, report, block)
+
+    def _write(self, name: str, data: bytes, report: Report, block: bytes) -> Outcome:
         """Every signature is made and checked before the first file is written."""
         claims = _signing.read_block(block)
         signed = _signing.attach(data, block)
@@ -107,7 +99,9 @@ class Signing:
         output = _output_path(self.args, name)
         envelope = None
         if self.args.attest is not None and self.signer is not None:
-            files = {name: data} if self.args.detached else {name: data, output: signed}
+            files = {} if same_file(name, output) else {name: data}
+            if not self.args.detached:
+                files[output] = signed
             subjects = [(_subject_name(path), content) for path, content in files.items()]
             envelope = _signing.attest(subjects, claims, self.signer, VERSION)
 
@@ -123,7 +117,9 @@ class Signing:
             notes.append(f"attested: wrote {fields['attestation']}")
         return Outcome(report, notes, fields)
 
-    def _check(self, name: str, data: bytes, trust: TrustStore, profile: str | None) -> Outcome:
+    def process(self, name: str, data: bytes, *, require_profile: str | None) -> Outcome:
+        """--check-signature or --attach. The verdict comes from the signature, as the loader's."""
+        trust = self.trust or TrustStore()
         try:
             claims = _signing.check_signature(data, trust, detached=self.block)
         except Untrusted as error:
@@ -134,8 +130,8 @@ class Signing:
             return Outcome(report, fields={"trusted": False, "reason": error.reason})
 
         fields: dict[str, Any] = {"trusted": True, "signature": claims.to_dict()}
-        if profile not in (None, claims.profile):
-            message = f"signed for the {claims.profile} profile, but {profile} is required"
+        if require_profile not in (None, claims.profile):
+            message = f"signed for the {claims.profile} profile, not {require_profile}"
             return Outcome(_refusal(claims.profile, "profile-mismatch", message), fields=fields)
         notes = [f"the signature is trusted: key {claims.key_id.hex()[:16]}"]
         if self.args.attach is not None and self.block is not None:

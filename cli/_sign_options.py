@@ -1,7 +1,7 @@
 """The options for signing and for checking signatures. What they do is in _sign_actions."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from occlum_verify.verifier._signing import Signer
@@ -52,9 +52,3 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     checking.add_argument("--trust", metavar="FILE", help="a trust store or a PEM public key")
     checking.add_argument("--signature", metavar="SIG", help="a detached signature to check")
-
-
-def __getattr__(name: str) -> Any:
-    from occlum_verify.cli import _sign_actions
-
-    return getattr(_sign_actions, name)
