@@ -1,0 +1,122 @@
+"""Links a static PIE in the layout that the policy asks for."""
+
+import os
+
+from occlum_verify.toolchain import _objects as objects
+from occlum_verify.toolchain import _tools as tools
+from occlum_verify.toolchain._libc import libc_folder
+from occlum_verify.toolchain._objects import Elf
+from occlum_verify.toolchain._options import Options
+from occlum_verify.toolchain._source import LABEL_BYTES, TRAMPOLINE_MARK
+from occlum_verify.toolchain._tools import BuildError, Scratch
+
+_IN_LIBC = {
+    f"-l{name}"
+    for name in (
+        "c",
+        "m",
+        "pthread",
+        "dl",
+        "rt",
+        "util",
+        "crypt",
+        "resolv",
+        "xnet",
+        "gcc",
+        "atomic",
+    )
+}
+_FLAGS = [
+    *("-static", "-pie", "--no-dynamic-linker", "-nostdlib", "--hash-style=gnu"),
+    *("-z", "text", "-z", "noexecstack", "-z", "norelro", "-z", "max-page-size=4096"),
+]
+_PAGE = 0x1000
+_MAGIC = LABEL_BYTES[:4]
+_MAX_SHIFTS = 3
+
+
+def link(arguments: list[str], options: Options, scratch: Scratch) -> None:
+    output = options.output or "a.out"
+    folders = [f"-L{folder}" for folder in options.library_folders]
+    wants_libc = options.default_libraries or "-lc" in arguments or "-lgcc" in arguments
+    arguments = [each for each in arguments if each not in _IN_LIBC]
+    if options.relocatable:
+        tools.run(["ld", "-r", "-nostdlib", *folders, *arguments, "-o", output])
+        return
+    first, last = [], []
+    if options.start_files or wants_libc:
+        folder = libc_folder(options.profile, optimize=options.optimize)
+        first = [os.path.join(folder, "start.o")] if options.start_files else []
+        last = [os.path.join(folder, "libc.a")] if wants_libc else []
+    linker = _Linker(options.profile, scratch, output, [*folders, *first], last)
+    try:
+        linker.link(arguments, options)
+    except BaseException:
+        if os.path.isfile(output):
+            os.unlink(output)
+        raise
+
+
+class _Linker:
+    def __init__(
+        self, profile: str, scratch: Scratch, output: str, first: list[str], last: list[str]
+    ) -> None:
+        self._profile = profile
+        self._scratch = scratch
+        self._output = output
+        self._first, self._last = first, last
+        self._map = scratch.path(".map")
+
+    def link(self, arguments: list[str], options: Options) -> None:
+        has_foreign = options.rewrite and _has_foreign(arguments, options.library_folders)
+        if has_foreign and not any(each.startswith(("-Map", "--Map")) for each in arguments):
+            arguments = [*arguments, f"-Map={self._map}"]
+        image = self._run(arguments)
+        made_by = image.section(".comment").split(b"\0")
+        for other in tools.PROFILES.keys() - {self._profile}:
+            if f"occlum-cc {other}".encode() in made_by:
+                raise BuildError(
+                    f"an object was compiled for the {other} profile, and this link is for "
+                    f"{self._profile}; give every step the same --profile"
+                )
+        trampolines = TRAMPOLINE_MARK.encode() in made_by
+        if options.rewrite and (options.whole_program or trampolines):
+            from occlum_verify.toolchain._whole import rewrite_together
+
+            trace = self._scratch.path(".trace")
+            self._run([*arguments, "--trace", "--trace"], trace=trace)
+            fixed = self._first + self._last
+            arguments = rewrite_together(arguments, tools.read_text(trace), fixed, self._scratch)
+            image = self._run(arguments)
+        # The rewriter keeps the magic out of all that it sees. What is left is the distance from
+        # an instruction to its data, and moving the data changes that.
+        for shift in range(1, _MAX_SHIFTS + 1):
+            code = image.section(".text")
+            if not options.rewrite or code.count(_MAGIC) == code.count(LABEL_BYTES):
+                break
+            image = self._run(arguments, shift=shift)
+        if os.path.exists(self._map) and os.path.isfile(self._output):
+            from occlum_verify.toolchain._foreign import record_foreign
+
+            record_foreign(self._output, tools.read_text(self._map), self._scratch)
+
+    def _run(self, arguments: list[str], *, shift: int = 0, trace: str | None = None) -> Elf:
+        script = self._scratch.path(".ld")
+        text = tools.read_text(os.path.join(tools.HERE, "program.ld"))
+        text = text.replace("@PROFILE@", str(tools.PROFILES[self._profile]))
+        tools.write_text(script, text.replace("@GAP@", hex(_PAGE * (1 + shift))))
+        command = ["ld", *_FLAGS, "-T", script, *self._first, *arguments, *self._last]
+        tools.run([*command, "-o", self._output], stdout=trace)
+        return Elf(objects.read(self._output) if os.path.isfile(self._output) else b"")
+
+
+def _has_foreign(arguments: list[str], folders: list[str]) -> bool:
+    for argument in arguments:
+        paths = [argument]
+        if argument.startswith("-l"):
+            name = argument[3:] if argument.startswith("-l:") else f"lib{argument[2:]}.a"
+            paths = [os.path.join(folder, name) for folder in folders]
+        path = next(filter(os.path.isfile, paths), None)
+        if path and objects.foreign(objects.read(path)):
+            return True
+    return False

@@ -1,0 +1,75 @@
+"""Just enough of ELF and ar to find a section or the symbols' names, with no slow import."""
+
+import struct
+
+_SECTION = struct.Struct("<IIQQQQII16x")
+_SYMBOL = struct.Struct("<IB19x")
+_NOBITS = 8
+ARCHIVE = b"!<arch>\n"
+MADE_BY = b"occlum-cc "
+
+
+class Elf:
+    """`sections` maps a name to its bytes. It is empty for what is not a well-formed ELF64."""
+
+    def __init__(self, data: bytes) -> None:
+        self.sections: dict[str, memoryview] = {}
+        self.code_size = 0
+        if not data.startswith(b"\x7fELF\x02\x01"):
+            return
+        view = memoryview(data)
+        try:
+            table, count, names = struct.unpack_from("<Q12xHH", data, 0x28)
+            first = _SECTION.unpack_from(data, table)
+            count, names = count or first[5], first[6] if names == 0xFFFF else names
+            headers = list(_SECTION.iter_unpack(view[table : table + 64 * count])) if table else []
+            for name, kind, flags, _, offset, size, _, _ in headers:
+                start = headers[names][4] + name
+                text = data[start : data.index(0, start)].decode(errors="replace")
+                self.sections[text] = view[offset : offset + (0 if kind == _NOBITS else size)]
+                self.code_size += size if flags & 4 else 0
+        except (struct.error, IndexError, ValueError, OverflowError):
+            self.sections.clear()
+
+    def section(self, name: str) -> bytes:
+        return bytes(self.sections.get(name, b""))
+
+    def global_symbols(self) -> set[str]:
+        """Those defined and those used."""
+        names = self.section(".strtab")
+        return {
+            names[start : names.index(0, start)].decode(errors="surrogateescape")
+            for start, info in _SYMBOL.iter_unpack(self.section(".symtab"))
+            if info >> 4
+        }
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def members(archive: bytes) -> list[tuple[str, bytes]]:
+    """The files in a GNU archive, with their names."""
+    found = []
+    long_names = b""
+    position = len(ARCHIVE)
+    while archive[position + 48 : position + 58].strip().isdigit():
+        name = archive[position : position + 16].rstrip()
+        size = int(archive[position + 48 : position + 58])
+        data = archive[position + 60 : position + 60 + size]
+        position += 60 + size + size % 2
+        if name == b"//":
+            long_names = data
+        elif name not in (b"/", b"/SYM64/"):
+            if name[:1] == b"/" and name[1:].isdigit():
+                name = long_names[int(name[1:]) :].partition(b"\n")[0]
+            found.append((name.removesuffix(b"/").decode(errors="surrogateescape"), data))
+    return found
+
+
+def foreign(data: bytes) -> list[str]:
+    """The members of an archive whose code occlum-cc did not rewrite; [""] for such an object."""
+    files = members(data) if data.startswith(ARCHIVE) else [("", data)]
+    elves = ((name, Elf(contents)) for name, contents in files)
+    return [name for name, elf in elves if elf.code_size and MADE_BY not in elf.section(".comment")]
