@@ -6,6 +6,7 @@ enum { FLAG_X = 1, FLAG_W = 2, FLAG_R = 4 };
 
 #define IMAGE_END ((uint64_t)1 << 31)
 #define MAX_CODE_SIZE ((uint64_t)256 << 20)
+#define MAX_NOTE_SIZE ((uint64_t)64 << 10) /* or 62 notes could each have the whole file hashed */
 
 _Static_assert(sizeof(occlum_program_header) == 56, "must match Elf64_Phdr");
 
@@ -34,7 +35,8 @@ static bool read_headers(occlum_image *image, const uint8_t *elf, size_t size)
 
     for (size_t i = 0; i < count; i++) {
         occlum_program_header *header = &image->headers[i];
-        if (header->type == SEGMENT_INTERP)
+        if (header->type == SEGMENT_INTERP ||
+            (header->type == SEGMENT_NOTE && header->filesz > MAX_NOTE_SIZE))
             return false;
         if ((header->type == SEGMENT_LOAD || header->type == SEGMENT_NOTE) && header->filesz) {
             if (!within(header->offset, header->filesz, size))

@@ -38,6 +38,8 @@ const char *occlum_status_message(occlum_status status)
         return "not an Ed25519 public key in PEM form: make one with 'occlum-key new'";
     case OCCLUM_ERR_TRUST_WEAK_KEY:
         return "this key is a point of small order, for which anyone can sign";
+    case OCCLUM_ERR_TRUST_CHARACTER:
+        return "a character outside ASCII, such as a no-break space: type the line again";
     case OCCLUM_ERR_TOO_LARGE:
         return "larger than the limit of 1 GiB";
     case OCCLUM_ERR_NOT_ELF:

@@ -247,8 +247,9 @@ static occlum_status read_line(parser *p, occlum_span text)
 
     text = skip(text, starts(text, "\xef\xbb\xbf")); /* on any line, for files get joined */
     size_t size = 0;
-    while (size < text.size && text.data[size] != '#')
-        size++;
+    for (; size < text.size && text.data[size] != '#'; size++)
+        if (text.data[size] > 0x7f)
+            return OCCLUM_ERR_TRUST_CHARACTER;
     text = trim((occlum_span){text.data, size});
 
     if (!text.size)

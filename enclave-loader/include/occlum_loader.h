@@ -56,6 +56,7 @@ typedef enum occlum_status {
     OCCLUM_ERR_TRUST_RSA_KEY = 20,
     OCCLUM_ERR_TRUST_OTHER_KEY = 21,
     OCCLUM_ERR_TRUST_WEAK_KEY = 22,
+    OCCLUM_ERR_TRUST_CHARACTER = 23,
 
     /* The file is refused. */
     OCCLUM_ERR_TOO_LARGE = 30,

@@ -218,6 +218,7 @@ LAYOUTS = [
     ("last", "memsz", 2**64 - elf.DATA, 2**30),
     ("last", "type", elf.PT_INTERP, elf.PT_NULL),
     ("note", "offset", 2**32, None),
+    pytest.param("note", "content", bytes(0x10001), bytes(0x10000), id="note-size"),
     ("file", "segments", [0, 2], [0, 1, 2]),
     ("file", "segments", [], [0, 1]),
     ("file", "segments", [0, 1] + [2] * 63, [0, 1] + [2] * 62),
@@ -233,3 +234,15 @@ def test_a_faulty_signer_cannot_break_placement(part, field, refused, accepted):
             value = [program.segments[number] for number in value]
         setattr(parts[part], field, value)
         assert verdict(forge(bytes(program), digest=_digest_of_anything(program))) == expected
+
+
+def test_the_loader_takes_the_largest_note_and_header_table_that_the_verifier_does():
+    def program(note_size, headers):
+        built = support.image()
+        built.note.content += elf.note(bytes(note_size - len(built.note.content) - 12), b"")
+        built.segments += [elf.Segment(elf.PT_NULL)] * (headers - len(built.segments))
+        return _signing.verify_and_sign(bytes(built), ALICE)
+
+    assert verdict(program(0x10000, 64).data) == "ok"
+    for past in (program(0x10004, 64), program(0x10000, 65)):
+        assert past.report.findings[0].rule == "limit-exceeded"

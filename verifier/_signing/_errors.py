@@ -16,6 +16,7 @@ MESSAGES = {
     "trust-rsa-key": "this is an RSA key, and only Ed25519 will do: make one with 'occlum-key new'",
     "trust-other-key": "not an Ed25519 public key in PEM form: make one with 'occlum-key new'",
     "trust-weak-key": "this key is a point of small order, for which anyone can sign",
+    "trust-character": "a character outside ASCII, such as a no-break space: type the line again",
     "too-large": "larger than the limit of 1 GiB",
     "not-elf": "not an ELF file",
     "unsigned": (

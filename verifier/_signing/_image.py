@@ -14,6 +14,7 @@ from ._errors import Untrusted
 
 MAX_FILE_SIZE = 1 << 30
 _MAX_CODE_SIZE = 256 << 20
+_MAX_NOTE_SIZE = 64 << 10
 _MAX_HEADERS = 64
 _LOAD, _INTERP, _NOTE = 1, 3, 4
 _X, _W, _R = 1, 2, 4
@@ -65,6 +66,7 @@ def read_image(elf: memoryview) -> Image:
     image = Image(entry, [_Header(*row) for row in rows], [])
     for header in image.headers:
         _require(header.type != _INTERP)
+        _require(header.type != _NOTE or header.filesz <= _MAX_NOTE_SIZE)
         signed = header.type in (_LOAD, _NOTE) and header.filesz > 0
         image.contents.append(_slice(elf, header.offset, header.filesz) if signed else elf[:0])
     _check_segments(image)

@@ -24,5 +24,7 @@ def read_lines(data: bytes, source: str) -> Iterator[Line]:
         if _NOT_TEXT.search(line):
             raise TrustStoreError(source, number, "trust-encoding")
         text, _, comment = line.removeprefix(b"\xef\xbb\xbf").partition(b"#")
+        if not text.isascii():
+            raise TrustStoreError(source, number, "trust-character")
         if text := text.strip():
             yield Line(number, text, comment.strip())

@@ -50,9 +50,9 @@ static void place_code(const occlum_image *image)
         traps_from = image->code_used;
         assert(memcmp(code + (image->entry - image->code_address), label, 4) == 0);
     }
-    assert(traps_from == image->code_size ||
-           (code[traps_from] == 0xcc &&
-            memcmp(code + traps_from, code + traps_from + 1, image->code_size - traps_from - 1) == 0));
+    const uint8_t *traps = code + traps_from;
+    size_t count = image->code_size - traps_from;
+    assert(count == 0 || (traps[0] == 0xcc && memcmp(traps, traps + 1, count - 1) == 0));
     if (image->approval.profile == OCCLUM_PROFILE_MPX) {
         const uint8_t *end = code + image->code_size;
         for (const uint8_t *at = code; (at = memmem(at, (size_t)(end - at), label, 4)); at++)

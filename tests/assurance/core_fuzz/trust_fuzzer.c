@@ -21,7 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *text, size_t size)
     occlum_crypto crypto = {hash, NULL, NULL};
     occlum_trust trust;
 
-    occlum_status status = occlum_trust_parse(&trust, &crypto, text, size, entries, capacity, &line);
+    occlum_status status =
+        occlum_trust_parse(&trust, &crypto, text, size, entries, capacity, &line);
     assert(status != OCCLUM_ERR_NO_ROOM && line <= size);
     assert(status == OCCLUM_OK || trust.count == 0);
     if (trust.count) {
