@@ -1,0 +1,81 @@
+# make              libocclum-loader.a and build/occlum-load
+# make sanitize     build/sanitize/occlum-load, under AddressSanitizer and UBSan
+# make install      to $(DESTDIR)$(PREFIX), with the headers and a pkg-config file
+# make lint         cppcheck
+include core.mk
+
+VERSION := $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' ../cli/_version.py)
+PREFIX ?= /usr/local
+BUILD ?= build
+LIBRARY ?= libocclum-loader.a
+CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
+
+COMMON := -std=c11 -fPIC -Wall -Wextra -Werror -MMD -MP $(CPPFLAGS) $(CFLAGS)
+HOSTED := -D_GNU_SOURCE -DOCCLUM_VERSION='"$(VERSION)"' -Iinclude -Iplatform -I$(BUILD)
+# Code behind the gate runs with the domain's x87 state, which it must leave alone.
+RUNTIME := $(HOSTED) -fno-semantic-interposition -fstack-protector-strong \
+           -fstack-clash-protection -fcf-protection=none -mno-80387
+
+objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
+CORE_OBJECTS := $(call objects,$(CORE_SOURCES))
+SODIUM_OBJECTS := $(call objects,$(CORE_SODIUM_SOURCES))
+RUNTIME_OBJECTS := $(call objects,$(wildcard platform/*.c platform/*.S runtime/*.c))
+
+.PHONY: all sanitize install lint clean
+.DELETE_ON_ERROR:
+all: $(LIBRARY) $(BUILD)/occlum-load
+
+FLAGS = $(RUNTIME)
+$(CORE_OBJECTS): FLAGS = $(CORE_CFLAGS)
+$(SODIUM_OBJECTS) $(BUILD)/command/occlum-load.o: FLAGS = $(HOSTED)
+$(BUILD)/command/occlum-load.o: ../cli/_version.py
+$(BUILD)/runtime/gate.o: $(BUILD)/linux_names.inc
+
+$(BUILD)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(COMMON) $(FLAGS) -c $< -o $@
+
+$(BUILD)/%.o: %.S Makefile
+	@mkdir -p $(@D)
+	$(CC) $(COMMON) $(FLAGS) -c $< -o $@
+
+$(BUILD)/linux_names.inc:
+	@mkdir -p $(@D)
+	$(CC) -E -dM -include asm/unistd.h -xc /dev/null -o $@.in
+	sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' $@.in > $@
+
+# One object, in which only the public names are left for a host's own to collide with.
+$(BUILD)/occlum_runtime.o: $(RUNTIME_OBJECTS)
+	$(LD) -r $^ -o $@
+	$(OBJCOPY) --wildcard --keep-global-symbol='occlum_*' $@
+
+$(LIBRARY): $(CORE_OBJECTS) $(SODIUM_OBJECTS) $(BUILD)/occlum_runtime.o
+	$(RM) $(BUILD)/new.a
+	$(AR) rcs $(BUILD)/new.a $^
+	mv $(BUILD)/new.a $@
+
+$(BUILD)/occlum-load: $(BUILD)/command/occlum-load.o $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(CORE_SODIUM_LIBS) -pthread -o $@.new
+	mv $@.new $@
+
+sanitize:
+	$(MAKE) BUILD=$(BUILD)/sanitize LIBRARY=$(BUILD)/sanitize/libocclum-loader.a \
+	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+install: all
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/occlum-load
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' include/*.h
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(LIBRARY)
+	install -d '$(DESTDIR)$(PREFIX)/lib/pkgconfig'
+	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|' occlum-loader.pc.in \
+	    > '$(DESTDIR)$(PREFIX)/lib/pkgconfig/occlum-loader.pc'
+
+lint: $(BUILD)/linux_names.inc
+	cppcheck --quiet --error-exitcode=1 --inline-suppr --std=c11 --enable=warning,portability \
+	    $(HOSTED) core platform runtime command
+
+clean:
+	$(RM) -r $(BUILD) $(LIBRARY)
+
+-include $(wildcard $(BUILD)/*/*.d)

@@ -1,0 +1,33 @@
+/* Shared by the files of the Linux platform. */
+#ifndef PLATFORM_LINUX_H
+#define PLATFORM_LINUX_H
+
+#include "offsets.h"
+#include "platform.h"
+
+#include <signal.h>
+
+#define KICK_SIGNAL SIGURG
+
+extern uint32_t xsave_components; /* XCR0 */
+
+bool threads_init(void);
+
+/* The CPU on whose signal stack `address` lies, or NULL. */
+struct cpu *cpu_of_signal_stack(uint64_t address);
+
+/* Whether the instruction at `rip`, in approved code that ends at `end`, is inside a cfi_guard. */
+bool inside_cfi_guard(const uint8_t *rip, const uint8_t *end, bool mpx);
+
+/* Places in switch.S. */
+extern const char enter_begin[], enter_end[], gate_return_begin[], gate_return_end[];
+extern const char leave_domain[];
+extern const char block_begin[], block_end[], block_interrupted[];
+extern const char recoverable_begin[], recoverable_end[], recoverable_failed[];
+
+/* Each returns false if it faulted. */
+bool try_fsgsbase(void);
+bool try_bound_check(const uint8_t *bounds, int which, uint64_t address);
+void load_bounds(const uint8_t *bounds);
+
+#endif

@@ -1,0 +1,118 @@
+/*
+ * What the runtime needs of the machine to run a domain: memory, threads and faults.
+ * linux_*.c and switch.S provide it on Linux. Nothing here knows of processes or system calls.
+ */
+#ifndef PLATFORM_H
+#define PLATFORM_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Prepares the process, once. Returns NULL, or why no domain can run here. */
+const char *platform_init(void);
+
+/* Whether real out-of-bounds checks were seen to trap. */
+bool platform_enforces_mpx(void);
+
+/* Whether the host's own executable bytes hold the label with this ID. */
+bool platform_holds_label(uint32_t id);
+
+void platform_random(void *buffer, size_t size);
+
+/* ---- Memory. Protections are PROT_* bits; an int result is 0 or a negative errno. ------------ */
+
+/* Reserves [a - before, a + after), inaccessible, for a random 4 GiB-aligned a. Returns a or 0. */
+uint64_t platform_reserve(uint64_t before, uint64_t after);
+void platform_release(uint64_t address, uint64_t size);
+
+/* These work inside a reservation, and leave no hole in it. */
+int platform_map_zero(uint64_t address, uint64_t size, int protection);
+int platform_map_file(uint64_t address, uint64_t size, int protection, bool shared, int file,
+                      uint64_t offset);
+int platform_protect(uint64_t address, uint64_t size, int protection);
+int platform_discard(uint64_t address, uint64_t size);
+
+/* Returns a file of `size` bytes that `fill` wrote and that can never change again, or -errno. */
+int platform_seal(uint64_t size, bool (*fill)(uint8_t *bytes, const void *argument),
+                  const void *argument);
+
+/* A memcpy that returns false, where memcpy would fault. */
+bool platform_copy(void *to, const void *from, size_t size);
+
+/* ---- Threads --------------------------------------------------------------------------------- */
+
+#define PLATFORM_MAX_CPUS 8192
+
+/* In the order of Linux's ucontext. */
+enum { R8, R9, R10, R11, R12, R13, R14, R15, RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP, RFLAGS };
+enum { REGISTERS = RFLAGS + 1, PLAIN_FLAGS = 0x202 };
+
+struct context {
+    uint64_t reg[REGISTERS];
+    alignas(64) uint8_t xsave[2688]; /* x87, SSE, AVX and AVX-512 state */
+};
+
+/* What confines a domain. It never changes while the domain lives. */
+struct confinement {
+    uint64_t code_start, code_end;
+    uint64_t gs_base;
+    bool mpx;
+    alignas(64) uint8_t bounds[1088]; /* an XSAVE area, from platform_set_bounds */
+};
+
+struct fault {
+    int signal, code; /* signal is 0 for none */
+    uint64_t address;
+    bool in_guard;
+};
+
+/* A host thread that runs one thread of a domain. offsets.h mirrors the layout. */
+struct cpu {
+    struct context context; /* inside on_gate only context.reg is up to date */
+    alignas(64) uint8_t gate_vectors[16][32];
+    uint64_t host_rsp, host_fs, guest_fs;
+    const struct confinement *confinement;
+    /* Called on the host's stack and TLS. It sets reg[RIP] and reg[RSP], or raises attention. */
+    void (*on_gate)(struct cpu *cpu);
+    _Atomic uint32_t attention; /* while set, the domain is not entered and nothing blocks */
+    uint32_t gate_mxcsr;
+    uint8_t in_domain, gate_upper_halves;
+
+    struct fault fault;
+    void *owner;
+};
+
+/* Sets all registers, vector and x87 state included, to their initial values. */
+void platform_clear_context(struct context *context);
+void platform_clear_vectors(struct context *context);
+
+/* Makes the confinement an mpx one, with bnd0 = [first, last] and bnd1 = label. */
+void platform_set_bounds(struct confinement *confinement, uint64_t first, uint64_t last,
+                         uint64_t label);
+
+/* Takes an idle CPU, or returns NULL. It goes back by _put, or when `main` returns. */
+struct cpu *platform_cpu_get(void);
+void platform_cpu_put(struct cpu *cpu);
+void platform_cpu_start(struct cpu *cpu, void (*main)(struct cpu *));
+uint64_t platform_cpu_nanoseconds(const struct cpu *cpu);
+
+/* Sets the domain's FS base, or none for 0. The gate finds the CPU by it, so it must be unique. */
+void platform_set_fs(struct cpu *cpu, uint64_t base);
+
+/* Where a gate page jumps. */
+void platform_gate_entry(void);
+
+/* Runs cpu->context until attention is raised or it faults, and leaves all its state there. */
+void platform_run(struct cpu *cpu);
+
+/* Raises attention, and gets the CPU out of the domain or out of platform_block. */
+void platform_kick(struct cpu *cpu);
+
+/* A host system call that may block. Returns -EINTR if attention is raised before it ends. */
+long platform_block(const struct cpu *cpu, long number, long a, long b, long c, long d, long e,
+                    long f);
+
+#endif
