@@ -16,8 +16,8 @@ from occlum_verify.verifier._report import Finding, Report
 if TYPE_CHECKING:
     from occlum_verify.cli._sign_actions import Signing
 
-# A report as plain data, the bytes that it is about if they are needed, and a service's signature.
-_Answer = tuple[dict[str, Any] | None, bytes | None, bytes | None]
+# A result as plain data, its notes, the very bytes that it is about, and a service's signature.
+_Answer = tuple[dict[str, Any] | None, tuple[str, ...], bytes | None, bytes | None]
 
 _SIGNING_OPTIONS = (
     "key",
@@ -37,21 +37,25 @@ def check_all(args: argparse.Namespace, names: list[str]) -> list[Result]:
     _refuse_conflicts(args)
     signing = _signing(args, names)
     remote = None if args.remote is None else _connect(args.remote)
+    if args.cross_check:
+        _require_angr()
 
     def job(number: int) -> _Answer:
+        name, block = names[number], None
         try:
-            data = read_input(names[number])
+            data = read_input(name)
         except TooLarge as error:
             finding = Finding(stage=0, rule="limit-exceeded", address=None, message=str(error))
-            return Report(profile=None, findings=(finding,)).to_dict(), None, None
-        if args.check_signature or args.attach is not None:
-            return None, data, None
-        block = None
+            report = Report(profile=None, findings=(finding,))
+            return Result(path=name, report=report).to_dict(), (), None, None
+        if signing is not None and (args.check_signature or args.attach is not None):
+            return None, (), data, None
         if remote is None:
-            report = _verify(args, data)
+            result = _verify(args, name, data)
         else:
             report, block = _ask(remote, args, data)
-        return report.to_dict(), data if signing else None, block
+            result = Result(path=name, report=report)
+        return result.to_dict(), result.notes, None if signing is None else data, block
 
     results = {}
     workers = args.jobs or len(os.sched_getaffinity(0))
@@ -93,13 +97,23 @@ def _signing(args: argparse.Namespace, names: list[str]) -> "Signing | None":
         raise Failed(str(error)) from None
 
 
-def _verify(args: argparse.Namespace, data: bytes) -> Report:
-    report = verifier.verify(data, require_profile=args.require_profile)
-    if args.cross_check and report.approved:
-        from occlum_verify.verifier._crosscheck import cross_check
+def _require_angr() -> None:
+    from occlum_verify.verifier._crosscheck import Unavailable, require_angr
 
-        report = replace(report, findings=cross_check(data))
-    return report
+    try:
+        require_angr()
+    except Unavailable as error:
+        raise Failed(str(error)) from None
+
+
+def _verify(args: argparse.Namespace, name: str, data: bytes) -> Result:
+    report = verifier.verify(data, require_profile=args.require_profile)
+    if not args.cross_check:
+        return Result(path=name, report=report)
+    from occlum_verify.verifier._crosscheck import second_opinion
+
+    opinion = second_opinion(data, report)
+    return Result(path=name, report=opinion.report, extra=opinion.fields, notes=(opinion.note,))
 
 
 def _connect(url: str) -> Any:
@@ -126,23 +140,23 @@ def _ask(remote: Any, args: argparse.Namespace, data: bytes) -> tuple[Report, by
 def _conclude(
     name: str, answer: _Answer, signing: "Signing | None", args: argparse.Namespace
 ) -> Result:
-    plain, data, block = answer
-    report = None if plain is None else Report.from_dict(plain)
+    plain, notes, data, block = answer
+    result = Result(path=name) if plain is None else replace(Result.from_dict(plain), notes=notes)
     if signing is None or data is None:
-        return Result(path=name, report=report)
+        return result
     from occlum_verify.verifier._signing import SigningError
 
     try:
-        if report is None:
+        if result.report is None:
             outcome = signing.process(name, data, require_profile=args.require_profile)
         elif args.remote is not None:
-            outcome = signing.finish_remote(name, data, report, block)
+            outcome = signing.finish_remote(name, data, result.report, block)
         else:
-            outcome = signing.finish(name, data, report)
+            outcome = signing.finish(name, data, result.report)
     except SigningError as error:
-        return Result(path=name, report=report, error=str(error))
-    notes = tuple(outcome.notes)
-    return Result(path=name, report=outcome.report, extra=outcome.fields, notes=notes)
+        return replace(result, error=str(error))
+    extra, notes = {**result.extra, **outcome.fields}, (*notes, *outcome.notes)
+    return Result(path=name, report=outcome.report, extra=extra, notes=notes)
 
 
 def _progress(answers: Iterable[tuple[int, Any]], total: int) -> Iterable[tuple[int, Any]]:

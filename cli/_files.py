@@ -76,7 +76,8 @@ def read_input(name: str) -> bytes:
     try:
         with open(0 if name == "-" else name, "rb", buffering=0, closefd=name != "-") as stream:
             size = os.fstat(stream.fileno()).st_size
-            chunks, total = [], 0
+            chunks: list[bytes] = []
+            total = 0
             while max(size, total) <= MAX_FILE:
                 chunk = os.read(stream.fileno(), max(size - total, 1 << 16))
                 if not chunk:

@@ -7,6 +7,12 @@ from typing import Any, Self
 
 from occlum_verify.verifier._report import Finding, Report, Source
 
+COUNT_TITLES = {
+    "gs_operands": "%gs operands",
+    "stack_checks_unneeded": "checks made unnecessary on the stack",
+    "other_checks_unneeded": "checks made unnecessary elsewhere",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:

@@ -98,6 +98,8 @@ def _run(argv: Sequence[str] | None) -> int:
     parser = build_parser()
     args = parser.parse_intermixed_args(argv) if "--" not in (argv or sys.argv) else None
     args = args or parser.parse_args(argv)
+    if args.report == "":  # as from a variable that is not set
+        parser.error("--report was given an empty value")
     if args.explain is not None:
         if args.files:
             parser.error("--explain takes no FILE")

@@ -11,7 +11,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 
 class Failed(Exception):
@@ -67,7 +67,7 @@ class _Worker:
             _serve(job, order_reader, answer_writer, inherited)
         os.close(order_reader)
         os.close(answer_writer)
-        self.answers = os.fdopen(answer_reader, "rb")
+        self.answers: BinaryIO = os.fdopen(answer_reader, "rb")
 
     def start(self, number: int) -> None:
         self.number = number

@@ -57,40 +57,47 @@ def _uninstrumented(
     code: Code, findings: list[Finding], units: list[str | None]
 ) -> dict[tuple[str, str], list[int]]:
     """The findings in each foreign object, under its name as a subject and as an object."""
-    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
+    foreign: dict[Symbol, list[int]] = defaultdict(list)
     functions: dict[Symbol, list[int]] = defaultdict(list)
     for number, finding in enumerate(findings):
         if finding.stage == 0 or finding.address is None:
             continue
-        if name := code.symbols.foreign_object(finding.address):
-            groups[name, name].append(number)
+        if section := code.symbols.foreign_object(finding.address):
+            foreign[section].append(number)
         elif symbol := code.symbols.at(finding.address):
             functions[symbol].append(number)
 
-    # Neighbours with no label between them most likely came from one object.
-    runs: list[list[Symbol]] = []
-    base, text = code.program.address, code.program.code
-    for symbol in sorted(functions, key=lambda each: each.start):
-        if any(findings[n].rule in _TELLTALES for n in functions[symbol]) and _plain(code, symbol):
-            if (
-                not runs
-                or text.find(policy.MAGIC, runs[-1][-1].end - base, symbol.start - base) >= 0
-            ):
-                runs.append([])
-            runs[-1].append(symbol)
-    for run in runs:
+    def telltale(members: list[int]) -> bool:
+        return any(findings[number].rule in _TELLTALES for number in members)
+
+    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for section, members in foreign.items():
+        if _plain(code, section):  # else it was sandboxed by hand, and has mistakes of its own
+            groups[section.name, section.name] += members
+    suspects = [each for each in functions if telltale(functions[each]) and _plain(code, each)]
+    for run in _runs(code, suspects):
         files = {symbol: units[functions[symbol][0]] or symbol.file for symbol in run}
         named = set(filter(None, files.values()))
-        nameless = [symbol.name for symbol in run if files[symbol] is None]
+        nameless = f"the object that holds {_listed([s.name for s in run if not files[s]])}"
         for symbol in run:
             name = files[symbol] or (min(named) if len(named) == 1 else None)
-            key = (name, name) if name else (f"the object that holds {_listed(nameless)}", "it")
-            groups[key] += functions[symbol]
-    return groups
+            groups[(name, name) if name else (nameless, "it")] += functions[symbol]
+    return {names: members for names, members in groups.items() if telltale(members)}
+
+
+def _runs(code: Code, symbols: list[Symbol]) -> list[list[Symbol]]:
+    """Functions with no label between them, which most likely came from one object."""
+    runs: list[list[Symbol]] = []
+    base, text = code.program.address, code.program.code
+    for symbol in sorted(symbols, key=lambda each: each.start):
+        if not runs or text.find(policy.MAGIC, runs[-1][-1].end - base, symbol.start - base) >= 0:
+            runs.append([])
+        runs[-1].append(symbol)
+    return runs
 
 
 def _plain(code: Code, symbol: Symbol) -> bool:
-    """Whether this is a compiled function with no trace of instrumentation."""
+    """Whether this is compiled code with no trace of instrumentation."""
     program = code.program
     start, end = symbol.start - program.address, symbol.end - program.address
     if not symbol.sized or program.code.find(policy.MAGIC, start, end) >= 0:
@@ -104,4 +111,4 @@ def _plain(code: Code, symbol: Symbol) -> bool:
 def _listed(names: list[str]) -> str:
     if len(names) > 3:
         return f"{', '.join(names[:2])} and {len(names) - 2:,} more functions"
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

@@ -60,6 +60,9 @@ class Code:
         if text is None:
             return ".byte " + ", ".join(f"{byte:#04x}" for byte in program.code[at : at + 4])
         shape = program.shape_at(at)
+        if shape is not None and shape.instruction.mnemonic in ("jmp", "call") and "*" not in text:
+            if shape.instruction.operands[0].kind != "relative":
+                text = re.sub(r"\b(jmp|call)q? ", r"\1 *", text)  # as the assembler has it
         if shape is not None and shape.direct:
             target = shape.target(program.code, at)
             if name := self.name(target):

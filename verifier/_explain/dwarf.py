@@ -174,6 +174,7 @@ def _rows(code: bytes, header: Any) -> Iterator[tuple[int, int, int, int]]:
     line_base, operands = header.line_base, header.standard_opcode_lengths
     address, file, line = 0, 1, 1
     row: tuple[int, int, int] | None = None
+    discarded = False  # the linker leaves the lines of code that it dropped at address 0
     at = 0
     while at < len(code):
         opcode = code[at]
@@ -188,6 +189,7 @@ def _rows(code: bytes, header: Any) -> Iterator[tuple[int, int, int, int]]:
             emits = ends = code[at] == 1  # end_sequence
             if code[at] == 2:  # set_address
                 address = int.from_bytes(code[at + 1 : at + min(size, 9)], "little")
+                discarded = address == 0 if row is None else discarded
             at += size
         elif opcode == 1:  # copy
             emits = True
@@ -208,7 +210,7 @@ def _rows(code: bytes, header: Any) -> Iterator[tuple[int, int, int, int]]:
             for _ in range(operands[opcode - 1]):
                 _, at = _leb128(code, at)
         if emits:
-            if row is not None and row[0] < address:
+            if row is not None and row[0] < address and not discarded:
                 yield row[0], address, row[1], row[2]
             row = (address, file, line)
         if ends:

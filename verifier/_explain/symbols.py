@@ -15,7 +15,8 @@ from occlum_verify.verifier._explain.sections import (
 )
 
 _SYMBOL = struct.Struct("<IBBHQQ")
-_STT_NOTYPE, _STT_FUNC, _STT_FILE = 0, 2, 4
+_CODE_KINDS = (0, 2)  # STT_NOTYPE and STT_FUNC
+_STT_FILE, _SHN_ABS = 4, 0xFFF1
 _MAX_SYMBOLS = 1_000_000
 
 # occlum-cc lists the code of objects that it did not compile, one "START END NAME" a line.
@@ -35,7 +36,7 @@ class Symbols:
     """The symbols that lie in the code, from `start` up to `end`."""
 
     def __init__(self, sections: Sections, start: int, end: int) -> None:
-        self._end = end
+        self._start, self._end = start, end
         tables = [each for each in sections.headers if each.type == SHT_SYMTAB]
         tables += [each for each in sections.headers if each.type == SHT_DYNSYM]
         table = self._names = b""
@@ -50,10 +51,11 @@ class Symbols:
             kind, local = info & 15, info < 16
             if kind == _STT_FILE:
                 file = name
-            elif kind in (_STT_NOTYPE, _STT_FUNC) and name and section and start <= value < end:
+            elif kind in _CODE_KINDS and name and 0 < section < _SHN_ABS and start <= value < end:
                 entries.append((value, size == 0, local, size, name, file if local else 0))
         # At one address a sized, global symbol wins. A label inside a function does not count.
         self._entries: list[tuple[int, int, int, int]] = []
+        self._every_name = [(name, value) for value, _, _, _, name, _ in entries]
         covered = start
         for value, _, _, size, name, file in sorted(entries):
             if value >= covered:
@@ -69,14 +71,19 @@ class Symbols:
         symbol = self._symbol(index) if index >= 0 else None
         return symbol if symbol and symbol.name and address < symbol.end else None
 
-    def all(self) -> list[Symbol]:
-        return [self._symbol(index) for index in range(len(self._entries))]
+    def names(self) -> list[tuple[str, int]]:
+        """Every name and its address, aliases and inner labels too."""
+        return [(text_at(self._names, name), address) for name, address in self._every_name]
 
-    def foreign_object(self, address: int) -> str | None:
+    def foreign_object(self, address: int) -> Symbol | None:
+        """A code section of an object that occlum-cc only linked. These never overlap."""
         index = bisect.bisect_right(self._foreign, address, key=lambda entry: entry[0]) - 1
-        if index >= 0 and address < self._foreign[index][1]:
-            return self._foreign[index][2]
-        return None
+        if index < 0:
+            return None
+        start, end, name = self._foreign[index]
+        following = self._foreign[index + 1][0] if index + 1 < len(self._foreign) else end
+        start, end = max(start, self._start), min(end, following, self._end)
+        return Symbol(name, start, end, True, name) if start <= address < end else None
 
     def _symbol(self, index: int) -> Symbol:
         start, size, name, file = self._entries[index]

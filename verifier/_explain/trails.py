@@ -1,6 +1,7 @@
 """Paths to a fault: from the label that reaches it, or from where its proof was lost."""
 
 from collections import deque
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from occlum_verify.disasm.registers import NONE, RIP, RSP
@@ -18,7 +19,8 @@ _LOOK_BACK = 200
 Trail = list[tuple[int, str | None]]  # every position on a path, in running order, and a note
 
 
-class Need(NamedTuple):
+@dataclass(frozen=True)
+class Need:
     """`base + index*scale` has to lie within `bounds`: near the region, or as a plain number."""
 
     base: int
@@ -160,7 +162,7 @@ def _copied_from(shape: Shape, need: Need) -> Need | None:
         return None
     if effect.bits < 64 or effect.masked or effect.index != NONE or effect.base >= RIP:
         return None
-    return need._replace(base=effect.base)
+    return replace(need, base=effect.base)
 
 
 def _loads(shape: Shape) -> bool:

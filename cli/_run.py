@@ -1,0 +1,180 @@
+"""occlum-run: compile, verify, sign with a throwaway key, and run."""
+
+import argparse
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from occlum_verify.cli import _command
+from occlum_verify.cli._workers import Failed, run_job
+from occlum_verify.disasm import policy
+
+NAME = "occlum-run"
+FAILED, REJECTED = 125, 126  # as occlum-load has them
+
+_HERE = Path(__file__).resolve().parent
+_LOADER_OPTIONS = {
+    "--dir": ("HOST[:GUEST]", "let the program use a directory"),
+    "--env": ("NAME=VALUE", "set an environment variable"),
+    "--listen": ("ADDRESS:PORT", "let the program listen there"),
+    "--connect": ("ADDRESS:PORT", "let the program connect there"),
+    "--memory": ("SIZE", "the size of the program's memory"),
+    "--stack": ("SIZE", "the size of its stack"),
+}
+_EPILOG = """\
+Every other option goes to occlum-cc, after -O2 -g. A single FILE that is already a program is not
+compiled. occlum-load is taken from $OCCLUM_LOAD, from PATH, or from the checkout's build.
+
+examples:
+  occlum-run hello.c
+  occlum-run --dir . -DNDEBUG main.c util.c -lm -- input.txt
+
+exit status:
+  the program's own; 126 if it was rejected; 125 if it did not compile or could not be run"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    return _command.guarded(NAME, lambda: _run(arguments), failure=FAILED)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _command.new_parser(
+        NAME,
+        "%(prog)s [options] FILE... [-- ARGS...]",
+        "Compile C for the sandbox, verify it, sign it with a throwaway key, and run it.",
+        _EPILOG,
+    )
+    parser.add_argument("--profile", choices=sorted(policy.PROFILES.values()), help="default: gs")
+    _command.add_colour_option(parser)
+    parser.add_argument(
+        "--print-cmake-toolchain",
+        action="store_true",
+        help="print the path of the CMake toolchain file for occlum-cc, and exit",
+    )
+    loader = parser.add_argument_group("passed to occlum-load")
+    for flag, (metavar, text) in _LOADER_OPTIONS.items():
+        loader.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
+    loader.add_argument("--trace", action="store_true", help="show the program's system calls")
+    return parser
+
+
+def _run(arguments: list[str]) -> int:
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    args, inputs = build_parser().parse_known_args(arguments[:split])
+    if args.print_cmake_toolchain:
+        print(_HERE / "occlum.cmake")
+        return 0
+    if not inputs:
+        raise Failed(f"no input: name a C file (see {NAME} --help)")
+    loader = _find_loader()
+    options = ["--trace"] if args.trace else []
+    for flag in _LOADER_OPTIONS:
+        options += [word for value in getattr(args, flag[2:]) for word in (flag, value)]
+
+    with tempfile.TemporaryDirectory(prefix="occlum-run-") as directory:
+        name = next((Path(each).stem for each in inputs if os.path.isfile(each)), "a") + ".elf"
+        program, trust = Path(directory, name), Path(directory, "throwaway.pub")
+        if len(inputs) == 1 and _is_program(inputs[0]):
+            name = built = inputs[0]
+        else:
+            built = _compile(inputs, args.profile, program)
+        profile = _approve(built, name, args, program, trust)
+        if profile is None:
+            return REJECTED
+        command = [*_emulator(profile), loader, "--trust", str(trust), *options, str(program)]
+        return _supervise(command + arguments[split + 1 :])
+
+
+def _find(command: str) -> str | None:
+    """Prefers this installation's own commands, whose directory may not be on PATH."""
+    return shutil.which(command, path=sysconfig.get_path("scripts")) or shutil.which(command)
+
+
+def _find_loader() -> str:
+    if chosen := os.environ.get("OCCLUM_LOAD"):
+        if found := shutil.which(chosen):
+            return found
+        raise Failed(f"$OCCLUM_LOAD names {chosen}, which is not an executable")
+    built = _HERE.parent / "enclave-loader" / "build" / "occlum-load"
+    if found := _find("occlum-load") or shutil.which(built):
+        return str(found)
+    raise Failed(
+        "cannot find occlum-load: run `make -C enclave-loader` in a checkout of occlum-verify (it"
+        " needs libsodium-dev), then put enclave-loader/build on PATH or set $OCCLUM_LOAD"
+    )
+
+
+def _is_program(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as stream:
+        head = stream.read(18)
+    return head.startswith(b"\x7fELF") and head[16:] != b"\x01\x00"  # not ET_REL
+
+
+def _compile(inputs: list[str], profile: str | None, output: Path) -> str:
+    compiler = _find("occlum-cc")
+    if compiler is None:
+        raise Failed("cannot find occlum-cc: install occlum-verify[cc]")
+    flags = ["-O2", "-g", *([f"--profile={profile}"] if profile else [])]
+    command = [compiler, *flags, *inputs, "-o", str(output)]
+    if _supervise(command, stdin=subprocess.DEVNULL) != 0 or not output.exists():
+        raise Failed("occlum-cc built no program")
+    return str(output)
+
+
+def _approve(
+    built: str, name: str, args: argparse.Namespace, program: Path, trust: Path
+) -> str | None:
+    """Writes the signed program and the public key, and returns the profile, if it is approved."""
+    from occlum_verify import verifier
+    from occlum_verify.cli import _files, _results, _text
+    from occlum_verify.verifier import _report, _signing
+
+    data = _files.read_input(built)
+    answer = run_job(lambda: verifier.verify(data, require_profile=args.profile).to_dict())
+    report = _report.Report.from_dict(answer)
+    if not report.approved or report.profile is None:
+        style = _text.Style(colour=_command.wants_colour(args.color, sys.stderr), quote_source=True)
+        sys.stderr.write(_text.render_text([_results.Result(path=name, report=report)], style))
+        return None
+    signer = _signing.generate_signer()
+    program.write_bytes(_signing.attach(data, _signing.sign_approved(data, report.profile, signer)))
+    trust.write_bytes(_signing.public_pem(signer.public_key))
+    return report.profile
+
+
+def _emulator(profile: str) -> list[str]:
+    """What an mpx program needs on a CPU without MPX. With no qemu, the loader says why not."""
+    if profile != "mpx" or "mpx" in Path("/proc/cpuinfo").read_text().split():
+        return []
+    qemu = shutil.which("qemu-x86_64")
+    return [qemu, "-cpu", "max"] if qemu else []
+
+
+def _supervise(command: list[str], stdin: int | None = None) -> int:
+    """Runs a command to its end, so that the temporary files are removed whatever stops it."""
+    with subprocess.Popen(command, stdin=stdin) as process:
+
+        def forward(number: int, _: object) -> None:
+            process.send_signal(number)
+
+        stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+        before = {number: signal.signal(number, forward) for number in stops}
+        try:
+            status = process.wait()
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+    return status if status >= 0 else 128 - status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
