@@ -83,5 +83,6 @@ setup(
     rust_extensions=[
         RustExtension("occlum_verify.disasm._zydis", "disasm/zydis/Cargo.toml", debug=False)
     ],
+    options={"build_ext": {"parallel": os.cpu_count()}},
     cmdclass={"build": Build, "build_forms": BuildForms},
 )

@@ -13,6 +13,7 @@ class Operand:
     base: int
     index: int
     scale: int
+    displaced: bool
 
 class Instruction:
     head: bytes  # all before the displacement and the immediate, which end the instruction

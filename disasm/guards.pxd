@@ -1,3 +1,5 @@
+cimport cython
+
 from occlum_verify.disasm.shapes cimport Shape
 from occlum_verify.disasm.table cimport ShapeTable
 
@@ -7,6 +9,7 @@ cpdef long guard_end(ShapeTable table, bytes code, long at, Shape first) except 
 cdef long _gs_cfi_guard(ShapeTable table, bytes code, long at, Shape first) except -1
 cdef long _mpx_cfi_guard(ShapeTable table, bytes code, long at, Shape first) except -1
 cdef bint _usable(long target, long scratch) noexcept
+@cython.locals(shape=Shape)
 cdef long _part(
     ShapeTable table, bytes code, long at, str role, long register, long source, long offset
 ) except -1

@@ -17,6 +17,7 @@ cdef class Program:
     cdef int[::1] _numbers
     cdef list _branches
 
+    @cython.locals(number=long)
     cpdef Shape shape_at(self, long at)
     cpdef bint is_label(self, long at) except -1
     cpdef bint starts_block(self, long at) except -1

@@ -38,7 +38,10 @@ class Program:
 
     def shape_at(self, at: int) -> Shape | None:
         """The reachable instruction that starts at `at`; each part of a guard is one here."""
-        return self._table.shapes[self._numbers[at]] if 0 <= at < self.size else None
+        if not 0 <= at < self.size:
+            return None
+        number = self._numbers[at]
+        return self._table.shapes[number]
 
     def is_label(self, at: int) -> bool:
         return self._marks[at] & _LABEL != 0

@@ -1,9 +1,11 @@
 """Stages 2 and 3, as far as one instruction decides them."""
 
 import os
+from collections.abc import Sequence
 
 from occlum_verify.disasm._zydis import Instruction
 from occlum_verify.disasm.faults import Breach
+from occlum_verify.disasm.registers import R13
 
 OPERAND_SIZE, ADDRESS_SIZE, FS, GS = 0x66, 0x67, 0x64, 0x65
 _SEGMENTS = b"\x26\x2e\x36\x3e\x64\x65"
@@ -14,6 +16,8 @@ BRANCHES = frozenset(("CALL", "COND_BR", "UNCOND_BR", "RET"))
 BOUND_CHECKS = frozenset(("bndcl", "bndcu"))
 _HINTS = frozenset(("prefetchnta", "prefetcht0", "prefetcht1", "prefetcht2"))
 NO_ACCESS = _HINTS | BOUND_CHECKS | {"lea", "nop", "prefetch", "prefetchw"}
+# By the opcode that follows 0f, and the middle field of ModRM.
+_DEFINED_HINTS = frozenset((("nop", 0x1F, 0), ("prefetch", 0x0D, 0), ("prefetchw", 0x0D, 1)))
 
 
 def _read_allow_list() -> frozenset[tuple[str, str]]:
@@ -33,20 +37,30 @@ ALLOWED = _read_allow_list()
 
 def screen(instruction: Instruction, profile: str) -> Breach | None:
     """Why this instruction may not appear, wherever it stands; None if it may."""
-    if ambiguity := _ambiguous_opcode(instruction):
-        return "ambiguous-encoding", ambiguity
-    if breach := _forbidden(instruction, profile):
+    name, prefixes = instruction.mnemonic, instruction.prefixes
+    kinds = [operand.kind for operand in instruction.operands]
+    if _is_reserved_nop(instruction, name):
+        return "ambiguous-encoding", "a reserved NOP, which other CPUs may give a meaning"
+    if breach := _forbidden(instruction, name, kinds, profile):
         return breach
-    if instruction.prefixes and (ambiguity := _ambiguous_prefixes(instruction)):
+    if prefixes and (ambiguity := _ambiguous_prefixes(instruction, name, kinds, prefixes)):
         return "ambiguous-encoding", ambiguity
-    if instruction.category in BRANCHES and instruction.operands[0].kind == "memory":
+    if instruction.category in BRANCHES and kinds[0] == "memory":
         return "memory-indirect-transfer", "the target is read from memory, so no guard can see it"
     return None
 
 
-def _forbidden(instruction: Instruction, profile: str) -> Breach | None:
-    name = instruction.mnemonic
-    kinds = [operand.kind for operand in instruction.operands]
+def _is_reserved_nop(instruction: Instruction, name: str) -> bool:
+    """New extensions take their encodings from these, as MPX and CET did."""
+    if name not in ("nop", "prefetch", "prefetchw") or instruction.opcode_map == 0:
+        return False
+    modrm = instruction.head[len(instruction.prefixes) + 2]
+    return (name, instruction.opcode, modrm >> 3 & 7) not in _DEFINED_HINTS
+
+
+def _forbidden(
+    instruction: Instruction, name: str, kinds: Sequence[str], profile: str
+) -> Breach | None:
     if instruction.far:
         return "forbidden-instruction", "a far transfer leaves the code segment"
     if name == "ret":
@@ -64,17 +78,9 @@ def _forbidden(instruction: Instruction, profile: str) -> Breach | None:
     return None
 
 
-def _ambiguous_opcode(instruction: Instruction) -> str | None:
-    """New extensions take their encodings from the reserved NOPs, as MPX and CET did."""
-    if instruction.mnemonic == "nop" and instruction.opcode_map != 0:
-        _, opcode, modrm = instruction.head[len(instruction.prefixes) :][:3]
-        if opcode != 0x1F or modrm & 0x38:  # padding is 0f 1f /0
-            return "a reserved NOP, which other CPUs may run as another instruction"
-    return None
-
-
-def _ambiguous_prefixes(instruction: Instruction) -> str | None:
-    name, prefixes = instruction.mnemonic, instruction.prefixes
+def _ambiguous_prefixes(
+    instruction: Instruction, name: str, kinds: Sequence[str], prefixes: bytes
+) -> str | None:
     if _count(prefixes[:-1], _REX):
         return "a REX prefix that is not the last prefix"
     if _count(instruction.ignored_prefixes, _REPEATS):
@@ -90,11 +96,17 @@ def _ambiguous_prefixes(instruction: Instruction) -> str | None:
             return f"an operand-size prefix on {name}, which CPUs or decoders read differently"
         if _count(prefixes, _REPEATS) and instruction.operand_width != 16:
             return "an operand-size prefix with no meaning beside a repeat prefix"
-    accesses = name not in NO_ACCESS and any(o.kind == "memory" for o in instruction.operands)
-    if accesses and _count(prefixes, _SEGMENTS) > 1:
+    if _count(prefixes, _SEGMENTS) > 1 and "memory" in kinds and name not in NO_ACCESS:
         return "two segment prefixes, of which CPUs obey different ones"
+    for operand in instruction.operands:
+        # A real %r13 base always has a displacement. Without one, the SIB byte says "no base".
+        if operand.base == R13 and not operand.displaced:
+            return "a 32-bit address with no base but with REX.B, in which Zydis sees %r13d"
     return None
 
 
 def _count(prefixes: bytes, wanted: bytes) -> int:
-    return len(prefixes) - len(prefixes.translate(None, wanted))
+    count = 0
+    for prefix in prefixes:
+        count += prefix in wanted
+    return count

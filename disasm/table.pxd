@@ -10,7 +10,7 @@ cdef class ShapeTable:
     cdef int[::1] _edges
     cdef long _nodes
 
-    @cython.locals(edge=long, end=long, shape=Shape)
+    @cython.locals(edge=long, end=long, byte=cython.uchar, shape=Shape)
     cpdef Shape lookup(self, bytes code, long at)
 
     @cython.locals(node=long, head=bytes, byte=cython.uchar, shape=Shape)

@@ -10,6 +10,7 @@ from occlum_verify.disasm.shapes import Shape
 
 MAX_SHAPES = 400_000
 MAX_NODES = 200_000
+_3DNOW = 8  # as Zydis numbers the opcode map 0f 0f
 
 
 class TableFull(Exception):
@@ -28,7 +29,8 @@ class ShapeTable:
         """The shape at `at`, if a whole instruction is there."""
         edge, end = 0, at
         while end < len(code):
-            edge = self._edges[edge + code[end]]
+            byte = code[end]
+            edge = self._edges[edge + byte]
             if edge < 0:
                 shape = self.shapes[-edge]
                 return shape if shape is not None and at + shape.length <= len(code) else None
@@ -42,10 +44,8 @@ class ShapeTable:
             instruction = _zydis.decode(code, at)
         except EOFError:
             return None
-        # 3DNow! alone puts its opcode after the displacement.
-        if instruction is None or instruction.head.startswith(
-            b"\x0f\x0f", len(instruction.prefixes)
-        ):
+        # 3DNow! alone puts its opcode after the displacement, so it has no head.
+        if instruction is None or instruction.opcode_map == _3DNOW:
             return None
         shape = Shape(instruction, self.profile)
         head = instruction.head

@@ -35,6 +35,7 @@ class Effect:
         self.constant = self.displacement_factor = self.immediate_factor = 0
         self.bits = 64
         self.masked = self.relative = self.disagrees = False
+        self.needs_base = False  # whether the result is unknown when `base` is: a short cut
 
 
 def _stored_forms() -> dict[str, Any]:
@@ -65,16 +66,17 @@ def effect_of(instruction: Instruction) -> Effect:
     if answer == "disagrees":
         effect.disagrees = True
         return effect
-    names = [*order, *[NONE] * (OPERAND - len(order)), OPERAND, UNKNOWN, NONE]
-    register, base, index, scale, *rest = answer
-    effect.constant, effect.displacement_factor, effect.immediate_factor = rest[:3]
-    effect.bits, effect.masked, effect.relative = rest[3:]
+    register, base, index, scale = answer[:4]
+    effect.constant, effect.displacement_factor, effect.immediate_factor = answer[4:7]
+    effect.bits, effect.masked, effect.relative = answer[7:]
     if OPERAND in (base, index) and not effect.relative and not _may_load_base(instruction):
         if effect.bits == 64:
             return NO_EFFECT
         base, index = UNKNOWN, NONE
-    effect.register = names[register]
-    effect.base, effect.index, effect.scale = canonical(names[base], names[index], scale)
+    effect.register = order[register]
+    base, index = (order[place] if place < OPERAND else place for place in (base, index))
+    effect.base, effect.index, effect.scale = canonical(base, index, scale)
+    effect.needs_base = effect.base < OPERAND and effect.bits == 64 and not effect.masked
     return effect
 
 

@@ -1,6 +1,7 @@
 cimport cython
 
 from occlum_verify.disasm.program cimport Program
+from occlum_verify.disasm.shapes cimport Shape
 from occlum_verify.rangeanalysis cimport intervals, state
 from occlum_verify.rangeanalysis.intervals cimport Pair
 from occlum_verify.rangeanalysis.state cimport State
@@ -21,15 +22,16 @@ cdef class Analysis:
     cdef set _failed
     cdef bint _settled
 
-    @cython.locals(start=long)
+    @cython.locals(start=long, label=long, entry=long)
     cdef void _solve(self)
-    @cython.locals(stack_fits=bint, last=bint)
+    @cython.locals(stack_fits=bint, last=bint, shape=Shape, at=long, following=long, breach=tuple)
     cdef void _run(self, long start, object visit)
-    @cython.locals(number=long)
+    @cython.locals(number=long, entry=long, word=long)
     cdef void _enter(self, long start)
+    @cython.locals(entry=long, changed=bint)
     cdef bint _edge(self, long target) except -1
-    @cython.locals(number=long)
+    @cython.locals(number=long, entry=long, word=long, key=long)
     cdef bint _store(self, long target) except -1
-    @cython.locals(number=long, old=Pair, changed=bint)
+    @cython.locals(number=long, word=long, key=long, old=Pair, changed=bint)
     cdef bint _weaken(self, long entry) except -1
     cdef void _fail(self, long start, long at, tuple breach)

@@ -18,7 +18,7 @@ from occlum_verify.rangeanalysis.transfer import Machine
 
 # The budget, so that time and memory stay linear: a flat part, plus so much for each byte of code.
 # A step is one instruction run, or one fact carried past it.
-FREE_STEPS, STEPS_PER_BYTE = 1 << 26, 128
+FREE_STEPS, STEPS_PER_BYTE = 1 << 26, 32
 FREE_WORDS, WORDS_PER_BYTE = 1 << 22, 1
 
 _STACK = (

@@ -17,6 +17,7 @@ Interval = tuple[int, int]
 _INFINITE = 1 << 58
 _CAP = 1 << 56
 _WIDEST = 1 << 40
+_ONES = 0xFFFFFFFF
 _GUARD = policy.GUARD
 _BASE_HI = 1 - policy.WINDOW
 
@@ -51,7 +52,7 @@ def scale(number: Interval, factor: int) -> Interval:
 
 def truncate(number: Interval, bits: int) -> Interval:
     """The low 8, 16 or 32 bits, zero-extended."""
-    ones = 0xFFFFFFFF >> (32 - bits)
+    ones = _ONES >> (32 - bits)
     if number[0] >> bits == number[1] >> bits:
         return number[0] & ones, number[1] & ones
     return 0, ones

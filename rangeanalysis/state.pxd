@@ -21,6 +21,7 @@ cdef class State:
 
     cpdef Pair get(self, long key)
     cpdef void learn(self, long key, Pair fact)
+    cpdef bint mentions(self, long register) noexcept
     @cython.locals(kept=long, place=long)
     cpdef void forget(self, long written)
     @cython.locals(value=Pair)

@@ -57,6 +57,10 @@ class State:
         self._bounds[2 * place - 2] = fact[0]
         self._bounds[2 * place - 1] = fact[1]
 
+    def mentions(self, register: int) -> bool:
+        """False only if no fact is about the register."""
+        return self._mentioned >> register & 1 != 0
+
     def forget(self, written: int) -> None:
         """Drops every fact about the registers whose bits are set."""
         if self._mentioned & written == 0:

@@ -8,7 +8,7 @@ from occlum_verify.rangeanalysis.effects cimport Effect
 from occlum_verify.rangeanalysis.intervals cimport Pair
 from occlum_verify.rangeanalysis.state cimport State
 
-cdef long _RSP, _RIP, _NONE, _OPERAND, _FS, _SLACK, _BASE_PAGE
+cdef long _RSP, _RIP, _NONE, _OPERAND, _FS, _SLACK, _BASE_PAGE, _ONES
 
 
 @cython.final
@@ -24,6 +24,7 @@ cdef class Machine:
     cpdef tuple check(self, Shape shape, long at)
     @cython.locals(access=Access)
     cpdef void step(self, Shape shape, long at)
+    @cython.locals(displacement=long, immediate=long)
     cdef void _assign(self, Effect effect, Shape shape, long at)
     cdef bint _exempt(self, Shape shape, long at) except -1
     cdef void _learn_inside(self, Access access, Shape shape, long at)

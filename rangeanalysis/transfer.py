@@ -13,6 +13,8 @@ from occlum_verify.rangeanalysis.intervals import Interval
 _RSP, _RIP, _NONE, _OPERAND = registers.RSP, registers.RIP, registers.NONE, effects.OPERAND
 _FS, _SLACK, _BASE_PAGE = screen.FS, policy.STACK_SLACK, policy.BASE_PAGE
 
+_ONES = 0xFFFFFFFF
+
 _UNPROVEN = "unproven-access", "the address is not shown to be in the region or a guard page"
 _RELATIVE = "rip-relative", "the %rip-relative operand is not wholly inside the data segments"
 _FS_RANGE = "segment-access", "the offset from %fs reaches more than a guard page from its base"
@@ -74,7 +76,7 @@ class Machine:
         if shape.checked is not None and shape.checked.proves and self._program.in_guard(at):
             self._learn_inside(shape.checked, shape, at)
         effect = _effect(shape)
-        if effect.register == _NONE:
+        if effect.register == _NONE or (effect.needs_base and not self.state.mentions(effect.base)):
             self.state.forget(shape.writes)
         else:
             self._assign(effect, shape, at)
@@ -94,7 +96,7 @@ class Machine:
         near = intervals.top()
         if effect.bits < 64:
             number = intervals.truncate(number, effect.bits)
-            immediate &= 0xFFFFFFFF
+            immediate &= _ONES
         elif not effect.masked:
             near = intervals.add(self.state.near(effect.base, effect.index, effect.scale), constant)
         if effect.masked:

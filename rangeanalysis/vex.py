@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from occlum_verify.disasm._zydis import Instruction
 from occlum_verify.disasm.registers import NONE, RIP, UNKNOWN
+from occlum_verify.rangeanalysis.effects import OPERAND, plain_prefixes
 
 # On import, PyVEX unpickles a file with a known name from the temporary directory, where anyone
 # could have put it. So it gets an empty directory of its own.
@@ -23,7 +24,6 @@ with tempfile.TemporaryDirectory() as _private:
 
 _ARCH: Any = pyvex.ARCH_AMD64
 _RAX: int = _ARCH.get_register_offset("rax")  # the general registers follow, in encoding order
-_LOADED = RIP  # the pseudo-register that effects.py calls OPERAND
 _ALL = (1 << 64) - 1
 _EXTENSIONS = {f"Iop_{a}Uto{b}" for a, b in product((8, 16, 32), (32, 64))}
 _NARROWINGS = {f"Iop_{a}to{b}" for a, b in product((32, 64), (8, 16, 32))}
@@ -76,7 +76,7 @@ def lift(instruction: Instruction, order: list[int]) -> list[int] | str | None:
     if relative:  # a lea from %rip: the analysis knows the address, so VEX need only confirm it
         exact = not terms and (constant, by_displacement, bits) == (len(code), 1, 64)
         exact = exact and instruction.address_width == 64
-        terms, constant, by_displacement = {_LOADED if exact else UNKNOWN: 1}, 0, 0
+        terms, constant, by_displacement = {OPERAND if exact else UNKNOWN: 1}, 0, 0
         bits = min(bits, instruction.address_width)
     rest = [constant, by_displacement, by_immediate, bits, masked, relative]
     return [order.index(useful[0]), *_sum(terms, order), *rest]
@@ -85,11 +85,13 @@ def lift(instruction: Instruction, order: list[int]) -> list[int] | str | None:
 def _encode(instruction: Instruction, probe: _Probe) -> tuple[bytes, _Probe]:
     """The instruction with the probe's numbers, cut to size, and only the prefixes that count."""
     prefixes = instruction.prefixes
-    code = bytes(prefix for prefix in (0x66, 0x67) if prefix in prefixes)
+    code = plain_prefixes(instruction).removesuffix(b"\x48")
     code += prefixes[-1:] if prefixes and prefixes[-1] & 0xF0 == 0x40 else b""
     code += instruction.head[len(prefixes) :]
     numbers = []
-    sizes = instruction.displacement_size, instruction.immediate_size
+    # `mov moffs` is the one form whose length an address-size prefix changes, and VEX misreads it.
+    moffs = instruction.mnemonic == "mov" and instruction.opcode == 0xA1
+    sizes = 8 if moffs else instruction.displacement_size, instruction.immediate_size
     for number, size in zip(probe[1:], sizes, strict=True):
         field = number.to_bytes(8, "little", signed=True)[:size]
         numbers.append(int.from_bytes(field, "little", signed=True))
@@ -110,7 +112,7 @@ def _evaluate(block: Any, explicit_load: bool) -> dict[int, _Value]:
         if isinstance(node, expr.RdTmp):
             return temporaries.get(node.tmp, unknown)
         if isinstance(node, expr.Load):
-            return _Value({_LOADED: 1}, 0, ones) if explicit_load else unknown
+            return _Value({OPERAND: 1}, 0, ones) if explicit_load else unknown
         if isinstance(node, expr.Get):
             register, byte = divmod(node.offset - _RAX, 8)
             if byte == 0 and 0 <= register < RIP and register not in results:
@@ -167,7 +169,7 @@ def _fit(values: list[tuple[_Probe, _Value]]) -> tuple[int, int, int, int, int, 
 
 def _sum(terms: dict[int, int], order: list[int]) -> tuple[int, int, int]:
     """The terms as `base + index*scale`, in the form's register numbers."""
-    numbers = {register: place for place, register in enumerate(order)} | {_LOADED: _LOADED}
+    numbers = {register: place for place, register in enumerate(order)} | {OPERAND: OPERAND}
     if terms.keys() <= numbers.keys():
         parts = sorted(
             (factor != 1, numbers[register], factor) for register, factor in terms.items()

@@ -1,8 +1,9 @@
 //! Hands Python what Zydis says of one instruction. No rule of the policy lives here.
 
 use pyo3::exceptions::PyEOFError;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::{PyBytes, PyString, PyTuple};
 use zydis::ffi::{DecodedOperand, DecodedOperandKind};
 use zydis::{
     AllOperands, Decoder, Formatter, FormatterProperty, InstructionAttributes, MachineMode,
@@ -15,7 +16,7 @@ const NO_REGISTER: u8 = 18;
 
 #[pyclass(frozen, get_all)]
 struct Operand {
-    kind: &'static str,
+    kind: Py<PyString>,
     hidden: bool,
     size: u16,
     written: bool,
@@ -25,15 +26,16 @@ struct Operand {
     base: u8,
     index: u8,
     scale: u8,
+    displaced: bool,
 }
 
 #[pyclass(frozen, get_all)]
 struct Instruction {
     head: Py<PyBytes>,
     length: u8,
-    mnemonic: &'static str,
-    isa_set: String,
-    category: String,
+    mnemonic: Py<PyString>,
+    isa_set: Py<PyString>,
+    category: Py<PyString>,
     opcode_map: u8,
     opcode: u8,
     operand_width: u8,
@@ -58,9 +60,27 @@ fn number(register: Register) -> u8 {
     }
 }
 
-fn operand(source: &DecodedOperand) -> Operand {
+fn kind(py: Python<'_>, source: &DecodedOperand) -> Py<PyString> {
+    use RegisterClass::{CONTROL, DEBUG, SEGMENT, TEST};
+    let name = match &source.kind {
+        DecodedOperandKind::Reg(register) => match register.class() {
+            SEGMENT | CONTROL | DEBUG | TEST => intern!(py, "system"),
+            _ => intern!(py, "register"),
+        },
+        DecodedOperandKind::Mem(memory) => match memory.ty {
+            MemoryOperandType::VSIB => intern!(py, "vector"),
+            _ => intern!(py, "memory"),
+        },
+        DecodedOperandKind::Imm(value) if value.is_relative => intern!(py, "relative"),
+        DecodedOperandKind::Imm(_) => intern!(py, "immediate"),
+        _ => intern!(py, "other"),
+    };
+    name.clone().unbind()
+}
+
+fn operand(py: Python<'_>, source: &DecodedOperand) -> Operand {
     let mut result = Operand {
-        kind: "other",
+        kind: kind(py, source),
         hidden: source.visibility == OperandVisibility::HIDDEN,
         size: source.size / 8,
         written: source.action.intersects(OperandAction::MASK_WRITE),
@@ -70,30 +90,19 @@ fn operand(source: &DecodedOperand) -> Operand {
         base: NO_REGISTER,
         index: NO_REGISTER,
         scale: 0,
+        displaced: false,
     };
     match &source.kind {
         DecodedOperandKind::Reg(register) => {
-            result.kind = match register.class() {
-                RegisterClass::SEGMENT
-                | RegisterClass::CONTROL
-                | RegisterClass::DEBUG
-                | RegisterClass::TEST => "system",
-                _ => "register",
-            };
             result.name = register.static_string().unwrap_or("");
             result.register = number(*register);
         }
         DecodedOperandKind::Mem(memory) => {
-            result.kind = match memory.ty {
-                MemoryOperandType::VSIB => "vector",
-                _ => "memory",
-            };
             result.base = number(memory.base);
             result.index = number(memory.index);
             result.scale = memory.scale;
+            result.displaced = memory.disp.has_displacement;
         }
-        DecodedOperandKind::Imm(value) if value.is_relative => result.kind = "relative",
-        DecodedOperandKind::Imm(_) => result.kind = "immediate",
         _ => {}
     }
     result
@@ -120,12 +129,13 @@ fn decode(py: Python<'_>, code: &[u8], at: usize) -> PyResult<Option<Instruction
     let immediate_size = (raw.imm[0].size + raw.imm[1].size) / 8;
     let head_size = found.length - displacement_size - immediate_size;
     let elision = InstructionAttributes::HAS_XACQUIRE | InstructionAttributes::HAS_XRELEASE;
+    let name = |text: &str| PyString::intern(py, text).unbind();
     Ok(Some(Instruction {
         head: PyBytes::new(py, &code[at..][..head_size.into()]).unbind(),
         length: found.length,
-        mnemonic: found.mnemonic.static_string().unwrap_or(""),
-        isa_set: format!("{:?}", found.meta.isa_set),
-        category: format!("{:?}", found.meta.category),
+        mnemonic: name(found.mnemonic.static_string().unwrap_or("")),
+        isa_set: name(&format!("{:?}", found.meta.isa_set)),
+        category: name(&format!("{:?}", found.meta.category)),
         opcode_map: found.opcode_map as u8,
         opcode: found.opcode,
         operand_width: found.operand_width,
@@ -139,7 +149,7 @@ fn decode(py: Python<'_>, code: &[u8], at: usize) -> PyResult<Option<Instruction
         ignored_prefixes: PyBytes::new(py, &ignored.map(|p| p.value).collect::<Vec<_>>()).unbind(),
         displacement_size,
         immediate_size,
-        operands: PyTuple::new(py, found.operands().iter().map(operand))?.unbind(),
+        operands: PyTuple::new(py, found.operands().iter().map(|o| operand(py, o)))?.unbind(),
     }))
 }
 
