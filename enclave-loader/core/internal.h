@@ -39,7 +39,10 @@ static inline void copy_bytes(void *destination, const void *source, size_t size
 static inline void fill_bytes(void *destination, uint8_t value, size_t size)
 {
     uint8_t *to = destination;
-    for (size_t i = 0; i < size; i++)
+    size_t i = 0;
+    for (; size - i >= 8; i += 8)
+        store64(to + i, value * UINT64_C(0x0101010101010101));
+    for (; i < size; i++)
         to[i] = value;
 }
 

@@ -194,7 +194,8 @@ int occlum_label_id_usable(uint32_t id);
 
 /*
  * Writes image->code_size bytes: the code, then int3 to the end of its last page. In mpx every
- * label gets `label_id`. In gs that is ignored, so that domains can share one copy.
+ * label gets `label_id`. In gs that is ignored, so that domains can share one copy. A host that
+ * runs both profiles at once must then clear the IDs in gs code, which its author chose.
  *
  * `destination` need not be the final address. Let nothing execute it until this has succeeded.
  */

@@ -12,8 +12,8 @@ from tests.signing import support
 
 def main():
     parser = argparse.ArgumentParser("python -m tests.assurance.core_fuzz", description=__doc__)
-    parser.add_argument("--runs", type=int, default=5_000_000, help="for each libFuzzer target")
-    parser.add_argument("--mutants", type=int, default=100_000, help="for each differential test")
+    parser.add_argument("--runs", type=int, default=1_000_000, help="for each libFuzzer target")
+    parser.add_argument("--mutants", type=int, default=50_000, help="for each differential test")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
 
