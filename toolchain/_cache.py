@@ -36,20 +36,21 @@ def tool_identity(name: str) -> str:
     return f"{path} {status.st_size} {status.st_mtime_ns}"
 
 
-def entry(name: str, build: Callable[[str], None]) -> str:
+def entry(name: str, build: Callable[[str], None], parent: str | None = None) -> str:
     """Returns the folder `name`, which the first caller fills by `build(folder)`.
 
     After an interruption, `build` gets the folder as it was left, and may carry on from there.
     """
-    final = os.path.join(root(), name)
+    parent = parent or root()
+    final = os.path.join(parent, name)
     if os.path.isdir(final):
         return final
     try:
-        os.makedirs(root(), exist_ok=True)
+        os.makedirs(parent, exist_ok=True)
         lock = os.open(final + ".lock", os.O_WRONLY | os.O_CREAT, 0o666)
     except OSError as error:
         raise BuildError(
-            f"cannot write to the cache {root()}: {error.strerror}; "
+            f"cannot write to the cache {parent}: {error.strerror}; "
             "set OCCLUM_CC_CACHE to a writable folder"
         ) from None
     try:

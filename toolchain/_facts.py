@@ -1,7 +1,7 @@
 """What the verifier is sure to know about registers: a subset of the policy's range analysis.
 
-A state maps a key to (lo, hi). `Memory.key` gives the key of near(lo, hi) for a register or for
-`base + index*scale`; with NUMBER set, a register's key says that it is a number in [0, hi].
+A state maps a register's bit to (lo, hi), which says that the register is near(lo, hi). With NUMBER
+set beside the bit, it says that the register is a number in [0, hi].
 Knowing less than the verifier costs a check. Claiming more would get the program rejected.
 """
 
@@ -30,16 +30,16 @@ def _sum(state: State, base: int, index: int, scale: int) -> tuple[int, int] | N
     return (near[0], near[1] + bounded[1] * scale) if near and bounded else None
 
 
-def is_safe(state: State, memory: Memory, offset: int, size: int) -> bool:
-    if reaches(state.get(memory.key), offset, size):
-        return True
-    if memory.index is None or memory.base is None:
+def is_safe(state: State, memory: Memory, size: int) -> bool:
+    if memory.offset is None or memory.base is None:
         return False
-    return reaches(_sum(state, memory.base, memory.index, memory.scale), offset, size)
+    if memory.index is None:
+        return reaches(state.get(memory.registers), memory.offset, size)
+    return reaches(_sum(state, memory.base, memory.index, memory.scale), memory.offset, size)
 
 
 def learn(state: State, key: int, offset: int) -> None:
-    """The address at `offset` from `key` has been found to lie in the region."""
+    """The address at `offset` from the register `key` has been found to lie in the region."""
     old = state.get(key)
     if old is None:
         state[key] = (-offset, -offset)

@@ -12,8 +12,9 @@ TO_TRAP = "jne 9f"
 TRAP = "9:\tud2"
 
 
-def memory_guard(address: str) -> str:
-    return f"bndcl {address},%bnd0; bndcu {address},%bnd0"
+def memory_guard(register: int) -> str:
+    """Always of a register: qemu 7.2 misreads a bound check with an index or a displacement."""
+    return f"\tbndcl {R64[register]},%bnd0; bndcu {R64[register]},%bnd0;"
 
 
 def guarded(profile: str, transfer: str, target: int, scratch: int) -> str:

@@ -14,6 +14,7 @@ _OPERAND = re.compile(r"(?:[^,(]+|\([^)]*\)?)+")
 _ADDRESS = re.compile(r"(?:%(\w\w):)?(.*?)(?:\((%\w+)?(?:,(%\w+)(?:,([1248]))?)?\))?")
 _AVX512 = re.compile(r"%(?:zmm|k\d|[xy]mm(?:1[6-9]|[23]\d))")
 _TARGET = re.compile(r"((?:[^\W\d]|[.$])[\w.$]*)(?:@PLT|@plt)?")
+_BITS: dict[int | None, int] = {None: 0, RIP: 0} | {each: 1 << each for each in range(16)}
 
 
 class Unsupported(Exception):
@@ -36,7 +37,7 @@ def number(text: str) -> int | None:
 class Memory:
     """`%segment:displacement(base,index,scale)`. `offset` is the displacement, if a number."""
 
-    __slots__ = ("base", "displacement", "index", "key", "offset", "scale", "segment", "text")
+    __slots__ = ("base", "displacement", "index", "offset", "registers", "scale", "segment", "text")
 
     def __init__(self, text: str) -> None:
         match = _ADDRESS.fullmatch(text)
@@ -51,12 +52,7 @@ class Memory:
         self.base = RIP if base == "%rip" else _address_register(base)
         self.index = _address_register(index)
         self.scale = int(scale or 1)
-        # Names the value `base + index*scale`. The low 16 bits are the registers in it.
-        self.key = 0
-        if self.base is not None and self.base != RIP:
-            self.key = 1 << self.base
-            if self.index is not None:
-                self.key |= 1 << self.index | self.base << 20 | self.index << 24 | self.scale << 28
+        self.registers = _BITS[self.base] | _BITS[self.index]
 
     def spelled(self, names: list[str], displacement: str) -> str:
         base = "" if self.base is None else names[self.base]
@@ -211,7 +207,7 @@ def _read_memory(insn: Insn, operand: str) -> None:
     if memory is None:
         memory = _MEMORIES[operand] = Memory(operand)
     insn.memory = memory
-    insn.reads |= memory.key & 0xFFFF | (0 if memory.index is None else 1 << memory.index)
+    insn.reads |= memory.registers
     if memory.offset is None:
         insn.symbols += tuple(SYMBOL.findall(memory.displacement))
         if "." in insn.symbols:

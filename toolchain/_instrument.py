@@ -13,11 +13,10 @@ from occlum_verify.toolchain._guards import (
     WINDOW_BASE,
     memory_guard,
 )
+from occlum_verify.toolchain._hoist import Code, checks_base, hoist
 from occlum_verify.toolchain._insn import (
-    BRANCH,
     CALL,
     INDIRECT_JUMP,
-    JUMP,
     PLAIN,
     POP,
     PUSH,
@@ -26,7 +25,9 @@ from occlum_verify.toolchain._insn import (
     STRING,
     TEXT,
     UNLABELLED_CALL,
+    Insn,
     Memory,
+    Unsupported,
 )
 from occlum_verify.toolchain._isa import FLAGS, R32, R64, SP
 from occlum_verify.toolchain._unit import RED_ZONE, Block, Unit
@@ -34,20 +35,10 @@ from occlum_verify.toolchain._unit import RED_ZONE, Block, Unit
 _EMITS_NOTHING = ("\t.cfi_", "\t.loc", "\t.file", "#", ".L")
 
 
-class _Code:
-    """A block's instrumented lines, one for each item of its body, and the state after them."""
-
-    def __init__(self, state: State) -> None:
-        self.state = state
-        self.lines: list[str] = []
-        self.guarded: list[int] = []  # the positions whose access has a mem_guard
-        self.on_fall: list[str] = []  # runs only when it falls into the next block
-
-
 def instrument(unit: Unit, profile: str, *, optimize: bool) -> str:
     walker = _Walker(unit, profile, optimize)
     code = walker.solve()
-    stubs = _hoist(unit, code) if optimize and profile == "mpx" else {}
+    stubs = hoist(unit, code) if optimize and profile == "mpx" else {}
     return _write(unit, code, stubs)
 
 
@@ -56,15 +47,16 @@ class _Walker:
         self.unit = unit
         self.mpx = profile == "mpx"
         self.optimize = optimize
+        self._held: tuple[Memory, int] | None = None  # a checked address, and the scratch it is in
 
-    def solve(self) -> dict[Block, _Code]:
+    def solve(self) -> dict[Block, Code]:
         """Walks the blocks until no entry state changes, and keeps the last walk of each."""
         blocks = self.unit.blocks
         place = {block: index for index, block in enumerate(blocks)}
         entries = {block: AT_LABEL for block in blocks if block.entry}
         work = [place[block] for block in entries]
         queued = set(work)
-        code: dict[Block, _Code] = {}
+        code: dict[Block, Code] = {}
         while work:
             index = heapq.heappop(work)
             queued.remove(index)
@@ -87,37 +79,86 @@ class _Walker:
                 code[block] = self._walk(block, {})
         return code
 
-    def _walk(self, block: Block, entry: State) -> _Code:
-        code = _Code(dict(entry))
+    def _walk(self, block: Block, entry: State) -> Code:
+        code = Code(dict(entry))
         state, lines, data = code.state, code.lines, self.unit.data_sizes
+        self._held = None
         for position, insn in enumerate(block.body):
-            kind, text, memory = insn.kind, insn.text, insn.memory
-            if insn.size and memory and memory.key:
-                offset = memory.offset
-                certain = not insn.op.startswith(isa.PROVES_NOTHING)
-                if not (
-                    self.optimize
-                    and (kind == PLAIN or reaches(state.get(STACK), -8, 16))  # else %rsp is remade
-                    and offset is not None
-                    and facts.is_safe(state, memory, offset, insn.size)
-                ):
-                    if self.mpx:
-                        text = f"\t{memory_guard(memory.text)};{text}"
-                        code.guarded.append(position)
-                        certain = True
-                    else:
-                        operand = "%gs:" + memory.spelled(R32, memory.displacement)
-                        text, offset = insn.spelled(memory.text, operand), None
-                if certain and kind == PLAIN and offset is not None:
-                    facts.learn(state, memory.key, offset)
-            if kind > PLAIN:
-                text = self._special(block, position, text, state)
+            text, memory = insn.text, insn.memory
+            try:
+                if insn.size and memory and memory.registers:
+                    text = self._access(block, position, memory, code)
+                if insn.kind > PLAIN:
+                    self._held = None
+                    text = self._special(block, position, text, state)
+            except Unsupported as error:
+                error.where = self.unit.locate_insn(block, insn)
+                raise
             if insn.writes:
                 facts.apply(state, insn, data)
+                if self._held and insn.writes & (self._held[0].registers | 1 << self._held[1]):
+                    self._held = None
             lines.append(text)
         if block.falls and block.next and block.next.entry:
             code.on_fall.append(self._settle(block, len(block.body), state))
         return code
+
+    def _access(self, block: Block, position: int, memory: Memory, code: Code) -> str:
+        """The instruction, made safe as far as its explicit operand goes."""
+        insn, state = block.body[position], code.state
+        plain = insn.kind == PLAIN
+        text = insn.text
+        # A push or pop may have to remake %rsp first, and that changes what is known.
+        if not (
+            self.optimize
+            and facts.is_safe(state, memory, insn.size)
+            and (plain or reaches(state.get(STACK), -8, 16))
+        ):
+            if not self.mpx:
+                return _through_gs(insn, memory)
+            if not checks_base(memory, memory.offset, insn.size):
+                return self._through_scratch(block, position, memory, state)
+            text = memory_guard(memory.base or 0) + text
+            code.guarded.append(position)
+        if plain and memory.index is None and not insn.op.startswith(isa.PROVES_NOTHING):
+            facts.learn(state, memory.registers, memory.offset or 0)
+        return text
+
+    def _through_scratch(self, block: Block, position: int, memory: Memory, state: State) -> str:
+        """Computes the address in a register, checks that, and makes the access through it."""
+        insn = block.body[position]
+        if self._held and self.optimize and not _has_high_byte(insn):
+            held, register = self._held
+            same = (held.base, held.index, held.scale) == (memory.base, memory.index, memory.scale)
+            if same and held.offset is not None and memory.offset is not None:
+                distance = memory.offset - held.offset
+                if reaches((0, 0), distance, insn.size) and insn.kind == PLAIN:
+                    return insn.spelled(memory.text, f"{distance}({R64[register]})")
+
+        avoid = insn.reads | insn.writes | (0xFF00 if _has_high_byte(insn) else 0)
+        if insn.kind != PLAIN or any(
+            isa.REGISTERS.get(each, (0,))[0] == SP for each in insn.operands
+        ):
+            avoid |= STACK
+        else:
+            avoid &= ~STACK
+        before: list[str] = []
+        after: list[str] = []
+        if insn.op in isa.OVERWRITES and len(insn.operands) == 2 and insn.kills & ~FLAGS & ~STACK:
+            register = insn.result  # a load is about to replace it anyway
+        else:
+            (register,), before, after = self.unit.borrow(block, position, 1, avoid)
+        address, guard = memory.text, ""
+        if before:
+            if not reaches(state.get(STACK), -RED_ZONE - 8, 8):
+                guard = self._confine(block, position, SP, state)
+            if memory.base == SP:
+                address = memory.spelled(R64, f"{RED_ZONE + 8}+({memory.displacement or 0})")
+        facts.forget(state, 1 << register)
+        self._held = None if before else (memory, register)
+        setup = "; ".join([*before, f"lea {address},{R64[register]}"])
+        access = insn.spelled(memory.text, f"({R64[register]})")
+        return "; ".join([f"{guard}\t{setup};{memory_guard(register)}{access}", *after])
 
     def _special(self, block: Block, position: int, text: str, state: State) -> str:
         """Handles the implicit accesses, and what a label asks of %rsp."""
@@ -167,7 +208,7 @@ class _Walker:
         name, low = R64[register], R32[register]
         if self.mpx:
             facts.learn(state, 1 << register, 0)
-            return f"\t{memory_guard(f'({name})')};"
+            return memory_guard(register)
         flags_live = bool(self.unit.live(block, position, FLAGS))
         # %rsp is never left half made, since a signal's frame goes where it points.
         count = flags_live + (register == SP)
@@ -186,6 +227,12 @@ class _Walker:
         return "\t" + "; ".join(before + steps + after) + ";"
 
 
+def _through_gs(insn: Insn, memory: Memory) -> str:
+    if "@" in memory.displacement:  # as refuses @tpoff beside 32-bit registers; this is the same
+        return "\t.byte 0x67;" + insn.spelled(memory.text, "%gs:" + memory.text)
+    return insn.spelled(memory.text, "%gs:" + memory.spelled(R32, memory.displacement))
+
+
 def _inner_successors(unit: Unit, block: Block) -> list[Block]:
     """The successors whose entry state depends on this block."""
     if block.last.kind == INDIRECT_JUMP:
@@ -193,81 +240,12 @@ def _inner_successors(unit: Unit, block: Block) -> list[Block]:
     return [each for each in unit.successors(block)[0] if not each.entry]
 
 
-def _hoist(unit: Unit, code: dict[Block, _Code]) -> dict[Block, list[str]]:
-    """Moves a check from a join to the edges that need it, when other edges do not.
-
-    At a loop's head, the back edge has the fact from the round before, so the check runs once, on
-    the way in. It moves only past straight-line code: it runs only if its access would have.
-    Returns, by branching block, the lines of a stub for checks that its taken edge needs.
-    """
-    edges: dict[Block, list[tuple[Block, bool]]] = {}
-    for block in unit.blocks:
-        if block.falls and block.next:
-            edges.setdefault(block.next, []).append((block, False))
-        if block.last.kind in (JUMP, BRANCH) and (target := unit.local(block.last.target)):
-            edges.setdefault(target, []).append((block, True))
-    stubs: dict[Block, list[str]] = {}
-    for block, incoming in edges.items():
-        if block.entry or len(incoming) < 2 or not code[block].guarded:
-            continue
-        states = [facts.widened(code[source].state) for source, _ in incoming]
-        for position in code[block].guarded:
-            insn = block.body[position]
-            memory, offset = insn.memory, _offset_at_start(block, position)
-            if memory is None or offset is None or not _survives_join(memory, offset, insn.size):
-                continue
-            lacking = [
-                edge
-                for edge, state in zip(incoming, states, strict=True)
-                if not reaches(state.get(memory.key), offset, insn.size)
-            ]
-            in_loop = any(edge[0].line >= block.line and edge not in lacking for edge in incoming)
-            needs_stub = any(taken and source.last.kind == BRANCH for source, taken in lacking)
-            if len(lacking) == len(incoming) or (needs_stub and not in_loop):
-                continue
-            if any(
-                taken and source.last.op.startswith(("loop", "jrcxz")) for source, taken in lacking
-            ):
-                continue
-            guard = f"\t{memory_guard(memory.spelled(R64, str(offset)))};"
-            for source, taken in lacking:
-                if not taken:
-                    code[source].on_fall.append(guard)
-                elif source.last.kind == JUMP:
-                    code[source].lines[-1] = guard + code[source].lines[-1]
-                else:
-                    stubs.setdefault(source, []).append(guard)
-            lines = code[block].lines
-            lines[position] = lines[position].replace(f"\t{memory_guard(memory.text)};", "", 1)
-    return stubs
+def _has_high_byte(insn: Insn) -> bool:
+    """%ah and its like cannot be encoded beside %r8 to %r15."""
+    return any(operand in isa.HIGH_BYTES for operand in insn.operands)
 
 
-def _offset_at_start(block: Block, position: int) -> int | None:
-    """The access's displacement in terms of the registers at the start of the block."""
-    insn = block.body[position]
-    memory = insn.memory
-    if memory is None or memory.offset is None or insn.op.startswith(isa.PROVES_NOTHING):
-        return None
-    offset = memory.offset
-    for earlier in block.body[:position]:
-        if earlier.kind > PLAIN:
-            return None
-        if earlier.writes & memory.key & 0xFFFF:
-            if (
-                memory.index is not None
-                or not earlier.sum
-                or earlier.sum[:2] != (memory.base, None)
-            ):
-                return None
-            offset += earlier.sum[3]
-    return offset
-
-
-def _survives_join(memory: Memory, offset: int, size: int) -> bool:
-    return reaches(facts.widened({memory.key: (-offset, -offset)}).get(memory.key), offset, size)
-
-
-def _write(unit: Unit, code: dict[Block, _Code], stubs: dict[Block, list[str]]) -> str:
+def _write(unit: Unit, code: dict[Block, Code], stubs: dict[Block, list[str]]) -> str:
     out: list[str] = []
     waiting: dict[str, list[str]] = {}  # by section: stubs, for the next place not fallen into
     needs_trap = False

@@ -4,13 +4,24 @@ It is made in layers, so that a change rebuilds only what depends on it: musl as
 the same rewritten for one profile, and that with the files under libc/ laid over it.
 """
 
+import functools
 import os
 
 from occlum_verify.toolchain import _cache as cache
 from occlum_verify.toolchain._tools import HERE, SANDBOX_FLAGS, libc_sources
 
 _REWRITER = (
-    *("_facts", "_guards", "_insn", "_instrument", "_isa", "_libc_build", "_lower", "_reader"),
+    *(
+        "_facts",
+        "_guards",
+        "_hoist",
+        "_insn",
+        "_instrument",
+        "_isa",
+        "_libc_build",
+        "_lower",
+        "_reader",
+    ),
     *("_returns", "_rewriter", "_source", "_statements", "_unit"),
 )
 
@@ -36,10 +47,14 @@ def musl_key() -> str:
     return cache.key([cache.tool_identity("gcc"), *SANDBOX_FLAGS], [*_modules("_musl"), version])
 
 
+@functools.cache
+def rewriter_key() -> str:
+    return cache.key([cache.tool_identity("as")], _modules(*_REWRITER))
+
+
 def libc_folder(profile: str, *, optimize: bool = True) -> str:
     """The folder that holds start.o and libc.a."""
-    words = [musl_key(), cache.tool_identity("as"), profile, str(optimize)]
-    base = cache.key(words, _modules(*_REWRITER))
+    base = cache.key([musl_key(), rewriter_key(), profile, str(optimize)], [])
     overlay = overlay_files()
     names = [os.path.relpath(path, HERE) for path in overlay]
 

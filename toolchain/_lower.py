@@ -39,7 +39,7 @@ def lower(unit: Unit, profile: str) -> None:
                     if insn in unit.written_calls and insn.target in unit.named:
                         lowering.check_convention(block, position)
                 except Unsupported as error:
-                    error.where = unit.locate(_line_of(unit, block, insn))
+                    error.where = unit.locate_insn(block, insn)
                     raise
                 position += 1
                 if has_inner_labels and insn.writes & 1 << SP and insn.op == "sub":
@@ -47,13 +47,6 @@ def lower(unit: Unit, profile: str) -> None:
     if lowering.constants:
         unit.tail.append('\t.section .rodata.cst8,"aM",@progbits,8\n\t.balign 8')
         unit.tail += [f"{name}:\t.quad {value}" for value, name in lowering.constants.items()]
-
-
-def _line_of(unit: Unit, block: Block, insn: Insn) -> int:
-    for index in range(block.line, len(unit.lines)):
-        if unit.lines[index].split() == insn.text.split():
-            return index
-    return block.line
 
 
 def _insns(*lines: str) -> list[Insn]:

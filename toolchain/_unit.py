@@ -104,6 +104,11 @@ class Unit:
                 return f"{next((each[1] for each in files if each), self.name)}:{number_text}"
         return self.name
 
+    def locate_insn(self, block: Block, insn: Insn) -> str:
+        words = insn.text.split()
+        lines = range(block.line, len(self.lines))
+        return self.locate(next((n for n in lines if self.lines[n].split() == words), block.line))
+
     def live(self, block: Block, position: int, wanted: int, *, arguments: bool = True) -> int:
         """Those of `wanted` that may be read, from `block.body[position]` on, before a write.
 

@@ -26,6 +26,8 @@ SECTIONS {
   PROVIDE(etext = .); PROVIDE(_etext = .);
 
   . = ALIGN(0x1000) + @GAP@;
+  /* An mpx check of a base register must pass for any access within a page of it. */
+  .margin : { LONG(0) . += @PROFILE@ == 1 ? 0x1000 : 0; } :constants
   .note.occlum : ALIGN(4) {
     LONG(7) LONG(8) LONG(1) LONG(0x6c63634f) LONG(0x6d75) /* "Occlum" */ LONG(1) LONG(@PROFILE@)
   } :constants :policy

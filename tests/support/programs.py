@@ -1,0 +1,87 @@
+"""Builds real programs, once, into .cache/.
+
+    program("lua", "gs")      # an ELF that is not yet verified or signed
+    program("lua", "native")  # the same source built by gcc against the system's libc
+
+zlib, bzip2 and zstd are libraries, and are linked with tests/programs/codec.c.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from occlum_verify.toolchain import _cache, _compile, _libc, _objects, _source, _tools
+from occlum_verify.toolchain._options import Options
+from occlum_verify.toolchain._rewriter import rewrite
+from tests.support.sources import cached, run, source
+from tests.support.toolchain import occlum_cc
+
+NAMES = ("lua", "sqlite", "speedtest1", "zlib", "bzip2", "zstd", "tcc")
+_OWN = Path(__file__).resolve().parents[1] / "programs"
+
+
+class Recipe(NamedTuple):
+    sources: list[Path]
+    flags: list[str]
+
+
+def recipe(name) -> Recipe:
+    root = source("sqlite" if name == "speedtest1" else name)
+    if name == "lua":
+        unused = ("ltests.c", "onelua.c")
+        files = [path for path in sorted(root.glob("*.c")) if path.name not in unused]
+        return Recipe(files, ["-DLUA_USE_POSIX"])
+    if name in ("sqlite", "speedtest1"):
+        main = root / ("build/shell.c" if name == "sqlite" else "test/speedtest1.c")
+        flags = [f"-I{root}/build", "-DSQLITE_THREADSAFE=0", "-DSQLITE_OMIT_LOAD_EXTENSION"]
+        return Recipe([root / "build/sqlite3.c", main], flags)
+    if name == "tcc":
+        return Recipe([root / "tcc.c"], [f"-I{_OWN}/tcc"])
+    patterns = {
+        "zlib": "adler32.c compress.c crc32.c deflate.c inf*.c trees.c uncompr.c zutil.c",
+        "bzip2": "blocksort.c bzlib.c compress.c crctable.c decompress.c huffman.c randtable.c",
+        "zstd": "common/*.c compress/*.c decompress/*.[cS]",
+    }[name]
+    files = [path for pattern in patterns.split() for path in sorted(root.glob(pattern))]
+    return Recipe([*files, _OWN / "codec.c"], [f"-I{root}", f"-DCODEC_{name.upper()}"])
+
+
+def program(name, profile, *options) -> Path:
+    """`options` are occlum-cc's own: -flto, or --no-check-elimination."""
+    files, flags = recipe(name)
+    if profile == "native":
+        level = "-O0" if "sqlite" in files[0].name else "-O1"
+        command = ["gcc", level, "-w", *flags, *files, "-lm", "-o", name]
+        key = _cache.key([_cache.tool_identity("gcc"), *map(str, command)], files)
+        return cached(f"{name}-native-{key}", lambda folder: run(command, folder)) / name
+
+    optimize = "--no-check-elimination" not in options
+    objects = [_instrumented(path, flags, profile, optimize) for path in files]
+    library = _libc.libc_folder(profile, optimize=optimize)
+    linker = sorted(Path(_tools.HERE).glob("*.py")) + [Path(_tools.HERE, "program.ld")]
+    key = _cache.key([library, *options, *map(str, objects)], linker)
+
+    def link(folder):
+        assert occlum_cc(f"--profile={profile}", *options, *objects, "-o", folder / name) == 0
+
+    return cached(f"{name}-{profile}-{key}", link) / name
+
+
+def _instrumented(path, flags, profile, optimize) -> Path:
+    """gcc takes a minute over SQLite, so each variant starts from the assembly kept in the first."""
+    flags = ["-O2", "-w", *flags]
+    command = _compile.gcc_command(Options(flags))
+    words = [_cache.tool_identity("gcc"), *(word.replace(_tools.HERE, "") for word in command)]
+    key = _cache.key(words, [path])
+
+    def compile_first(folder):
+        assert occlum_cc("-c", *flags, path, "-o", folder / "file.o") == 0
+
+    def rewrite_again(folder):
+        first = cached(f"object-{path.stem}-{key}", compile_first) / "file.o"
+        kept = _source.unpack(_objects.Elf(first.read_bytes()).section(_source.SECTION))
+        kept.profile, kept.optimize = profile, optimize
+        with _tools.Scratch() as scratch:
+            _compile.assemble(rewrite([kept])[0], kept.pack(), f"{folder}/file.o", [], scratch)
+
+    variant = _cache.key([key, _libc.rewriter_key(), profile, str(optimize)], [])
+    return cached(f"object-{path.stem}-{variant}", rewrite_again) / "file.o"
