@@ -1,7 +1,6 @@
 """The application: routes, health, the web page, and errors as RFC 9457 problems."""
 
 import asyncio
-import errno
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -92,7 +91,7 @@ def _as_problem(error: Exception) -> Problem:
         return try_later(503, "the queue cannot be reached", 2)
     if isinstance(error, OSError):
         _log.warning("store: %s", error)
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in _files.FULL:
             return try_later(507, "the service's disk is full", 30)
         return try_later(503, f"the store cannot be used: {error.strerror}", 30)
     return Problem(500, "internal error; the service's log has the cause")

@@ -1,5 +1,6 @@
 """File operations that survive a kill, a full disk and other nodes on the same directory."""
 
+import errno
 import fcntl
 import json
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 PARTIAL = ".partial-"
+FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def partial_path(directory: Path) -> Path:

@@ -8,9 +8,10 @@ import base64
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from occlum_verify.api import _files
@@ -19,7 +20,7 @@ from occlum_verify.api._metrics import Metrics
 from occlum_verify.api._notary import Notary, NotSigned
 from occlum_verify.api._queue import Queue, QueueDown
 from occlum_verify.api._space import Space
-from occlum_verify.api._store import Store, Task
+from occlum_verify.api._store import VERIFIER, Store, Task
 from occlum_verify.api._tokens import Token
 from occlum_verify.api._uploads import Upload
 
@@ -36,6 +37,7 @@ class Entry:
     verdict: str | None = None
     error: str | None = None
     signature: str | None = None  # base64
+    signed_size: int = 0  # of the file with that signature in place of any other
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,11 @@ class Job:
     require_profile: str | None
     durable: bool  # it was promised with a 202
     entries: tuple[Entry, ...]
-    finished: bool = False
+    finished_by: str | None = None  # the verifier whose results it has
+
+    @property
+    def finished(self) -> bool:
+        return self.finished_by is not None
 
     def task(self, entry: Entry) -> Task:
         return Task(entry.sha256, self.require_profile)
@@ -82,6 +88,7 @@ class Jobs:
         self._open = store.private_directory("open")
         self._finished = store.private_directory("jobs")
         self._owners = store.private_directory("owners")
+        self.disk_full = False  # as last seen while there was work
         self.space = Space(store, limit=max_storage, keep=keep, pinned=self._pinned)
 
     def submit(
@@ -194,7 +201,7 @@ class Jobs:
             entries.append(
                 self._signed(job, entry) if job.sign and verdict == "approved" else entry
             )
-        job = replace(job, entries=tuple(entries), finished=True)
+        job = replace(job, entries=tuple(entries), finished_by=VERIFIER)
         (self._finished / job.token).mkdir(exist_ok=True)
         _files.write_json(self._finished / job.token / job.id, asdict(job), durable=job.durable)
         for entry in entries:
@@ -213,32 +220,48 @@ class Jobs:
         try:
             if self._notary is None:
                 raise NotSigned("the service has no key")
-            block = self._notary.sign(
+            block, size = self._notary.sign(
                 job.task(entry), token_hash=job.token_hash, job=job.id, path=entry.path
             )
         except NotSigned as reason:
             return replace(entry, error=f"was not signed: {reason}")
         self._metrics.signatures.inc()
-        return replace(entry, signature=base64.b64encode(block).decode())
+        return replace(entry, signature=base64.b64encode(block).decode(), signed_size=size)
 
     def tend(self) -> None:
         """Recover from whatever died: queue again what is pending, and finish what is settled.
 
         A task that a worker is busy with is queued again too; whoever takes that copy drops it.
         """
-        self.space.sweep_if_due()
         pending = self._store.pending_tasks()
         self._metrics.pending.set(len(pending))
         self._metrics.stored.set(self.space.used)
+        steps: list[Callable[[], object]] = [partial(self._check_disk, bool(pending))]
+        steps += [partial(self._queue_again, pending), self.space.sweep_if_due]
+        steps += [  # a node with no key leaves signing to one that has it
+            partial(self.advance, job) for job in self._open_jobs() if self._notary or not job.sign
+        ]
+        first_error = None
+        for step in steps:  # one that fails does not hold up the others
+            try:
+                step()
+            except Exception as error:
+                first_error = first_error or error
+        if first_error is not None:
+            raise first_error
+
+    def _check_disk(self, busy: bool) -> None:
         try:
-            queued = self._queue.waiting(2 * self._max_queue + 1000) if pending else set()
-            for task in set(pending) - queued:
+            if busy:
+                _files.probe(self._store.results)
+            self.disk_full = False
+        except OSError as error:
+            self.disk_full = error.errno in _files.FULL
+
+    def _queue_again(self, pending: list[Task]) -> None:
+        if pending:
+            for task in set(pending) - self._queue.waiting(2 * self._max_queue + 1000):
                 self._queue.put(task)
-        finally:
-            for job in self._open_jobs():
-                if self._notary is not None or not job.sign:  # else another node may have a key
-                    with suppress(Problem):
-                        self.advance(job)
 
     def _open_path(self, job: Job) -> Path:
         return self._open / f"{job.token}.{job.id}"
@@ -249,7 +272,9 @@ class Jobs:
     def _pinned(self) -> set[Path]:
         """What unfinished work needs, which no sweep removes."""
         store = self._store
-        pinned = {store.upload(task.sha256) for task in store.pending_tasks()}
+        pinned = set()
+        for task in store.pending_tasks():
+            pinned |= {store.upload(task.sha256), store.marker(task)}
         for job in self._open_jobs():
             pinned.add(self._open_path(job))
             for task in job.tasks:

@@ -79,6 +79,7 @@ _API: list[_Option] = [
     ("port", "N", _whole(0, 65535), "8000", "0 takes a free one"),
     ("key", "KEY", str, None, "sign with PATH, env:NAME or cmd:COMMAND (default: only verify)"),
     ("public-key", "FILE", str, None, "the public half of a cmd: key"),
+    ("trust", "FILE", str, None, "earlier keys and revocations, to publish beside the key"),
     ("tls-cert", "FILE", str, None, "serve HTTPS with this PEM certificate chain"),
     ("tls-key", "FILE", str, None, "its private key, if that is in a file of its own"),
     ("max-upload", "SIZE", _size, "256M", "limit on the files of one request"),
@@ -175,6 +176,8 @@ def _manage_tokens(options: argparse.Namespace) -> None:
 
 def _run(argv: Sequence[str] | None) -> int:
     options = build_parser().parse_args(argv)
+    from occlum_verify.verifier._signing import SigningError
+
     try:
         if options.command == "token":
             _complete(options, _STORE)
@@ -189,7 +192,7 @@ def _run(argv: Sequence[str] | None) -> int:
         from occlum_verify.api import _serve
 
         (_serve.work if options.command else _serve.serve)(options)
-    except SetupError as error:
+    except (SetupError, SigningError) as error:
         _command.complain(NAME, str(error))
         return 2
     return 0

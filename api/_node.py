@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from occlum_verify.api._jobs import Job, Jobs
 from occlum_verify.api._metrics import Metrics
@@ -15,7 +16,7 @@ from occlum_verify.api._notary import Notary
 from occlum_verify.api._queue import Queue, QueueDown
 from occlum_verify.api._store import Store, Task
 from occlum_verify.api._tokens import RateLimit, Tokens
-from occlum_verify.verifier._signing import Signer
+from occlum_verify.verifier._signing import Signer, SigningError, key_id, load_trust, parse_trust
 
 _TEND_SECONDS = 1.0
 _POLL_SECONDS = 0.5
@@ -23,6 +24,19 @@ _POLL_SECONDS = 0.5
 _log = logging.getLogger("occlum-serve")
 
 GiveUp = Callable[[], Awaitable[bool]]
+
+
+def _trust_store(signer: Signer | None, others: str | None) -> bytes:
+    """The node's own key, after the operator's store of other keys and revocations."""
+    text = b"occlum-trust 1\n"
+    if others is not None:
+        load_trust(others)  # so that a bad line is reported with its own number
+        text += Path(others).read_bytes() + b"\n"
+    if signer is not None:
+        text += f"key {signer.public_key.hex()}  # occlum-serve\n".encode()
+        if parse_trust(text).is_revoked(key_id(signer.public_key)):
+            raise SigningError(f"{others} revokes the key that --key names")
+    return text
 
 
 class Node:
@@ -43,6 +57,7 @@ class Node:
             max_storage=options.max_storage,
             keep=options.keep,
         )
+        self.trust_store = _trust_store(signer, options.trust)
         self.draining = False
         self._waiters: dict[Task, set[asyncio.Event]] = {}
         self._signing = ThreadPoolExecutor(4)  # a slow signer must not hold up other requests

@@ -25,13 +25,15 @@ class Notary:
         self._store, self._tokens, self._signer = store, tokens, signer
         self._one_at_a_time = threading.Lock()  # a hardware token may have one session
         self._audit_log = store.private / "audit.log"
-        self.public_key = signer.public_key
         self.key_id = _signing.key_id(signer.public_key).hex()
         with _files.locked(self._audit_log, flags=os.O_CREAT | os.O_APPEND):
             _files.sync(store.private)
 
-    def sign(self, task: Task, *, token_hash: str, job: str, path: str) -> bytes:
-        """The signature block of an approved upload. Each step reads the store, and no caller."""
+    def sign(self, task: Task, *, token_hash: str, job: str, path: str) -> tuple[bytes, int]:
+        """The signature block of an approved upload, and the size of the signed file.
+
+        It takes no caller's word: each step reads the store.
+        """
         # 1. The token may sign, now.
         token = self._tokens.valid(token_hash)
         if token is None or "sign" not in token.scopes:
@@ -69,7 +71,7 @@ class Notary:
                 **_signing.read_block(block).to_dict(),
             }
         )
-        return block
+        return block, len(_signing.attach(data, block))
 
     def _record(self, entry: dict[str, Any]) -> None:
         """Add a whole line and flush it to the disk, or raise OSError."""

@@ -1,8 +1,6 @@
 """The routes under /v1. Their docstrings are the OpenAPI descriptions."""
 
 import asyncio
-import base64
-import re
 import time
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -20,7 +18,6 @@ from occlum_verify.api._store import Task
 from occlum_verify.api._tokens import Token
 from occlum_verify.cli._formats import render, to_json
 from occlum_verify.cli._results import Result
-from occlum_verify.verifier._signing import attach
 
 router = APIRouter(prefix="/v1", responses=errors(400, 503))
 
@@ -49,7 +46,7 @@ def _refuse_other_options(request: Request, *known: str) -> None:
             raise Problem(400, f"unknown option {name[:40]!r}: expected {' or '.join(known)}")
 
 
-def _caller(
+async def _caller(
     request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Token:
     """This runs before any of the body is read."""
@@ -97,8 +94,14 @@ async def _submit(
 
 async def _answer_now(request: Request, job: Job) -> Response:
     node = _node(request)
-    job = await node.finish(job, node.options.answer_timeout, request.is_disconnected)
+
+    async def give_up() -> bool:
+        return node.jobs.disk_full or await request.is_disconnected()
+
+    job = await node.finish(job, node.options.answer_timeout, give_up)
     where = {"Location": _views.location(job)}
+    if not job.finished and node.jobs.disk_full:
+        raise Problem(507, "the service's disk is full", where)
     if not job.finished:
         raise Problem(504, f"no result yet; the job goes on at {where['Location']}", where)
     for entry in job.entries:
@@ -197,7 +200,7 @@ async def get_job(request: Request, token: Caller, id: JobId, wait: Wait = 0) ->
 @_route(
     "GET",
     "/jobs/{id}/report",
-    *(*_TOKEN_ERRORS, 404, 410, 507),
+    *(*_TOKEN_ERRORS, 404, 410, 422, 507),
     response_model=_schemas.Report,
     responses={
         200: {"content": {"application/sarif+json": {}, "text/html": {}}},
@@ -209,7 +212,10 @@ async def get_report(
     token: Caller,
     id: JobId,
     format: Literal["json", "sarif", "html"] = "json",
-    file: Annotated[int, Query(ge=0, description="Which file the HTML report is about")] = 0,
+    file: Annotated[
+        int | None,
+        Query(ge=0, description="Only this file, from 0. An HTML report is about one: the first"),
+    ] = None,
     wait: Wait = 0,
 ) -> Response:
     """A finished job's report, as the command line gives it."""
@@ -218,11 +224,11 @@ async def get_report(
     if not job.finished:
         return _views.job_answer(store, job, 202)
     if format == "json":
-        return await asyncio.to_thread(_views.report_answer, store, job)
+        return await asyncio.to_thread(_views.report_answer, store, job, file)
     if format == "sarif":
-        sarif = await asyncio.to_thread(lambda: render("sarif", _views.results(store, job)))
+        sarif = await asyncio.to_thread(lambda: render("sarif", _views.results(store, job, file)))
         return Response(sarif, media_type="application/sarif+json")
-    return await _html_report(request, job, file)
+    return await _html_report(request, job, file or 0)
 
 
 async def _html_report(request: Request, job: Job, number: int) -> Response:
@@ -256,18 +262,7 @@ async def _html_report(request: Request, job: Job, number: int) -> Response:
 async def download_signed(request: Request, token: Caller, id: JobId, number: Number) -> Response:
     """A file with its signature attached, ready for the loader."""
     entry = _views.entry_at(await _own_job(request, token, id, 0), number)
-    if entry.signature is None:
-        raise Problem(404, "this file has no signature")
-    data = await asyncio.to_thread(_node(request).store.intact_upload, entry.sha256)
-    if data is None:
-        raise Problem(410, "the upload has expired; attach the job's signature to your own copy")
-    name = re.sub(r"[^\w.+-]", "_", entry.path.rpartition("/")[2], flags=re.ASCII)
-    name = name.removesuffix(".elf").lstrip(".")[:200] or "upload"
-    return Response(
-        await asyncio.to_thread(attach, data, base64.b64decode(entry.signature)),
-        media_type="application/octet-stream",
-        headers={"Content-Disposition": f'attachment; filename="{name}.signed"'},
-    )
+    return await asyncio.to_thread(_views.signed_file, _node(request).store, entry)
 
 
 @_route("GET", "/results/{sha256}", *_TOKEN_ERRORS, 404, response_model=_schemas.Report)
@@ -292,7 +287,5 @@ def get_result(
 
 @_route("GET", "/keys", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def get_keys(request: Request) -> Response:
-    """This node's public key, as a trust store for `occlum-load --trust`. It needs no token."""
-    notary = _node(request).notary
-    line = f"key {notary.public_key.hex()}  # occlum-serve\n" if notary else ""
-    return Response("occlum-trust 1\n" + line, media_type="text/plain")
+    """The public keys, as a trust store for `occlum-load --trust`. It needs no token."""
+    return Response(_node(request).trust_store, media_type="text/plain")

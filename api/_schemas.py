@@ -73,7 +73,7 @@ class JobSummary(BaseModel):
 
 
 class Job(JobSummary):
-    report: Report | None = Field(description="Null while the job is pending")
+    report: Report | None = Field(description="Null while pending, and for a very long batch")
 
 
 class JobList(BaseModel):
@@ -102,7 +102,7 @@ _ERRORS = {
     410: "It has expired",
     413: "The upload is too large",
     415: "The upload is compressed",
-    422: "A file could not be checked within the workers' limits",
+    422: "A file could not be checked within the limits, or a batch's report is too long",
     429: "The queue is full, or the token is over its rate; see Retry-After",
     501: "The service has no key",
     502: "The file was approved but could not be signed",

@@ -107,13 +107,10 @@ def serve(options: argparse.Namespace) -> None:
     from occlum_verify.api._app import create_app
     from occlum_verify.api._http import impatient_protocol
     from occlum_verify.api._node import Node
-    from occlum_verify.verifier._signing import SigningError, load_signer
+    from occlum_verify.verifier._signing import load_signer
 
     _prepare()
-    try:
-        signer = load_signer(options.key, public_key=options.public_key) if options.key else None
-    except SigningError as error:
-        raise SetupError(str(error)) from None
+    signer = load_signer(options.key, public_key=options.public_key) if options.key else None
     tls = _tls(options)
     listener = _listen(options)
     host, port = listener.getsockname()[:2]

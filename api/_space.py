@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from occlum_verify.api import _files
@@ -35,43 +35,67 @@ class Space:
     ) -> None:
         self.used = 0
         self._limit, self._keep, self._pinned = limit, keep, pinned
-        self._lock_file = store.private / ".sweep"
-        self._directories = [store.uploads, store.results]
+        self._private = store.private
+        self._directories = [store.uploads, store.results, store.pending]
         self._directories += [store.private / name for name in ("open", "jobs", "owners")]
-        self._lock = threading.RLock()
+        self._counting, self._sweeping = threading.Lock(), threading.RLock()
         self._next_sweep = 0.0
         self._next_forced_sweep = 0.0
 
-    def paused(self) -> AbstractContextManager[int]:
+    @contextmanager
+    def paused(self, *, shared: bool = True) -> Iterator[None]:
         """No node removes anything meanwhile, so a new job can pin what it needs."""
-        return _files.locked(self._lock_file, shared=True)
+        with ExitStack() as held:
+            with _files.locked(self._private / ".turn"):  # or a stream of jobs starves a sweep
+                held.enter_context(_files.locked(self._private / ".sweep", shared=shared))
+            yield
 
     def claim(self, size: int) -> None:
         """Count `size` more bytes, making room for them if need be."""
-        with self._lock:
+        if self._count(size):
+            return
+        with self._sweeping:
             if self.used + size > self._limit and time.monotonic() >= self._next_forced_sweep:
                 self.sweep(size)
-            if self.used + size > self._limit:
+            if not self._count(size):
                 raise try_later(507, "the store is full of files that are still in use", _GRACE)
-            self.used += size
 
     def release(self, size: int) -> None:
-        with self._lock:
-            self.used = max(0, self.used - size)
+        self._count(-size)
+
+    def _count(self, size: int) -> bool:
+        with self._counting:
+            if size > 0 and self.used + size > self._limit:
+                return False
+            self.used = max(0, self.used + size)
+            return True
 
     def sweep_if_due(self) -> None:
         if time.monotonic() >= self._next_sweep:
             self.sweep()
 
     def sweep(self, room: int = 0) -> None:
-        started, now = time.monotonic(), time.time()
+        with self._sweeping:
+            started, before = time.monotonic(), self.used
+            found = self._remove(room)
+            with self._counting:
+                self.used = found + max(0, self.used - before)
+            took = time.monotonic() - started
+            self._next_forced_sweep = started + 3 * took
+            self._next_sweep = started + max(min(60, self._keep / 2), 20 * took)
+
+    def _remove(self, room: int) -> int:
+        """Remove what has expired and, if `room` does not fit, the oldest. Return what is left."""
+        now = time.time()
         entries = sorted(entry for directory in self._directories for entry in _scan(directory))
         used = sum(size for _, size, _ in entries)
         target = self._limit * 9 // 10 - room if used + room > self._limit else self._limit
-        with _files.locked(self._lock_file):
+        with self.paused(shared=False):
             pinned = set(map(str, self._pinned()))
             for modified, size, path in entries:
                 age = now - modified
+                if age <= min(_GRACE, self._keep):
+                    break
                 if os.path.basename(path).startswith(_files.PARTIAL):
                     unwanted = age > _ABANDONED
                 else:
@@ -81,7 +105,4 @@ class Space:
                         if os.stat(path).st_mtime == modified:  # else it was used again
                             os.unlink(path)
                             used -= size
-        self.used = used
-        ended = time.monotonic()
-        self._next_forced_sweep = ended + 2 * (ended - started)
-        self._next_sweep = ended + max(min(60, self._keep / 2), 20 * (ended - started))
+        return used

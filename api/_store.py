@@ -16,7 +16,7 @@ import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from occlum_verify.api import _files
 from occlum_verify.api._errors import SetupError
@@ -97,6 +97,18 @@ class Store:
             return data
         self.upload(sha256).unlink(missing_ok=True)
         return None
+
+    def open_intact_upload(self, sha256: str) -> BinaryIO | None:
+        """The same for a download, which need not be held in memory."""
+        try:
+            file = self.upload(sha256).open("rb")
+        except FileNotFoundError:
+            return None
+        if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
+            file.close()
+            return None
+        file.seek(0)
+        return file
 
     def marker(self, task: Task) -> Path:
         return self.pending / task.name

@@ -122,9 +122,9 @@ class _Form(_Body):
     def _begin_part(self) -> None:
         options = parse_options_header(self._disposition)[1]
         self._disposition = b""
-        if b"filename" not in options and options.get(b"name") != b"file":
-            raise Problem(400, "a form may hold only files; options go in the query string")
-        self._begin(options.get(b"filename", b"").decode("utf-8", "replace") or self._name)
+        if b"filename" not in options:
+            raise Problem(400, "a form holds only files (-F file=@PATH); options go in the query")
+        self._begin(options[b"filename"].decode("utf-8", "replace") or self._name)
 
     def _end(self) -> None:
         self._ended = True

@@ -2,17 +2,22 @@
 
 import base64
 import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from occlum_verify.api._errors import Problem
 from occlum_verify.api._jobs import Entry, Job
-from occlum_verify.api._store import Store
+from occlum_verify.api._store import VERIFIER, Store
 from occlum_verify.cli._formats import to_json
 from occlum_verify.cli._results import Result
 from occlum_verify.verifier._signing import read_block
+
+_MAX_REPORT = 32 << 20  # bytes of stored results that one answer about a batch may hold
 
 
 class Json(Response):
@@ -52,7 +57,7 @@ def result(store: Store, job: Job, number: int) -> Result:
     if entry.verdict is None:
         return Result(path=entry.path, error=entry.error)
     report = store.report(job.task(entry))
-    if report is None:
+    if report is None or job.finished_by != VERIFIER:
         raise Problem(410, "the job's results have expired; send the files again")
     extra: dict[str, Any] = {"sha256": entry.sha256}
     if entry.signature is not None:
@@ -64,17 +69,50 @@ def result(store: Store, job: Job, number: int) -> Result:
     return Result(path=entry.path, report=report, error=entry.error, extra=extra)
 
 
-def results(store: Store, job: Job) -> list[Result]:
-    return [result(store, job, number) for number in range(len(job.entries))]
+def _too_long(store: Store, job: Job) -> bool:
+    size = 0
+    for entry in job.entries:
+        with suppress(FileNotFoundError):
+            size += store.result(job.task(entry)).stat().st_size
+    return size > _MAX_REPORT
 
 
-def report_answer(store: Store, job: Job) -> Response:
-    return Json(
-        to_json(results(store, job)), headers={"Content-Location": f"{location(job)}/report"}
-    )
+def results(store: Store, job: Job, only: int | None = None) -> list[Result]:
+    if only is None and len(job.entries) > 1 and _too_long(store, job):
+        raise Problem(422, f"the report is too long: ask {location(job)}/report?file=N for each")
+    return [result(store, job, n) for n in (range(len(job.entries)) if only is None else [only])]
+
+
+def report_answer(store: Store, job: Job, only: int | None = None) -> Response:
+    where = f"{location(job)}/report" + ("" if only is None else f"?file={only}")
+    return Json(to_json(results(store, job, only)), headers={"Content-Location": where})
 
 
 def job_answer(store: Store, job: Job, status: int = 200) -> Response:
-    body = {**summary(job), "report": to_json(results(store, job)) if job.finished else None}
+    whole = job.finished and (len(job.entries) == 1 or not _too_long(store, job))
+    body = {**summary(job), "report": to_json(results(store, job)) if whole else None}
     headers = {"Location": location(job)} if status == 202 else {}
     return Json(body, status, headers if job.finished else {**headers, "Retry-After": "1"})
+
+
+def signed_file(store: Store, entry: Entry) -> Response:
+    if entry.signature is None:
+        raise Problem(404, "this file has no signature")
+    block = base64.b64decode(entry.signature)
+    file = store.open_intact_upload(entry.sha256)
+    if file is None:
+        raise Problem(410, "the upload has expired; attach the job's signature to your own copy")
+
+    def pieces() -> Iterator[bytes]:
+        with file:
+            while piece := file.read(min(1 << 20, entry.signed_size - len(block) - file.tell())):
+                yield piece
+        yield block
+
+    name = re.sub(r"[^\w.+-]", "_", entry.path.rpartition("/")[2], flags=re.ASCII)
+    name = name.removesuffix(".elf").lstrip(".")[:200] or "upload"
+    headers = {
+        "Content-Disposition": f'attachment; filename="{name}.signed"',
+        "Content-Length": str(entry.signed_size),
+    }
+    return StreamingResponse(pieces(), headers=headers, media_type="application/octet-stream")

@@ -52,7 +52,7 @@ class _Parser:
                 stdout=subprocess.DEVNULL,
                 env={name: os.environ[name] for name in _INHERITED if name in os.environ},
                 cwd="/",
-                start_new_session=True,
+                process_group=0,
             )
         try:
             self.greeting = self._reply(_START_SECONDS)

@@ -106,7 +106,8 @@ class Remote:
 
     def _check_approval(self, data: bytes, report: Report, require_profile: str | None) -> None:
         """What is cheap to know here must agree: stage 0, and the profile."""
-        from occlum_verify.disasm.layout import Refused, read_layout
+        from occlum_verify.disasm.faults import Refused
+        from occlum_verify.disasm.layout import read_layout
 
         try:
             profile = read_layout(data).profile

@@ -60,9 +60,11 @@ function fileCard(job, file, number) {
   const verdict = file.verdict ?? "failed";
   const card = element("article", "", element("h3", "", `${file.path}: `, element("span", verdict, verdict)));
   if (file.error) card.append(element("p", "failed", `It ${file.error}`));
-  const result = job.report.results.find((r) => r.path === file.path && r.sha256 === file.sha256);
-  if (!result) return card;
+  if (!file.verdict) return card;
 
+  // A very long batch comes with no report, and each file's full report has its findings.
+  const listed = job.report?.results.find((r) => r.path === file.path && r.sha256 === file.sha256);
+  const result = listed ?? { findings: [], omitted: 0 };
   const profile = result.profile ? `${result.profile} profile · ` : "";
   card.append(element("p", "quiet", `${profile}SHA-256 ${file.sha256}`));
   const shown = result.findings.slice(0, SHOWN_FINDINGS);
@@ -72,12 +74,12 @@ function fileCard(job, file, number) {
 
   const base = `v1/jobs/${job.id}`;
   const stem = file.path.replace(/\.elf$/, "");
-  if (result.signature) {
+  if (job.sign && file.verdict === "approved" && !file.error) {
     const download = () => save(`${base}/files/${number}/signed`, `${stem}.signed`);
     card.append(button("Download the signed file", download));
   }
   card.append(
-    button("Save as SARIF", () => save(`${base}/report?format=sarif`, `${stem}.sarif`)),
+    button("Save as SARIF", () => save(`${base}/report?format=sarif&file=${number}`, `${stem}.sarif`)),
     button("Show the full report", async (pressed) => {
       const page = await (await call(`${base}/report?format=html&file=${number}`)).text();
       const frame = element("iframe", "");

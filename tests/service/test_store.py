@@ -1,0 +1,251 @@
+"""The store, the audit log and tokens, with no server."""
+
+import json
+import os
+import resource
+import signal
+import time
+from dataclasses import replace
+
+import pytest
+
+from occlum_verify.api._errors import Problem, SetupError
+from occlum_verify.api._jobs import Jobs
+from occlum_verify.api._metrics import Metrics
+from occlum_verify.api._node import _trust_store
+from occlum_verify.api._notary import Notary, NotSigned
+from occlum_verify.api._queue import open_queue
+from occlum_verify.api._store import Store
+from occlum_verify.api._tokens import Tokens
+from occlum_verify.api._uploads import Upload
+from occlum_verify.api._views import job_answer, results
+from occlum_verify.verifier import verify
+from occlum_verify.verifier._signing import (
+    SigningError,
+    generate_signer,
+    key_id,
+    parse_trust,
+    public_pem,
+)
+from tests.service.harness import approved, rejected, sha256, task_of
+
+DAY = 86400
+
+
+class Parts:
+    def __init__(self, root):
+        self.store = store = Store(root)
+        self.tokens = Tokens(store)
+        self.token, _ = self.tokens.create("a test", ["verify", "sign"])
+        self.notary = Notary(store, self.tokens, generate_signer())
+        limits = {"max_queue": 100, "max_storage": 1 << 20, "keep": DAY}
+        self.jobs = Jobs(store, open_queue(store, None), self.notary, Metrics(), **limits)
+        self.audit_log = store.private / "audit.log"
+
+    def submit(self, data, *, work=True, sign=False):
+        upload = Upload("a", self.store.uploads, self.jobs.space)
+        try:
+            upload.write(data)
+            upload.close()
+            options = {"sign": sign, "require_profile": None, "durable": True}
+            job = self.jobs.submit(self.token, [upload], **options)
+        finally:
+            upload.discard()
+        if work:
+            self.work(data)
+        return self.jobs.advance(job)
+
+    def work(self, data):
+        self.store.record(task_of(data), verify(data).to_dict())
+        self.store.marker(task_of(data)).unlink(missing_ok=True)
+
+    def age(self, seconds):
+        for path in self.store.root.rglob("*"):
+            os.utime(path, (path.stat().st_mtime - seconds,) * 2)
+
+    def has(self, data):
+        return self.store.upload(sha256(data)).exists()
+
+
+@pytest.fixture
+def parts(tmp_path):
+    return Parts(tmp_path / "data")
+
+
+def test_what_is_unused_expires_and_what_is_unfinished_does_not(parts):
+    old, reused, waiting = approved(), approved(), approved()
+    jobs = [parts.submit(old, sign=True), parts.submit(reused), parts.submit(waiting, work=False)]
+    (parts.store.uploads / ".partial-of-a-dead-node").touch()
+    parts.age(DAY - 100)
+    parts.submit(reused, work=False)
+    parts.age(200)
+    (parts.store.uploads / ".partial-in-progress").touch()
+    parts.jobs.space.sweep()
+    assert [parts.has(data) for data in (old, reused, waiting)] == [False, True, True]
+    assert [parts.store.settled(task_of(data)) for data in (old, reused)] == [False, True]
+    assert [bool(parts.jobs.find(parts.token.id, job.id)) for job in jobs] == [False, False, True]
+    assert not parts.jobs.owns(parts.token, sha256(old))
+    assert [path.name for path in parts.store.uploads.glob(".*")] == [".partial-in-progress"]
+    assert parts.audit_log.read_text() and parts.tokens.valid(parts.token.hash)
+
+
+def test_the_least_recently_used_makes_room(parts):
+    files = [bytes([number]) * 200_000 for number in range(12)]
+    for data in files:
+        parts.jobs.space._next_forced_sweep = 0
+        parts.submit(data)
+        parts.age(100)
+        assert sum(path.stat().st_size for path in parts.store.uploads.iterdir()) < 1 << 20
+    kept = [parts.has(data) for data in files]
+    assert kept == sorted(kept) and kept[-3:] == [True] * 3
+
+
+def test_unfinished_work_is_never_removed_to_make_room(parts):
+    files = [bytes([number]) * 300_000 for number in range(4)]
+    for data in files[:3]:
+        parts.submit(data, work=False)
+    parts.age(100)
+    with pytest.raises(Problem) as refusal:
+        parts.submit(files[3])
+    assert refusal.value.status == 507
+    assert sorted(os.listdir(parts.store.uploads)) == sorted(map(sha256, files[:3]))
+
+
+def test_a_job_whose_results_were_removed_is_gone(parts):
+    job = parts.submit(data := approved())
+    parts.store.result(task_of(data)).unlink()
+    with pytest.raises(Problem) as refusal:
+        results(parts.store, job)
+    assert refusal.value.status == 410
+
+
+def test_a_job_of_an_earlier_verifier_is_not_shown_with_this_ones_findings(parts):
+    job = parts.submit(approved(), sign=True)
+    assert results(parts.store, job)[0].report.approved
+    with pytest.raises(Problem, match="expired"):
+        results(parts.store, replace(job, finished_by="p1r0"))
+
+
+def test_a_very_long_batch_is_reported_file_by_file(parts):
+    job = parts.submit(data := rejected())
+    job = replace(job, entries=job.entries * 1000)
+    assert len(results(parts.store, job)) == 1000
+    with parts.store.result(task_of(data)).open("a") as record:
+        record.write(" " * 40_000)
+    with pytest.raises(Problem, match="file=N"):
+        results(parts.store, job)
+    assert len(results(parts.store, job, 999)) == 1
+    assert json.loads(job_answer(parts.store, job).body)["report"] is None
+
+
+def test_a_damaged_job_holds_up_no_other(parts):
+    files = [approved() for _ in range(5)]
+    jobs = [parts.submit(data, work=False) for data in files]
+    for data in files:
+        parts.work(data)
+    parts.store.record(task_of(files[2]), {})
+    with pytest.raises(KeyError):
+        parts.jobs.tend()
+    finished = [parts.jobs.find(parts.token.id, job.id).finished for job in jobs]
+    assert finished == [True, True, False, True, True]
+
+
+def test_earlier_keys_are_published_beside_the_one_in_use(tmp_path):
+    old, new = generate_signer(), generate_signer()
+    (tmp_path / "old.pub").write_bytes(b"\xef\xbb\xbf" + public_pem(old.public_key).strip())
+    published = parse_trust(_trust_store(new, str(tmp_path / "old.pub")))
+    assert set(published.keys.values()) == {old.public_key, new.public_key}
+
+    (tmp_path / "trust").write_text(f"occlum-trust 1\nrevoked-key {old.public_key.hex()}")
+    published = parse_trust(_trust_store(new, str(tmp_path / "trust")))
+    assert published.is_revoked(key_id(old.public_key))
+    with pytest.raises(SigningError, match="revokes the key"):
+        _trust_store(old, str(tmp_path / "trust"))
+
+
+def test_a_failure_is_remembered_for_a_while(parts, monkeypatch):
+    parts.store.record_failure(task_of(data := approved()), "it took too long")
+    assert "too long" in parts.submit(data, work=False).entries[0].error
+    later = time.time() + 601
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not parts.submit(data, work=False).finished
+
+
+def test_a_task_whose_marker_was_lost_is_started_again(parts):
+    parts.submit(data := approved(), work=False)
+    parts.store.marker(task_of(data)).unlink()
+    parts.jobs.tend()
+    assert parts.store.pending_tasks() == [task_of(data)]
+
+
+def test_the_notary_takes_no_callers_word(parts):
+    def sign(data, token=parts.token):
+        return parts.notary.sign(task_of(data), token_hash=token.hash, job="0", path="a")
+
+    good, bad, unchecked = approved(), rejected(), approved()
+    parts.submit(good)
+    parts.submit(bad)
+    parts.submit(unchecked, work=False)
+    for data in (bad, unchecked):
+        with pytest.raises(NotSigned, match="not approved"):
+            sign(data)
+    with pytest.raises(NotSigned, match="token"):
+        sign(good, parts.tokens.create("reader", ["verify"])[0])
+    assert parts.audit_log.read_text() == ""
+    assert sign(good)[1] == len(good) + 176
+
+
+def test_no_signature_is_released_unless_the_audit_log_has_it(parts):
+    for _ in range(4):
+        parts.submit(approved(), sign=True)
+    before = parts.audit_log.read_bytes()
+    job = parts.submit(data := approved(), sign=True, work=False)
+    parts.work(data)
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 50, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            parts.jobs.advance(job)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert parts.audit_log.read_bytes() == before
+    assert parts.jobs.find(parts.token.id, job.id).entries[0].signature is None
+
+    assert parts.jobs.advance(job).entries[0].signature
+    assert json.loads(parts.audit_log.read_bytes()[len(before) :])["job"] == job.id
+
+
+def test_a_torn_audit_line_spoils_no_other(parts):
+    parts.audit_log.write_text('{"version": 1, "ti')
+    job = parts.submit(approved(), sign=True)
+    torn, whole = parts.audit_log.read_text().splitlines()
+    assert torn == '{"version": 1, "ti' and json.loads(whole)["job"] == job.id
+
+
+def test_a_new_preset_replaces_the_old_and_a_revoked_one_stays_so(parts):
+    tokens = parts.tokens
+    first = tokens.preset("first")
+    assert tokens.preset("first") == first == tokens.authenticate("first")
+    assert first.scopes == ["verify", "sign"]
+    second = tokens.preset("second")
+    assert tokens.authenticate("first") is None and tokens.valid(parts.token.hash)
+    assert tokens.preset("first").revoked and tokens.authenticate("second")
+    tokens.revoke(second.id)
+    assert tokens.preset("second").revoked and tokens.authenticate("second") is None
+
+
+def test_the_store_has_a_version(tmp_path):
+    Store(tmp_path)
+    assert (tmp_path / "version").read_text() == "occlum-serve store 1\n"
+    (tmp_path / "version").write_text("occlum-serve store 2\n")
+    with pytest.raises(SetupError, match=r"store 2.*store 1"):
+        Store(tmp_path)
+
+
+def test_a_directory_of_other_files_is_not_taken_over(tmp_path):
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results" / "thesis.tex").touch()
+    with pytest.raises(SetupError, match="no store"):
+        Store(tmp_path)
