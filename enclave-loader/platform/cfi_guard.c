@@ -64,3 +64,14 @@ bool inside_cfi_guard(const uint8_t *rip, const uint8_t *end, bool mpx)
             return false;
     }
 }
+
+bool may_hold_long_check(const uint8_t *code, size_t size)
+{
+    bool prefixed = false; /* the run of prefixes that ends here holds f2 or f3 */
+    for (size_t i = 0; i + 2 < size; i++) {
+        if (prefixed && code[i] == 0x0f && code[i + 1] == 0x1a && operand_length(code[i + 2], 0) > 1)
+            return true;
+        prefixed = is_prefix(code[i]) && (prefixed || code[i] == 0xf2 || code[i] == 0xf3);
+    }
+    return false;
+}

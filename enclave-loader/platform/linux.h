@@ -19,6 +19,9 @@ struct cpu *cpu_of_signal_stack(uint64_t address);
 /* Whether the instruction at `rip`, in approved code that ends at `end`, is inside a cfi_guard. */
 bool inside_cfi_guard(const uint8_t *rip, const uint8_t *end, bool mpx);
 
+/* Whether the bytes may hold a bound check with a SIB byte or a displacement. */
+bool may_hold_long_check(const uint8_t *code, size_t size);
+
 /* Places in switch.S. */
 extern const char enter_begin[], enter_end[], gate_return_begin[], gate_return_end[];
 extern const char leave_domain[];
@@ -28,6 +31,7 @@ extern const char recoverable_begin[], recoverable_end[], recoverable_failed[];
 /* Each returns false if it faulted. */
 bool try_fsgsbase(void);
 bool try_bound_check(const uint8_t *bounds, int which, uint64_t address);
+bool try_long_bound_check(uint64_t address);
 void load_bounds(const uint8_t *bounds);
 
 #endif

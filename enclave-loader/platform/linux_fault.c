@@ -16,7 +16,7 @@ uint32_t xsave_components;
 
 static const int handled[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, KICK_SIGNAL};
 static struct sigaction host_actions[NSIG];
-static bool mpx_enforced;
+static bool mpx_enforced, long_checks_misread;
 static const char *unusable;
 
 static bool between(uint64_t address, const char *begin, const char *end)
@@ -166,6 +166,8 @@ static bool probe_mpx(void)
                  !try_bound_check(b, 0, 0xfff) && !try_bound_check(b, 0, 0x2000) &&
                  try_bound_check(b, 1, 0x5000) && !try_bound_check(b, 1, 0x4fff) &&
                  !try_bound_check(b, 1, 0x5001);
+    load_bounds(b);
+    long_checks_misread = !try_long_bound_check(0x1000);
     load_bounds(none.bounds);
     return exact;
 }
@@ -219,6 +221,11 @@ const char *platform_init(void)
 bool platform_enforces_mpx(void)
 {
     return mpx_enforced;
+}
+
+bool platform_misreads(const uint8_t *code, size_t size)
+{
+    return long_checks_misread && may_hold_long_check(code, size);
 }
 
 /* Searches whole pages, as all of a page is executable. memmem would trip a sanitizer there. */

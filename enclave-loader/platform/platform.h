@@ -17,6 +17,12 @@ const char *platform_init(void);
 /* Whether real out-of-bounds checks were seen to trap. */
 bool platform_enforces_mpx(void);
 
+/*
+ * Whether the CPU might run other instructions than the verifier saw in this mpx code. With MPX
+ * on, qemu 7.2 steps over a bound check's SIB byte and displacement twice.
+ */
+bool platform_misreads(const uint8_t *code, size_t size);
+
 /* Whether the host's own executable bytes hold the label with this ID. */
 bool platform_holds_label(uint32_t id);
 

@@ -243,6 +243,14 @@ global try_fsgsbase
     wrfsbase %rax
     jmp .Lsucceeded
 
+/* bool try_long_bound_check(address): false if the CPU takes the check to be longer than it is. */
+global try_long_bound_check
+    xor %eax, %eax
+    bndcl 8(%rdi), %bnd0
+    stc
+    setc %al
+    ret
+
 /* bool try_bound_check(bounds, which, address): both checks against bnd0 or bnd1. */
 global try_bound_check
     mov %rdx, %rcx

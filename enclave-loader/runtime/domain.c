@@ -39,7 +39,9 @@ static bool label_is_free(uint32_t id)
     for (const struct domain *other = mpx_domains; other; other = other->next_mpx)
         if (other->label >> 32 == id)
             return false;
-    return id != 0 && occlum_label_id_usable(id) && !platform_holds_label(id);
+    /* An ID that looked like a bound check would get the program refused by platform_misreads. */
+    return id != 0 && !memchr(&id, 0x0f, sizeof id) && !memchr(&id, 0x1a, sizeof id) &&
+           occlum_label_id_usable(id) && !platform_holds_label(id);
 }
 
 static void claim_label(struct domain *domain)
@@ -97,7 +99,7 @@ static int place_shared_image(const struct domain *domain, const struct image *i
                              image->sealed, checked->code_size);
 }
 
-static int place_own_image(const struct domain *domain, const occlum_image *image)
+static int place_own_image(const struct domain *domain, const occlum_image *image, const char **why)
 {
     uint64_t code = domain->confinement.code_start;
     int error = platform_protect(code, image->code_size, READ_WRITE);
@@ -106,6 +108,11 @@ static int place_own_image(const struct domain *domain, const occlum_image *imag
     if (occlum_place_code(image, (uint32_t)(domain->label >> 32), (void *)code, image->code_size) ||
         occlum_place_data(image, (void *)domain->data_start, image->data_size))
         return -EINVAL;
+    if (platform_misreads((const uint8_t *)code, image->code_used)) {
+        *why = "this CPU misreads a bound check that has an index or a displacement, as qemu 7.2 "
+               "does, and the program holds one";
+        return -EACCES;
+    }
     return platform_protect(code, image->code_size, READ_EXECUTE);
 }
 
@@ -132,7 +139,8 @@ static int protect_constants(struct domain *domain, const occlum_image *image)
     return 0;
 }
 
-static int populate(struct domain *domain, const struct image *image, uint64_t base)
+static int populate(struct domain *domain, const struct image *image, uint64_t base,
+                    const char **why)
 {
     const occlum_image *checked = &image->checked;
     uint64_t stack_guard = domain->data_start + checked->data_size;
@@ -143,7 +151,7 @@ static int populate(struct domain *domain, const struct image *image, uint64_t b
         (error = platform_protect(domain->data_start, checked->data_size, READ_WRITE)) ||
         (error = platform_protect(domain->stack_start, domain->heap_start - domain->stack_start,
                                   READ_WRITE)) ||
-        (error = domain->confinement.mpx ? place_own_image(domain, checked)
+        (error = domain->confinement.mpx ? place_own_image(domain, checked, why)
                                          : place_shared_image(domain, image)))
         return error;
     return protect_constants(domain, checked);
@@ -197,12 +205,13 @@ int domain_new(struct domain **result, const struct image *image, uint64_t memor
     };
     if (mpx) {
         claim_label(domain);
-        platform_set_bounds(&domain->confinement, data, domain->data_end - 1, domain->label);
+        /* D ends in a page that is never mapped, so that one-past-the-end pointers pass checks. */
+        platform_set_bounds(&domain->confinement, data, domain->data_end + PAGE - 1, domain->label);
     } else {
         domain->confinement.gs_base = base;
     }
 
-    int error = populate(domain, image, base);
+    int error = populate(domain, image, base, why);
     if (error)
         domain_free(domain);
     else

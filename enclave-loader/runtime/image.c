@@ -213,11 +213,10 @@ static int image_check(struct admission *admission, struct image *image, int fil
             platform_seal(checked->code_size + checked->data_initialized, place_shared, checked);
         return image->sealed < 0 ? image->sealed : 0;
     }
-    if (platform_enforces_mpx())
-        return 0;
-    *why = "this CPU does not enforce MPX bound checks, so an mpx program would run unconfined; "
-           "rebuild it with --profile=gs, or run the loader under qemu-x86_64 -cpu max";
-    return -EACCES;
+    if (!platform_enforces_mpx())
+        *why = "this CPU does not enforce MPX bound checks, so an mpx program would run unconfined; "
+               "rebuild it with --profile=gs, or run the loader under qemu-x86_64 -cpu max";
+    return platform_enforces_mpx() ? 0 : -EACCES;
 }
 
 /* Puts the image first. Drops other versions of its file, and what no longer fits. */

@@ -1,0 +1,13 @@
+/* What the Occlum runtime offers beyond POSIX. */
+#ifndef _OCCLUM_H
+#define _OCCLUM_H
+
+#include <semaphore.h>
+
+/*
+ * Adds a signing key, by its 32-byte key ID, to a named semaphore's access list. Only programs
+ * signed by the creator's key may. Returns 0, or -1 and sets errno.
+ */
+int occlum_sem_allow(sem_t *semaphore, const unsigned char key_id[32]);
+
+#endif
