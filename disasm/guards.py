@@ -11,12 +11,12 @@ _BASE_PAGE = policy.BASE_PAGE
 
 def guard_end(table: ShapeTable, code: bytes, at: int, first: Shape) -> int:
     """Where the guard sequence that starts with `first`, at `at`, ends; 0 if none starts there."""
+    if first.checked is not None:
+        return _bound_checks(table, code, at, first, "bndcl bnd0", "bndcu bnd0")
     if first.role == "set":
         return _gs_cfi_guard(table, code, at, first)
     if first.role == "load":
         return _mpx_cfi_guard(table, code, at, first)
-    if first.checked is not None:
-        return _bound_checks(table, code, at, first, "bndcl bnd0", "bndcu bnd0")
     return 0
 
 

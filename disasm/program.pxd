@@ -23,10 +23,11 @@ cdef class Program:
     cpdef bint starts_block(self, long at) except -1
     cpdef bint in_guard(self, long at) except -1
     cpdef long next_label(self, long at) except -1
+    cpdef long next_block(self, long at) except -1
     @cython.locals(at=long)
     cdef void _walk(self)
     cdef void _follow(self, long at, long source)
     @cython.locals(inner=long)
     cdef long _take(self, long at, long source) except -2
-    cdef void _record(self, long at, Shape shape, bint guarded)
+    cdef int _record(self, long at, Shape shape, bint guarded) except -1
     cdef long _fault(self, str rule, long at, str message) except -2

@@ -1,3 +1,4 @@
+# cython: wraparound=False
 """Stage 1: every instruction that a label can reach. Positions count from the code's start."""
 
 from occlum_verify.disasm import _zydis, guards, policy
@@ -25,16 +26,15 @@ class Program:
 
     def _walk(self) -> None:
         # Labels claim their bytes first, so that an overlap is blamed on the other instruction.
+        labels = []
         at = self.code.find(policy.MAGIC)
         while at >= 0:
-            self._marks[at] = _LABEL | (self._marks[at] & _INSIDE)
-            self._take(at, at)
+            self._marks[at] |= _LABEL
+            if self._take(at, at) >= 0:
+                labels.append(at)
             at = self.code.find(policy.MAGIC, at + 1)
-        at = self.next_label(0)
-        while at < self.size:
-            if self._marks[at] & _START:
-                self._follow(at + _LABEL_SIZE, at)
-            at = self.next_label(at + 1)
+        for at in labels:
+            self._follow(at + _LABEL_SIZE, at)
 
     def shape_at(self, at: int) -> Shape | None:
         """The reachable instruction that starts at `at`; each part of a guard is one here."""
@@ -56,6 +56,12 @@ class Program:
     def next_label(self, at: int) -> int:
         """The first label at or after `at`, or the code's size."""
         while at < self.size and not self._marks[at] & _LABEL:
+            at += 1
+        return at
+
+    def next_block(self, at: int) -> int:
+        """The first start of a block at or after `at`, or the code's size."""
+        while at < self.size and not self.starts_block(at):
             at += 1
         return at
 
@@ -87,7 +93,7 @@ class Program:
         shape = self._table.lookup(self.code, at)
         if shape is None:
             return self._undecodable(at)
-        guard_end = guards.guard_end(self._table, self.code, at, shape)
+        guard_end = guards.guard_end(self._table, self.code, at, shape) if shape.may_open else 0
         end = guard_end or at + shape.length
         for inner in range(at + 1, end):
             if self._marks[inner] & (_START | _INSIDE):

@@ -7,7 +7,7 @@ from occlum_verify.disasm.accesses cimport Access
 @cython.no_gc
 cdef class Shape:
     cdef readonly int length, displacement_size, immediate_size, writes, bit_offset
-    cdef readonly bint falls_through, direct, indirect
+    cdef readonly bint falls_through, direct, indirect, may_open
     cdef public int number
     cdef readonly tuple accesses, breach
     cdef public object effect

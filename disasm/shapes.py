@@ -1,3 +1,4 @@
+# cython: wraparound=False
 """A shape is an instruction less its displacement and immediate. Each is studied once."""
 
 from occlum_verify.disasm import accesses, screen
@@ -31,6 +32,7 @@ class Shape:
                 self._find_role(instruction, profile)
             except accesses.Unsafe as unsafe:
                 self.breach = unsafe.breach
+        self.may_open = self.role in ("set", "load") or self.checked is not None  # a guard
 
         transfers = instruction.category in screen.BRANCHES
         self.falls_through = instruction.mnemonic not in _DEAD_ENDS

@@ -1,3 +1,4 @@
+# cython: wraparound=False
 """The shapes seen so far, in a trie over their bytes, so that Zydis decodes each only once.
 
 A decoder reads an instruction's head from left to right, and the head alone fixes the length. So
@@ -49,8 +50,8 @@ class ShapeTable:
             return None
         shape = Shape(instruction, self.profile)
         head = instruction.head
-        node = 0
-        for byte in head[:-1]:
+        node, last = 0, len(head) - 1
+        for byte in head[:last]:
             if self._edges[node + byte] == 0:
                 if self._nodes == MAX_NODES:
                     raise TableFull
@@ -61,5 +62,5 @@ class ShapeTable:
             raise TableFull
         shape.number = len(self.shapes)
         self.shapes.append(shape)
-        self._edges[node + head[-1]] = -shape.number
+        self._edges[node + head[last]] = -shape.number
         return shape

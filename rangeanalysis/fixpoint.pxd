@@ -15,17 +15,17 @@ cdef class Analysis:
     cdef State _state
     cdef Program _program
     cdef object _faults
-    cdef long _budget, _used
+    cdef long _budget, _used, _sweep
     cdef long[::1] _words
     cdef int[::1] _entries
-    cdef list _queue
+    cdef list _behind
     cdef set _failed
     cdef bint _settled
 
-    @cython.locals(start=long, label=long, entry=long)
+    @cython.locals(start=long, end=long, reached=bint)
     cdef void _solve(self)
     @cython.locals(stack_fits=bint, last=bint, shape=Shape, at=long, following=long, breach=tuple)
-    cdef void _run(self, long start, object visit)
+    cdef long _run(self, long start, object visit) except -1
     @cython.locals(number=long, entry=long, word=long)
     cdef void _enter(self, long start)
     @cython.locals(entry=long, changed=bint)

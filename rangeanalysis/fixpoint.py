@@ -1,3 +1,4 @@
+# cython: wraparound=False
 """Stage 4: runs every block until the states at their entries settle.
 
 A block starts at a label or a branch target, and runs on past conditional branches to the next.
@@ -39,7 +40,8 @@ class Analysis:
         self._words = zeros("l", FREE_WORDS + WORDS_PER_BYTE * program.size)
         self._used = 1
         self._entries = zeros("i", program.size + 1)  # where each block's state is, or 0
-        self._queue: list[int] = []
+        self._sweep = 0
+        self._behind: list[int] = []  # a heap of the blocks to run again
         self._failed: set[int] = set()
         self._settled = False
         try:
@@ -58,18 +60,19 @@ class Analysis:
             self._run(start, visit)
 
     def _solve(self) -> None:
-        """Lowest position first, so that a loop settles before the code after it runs."""
-        label = self._program.next_label(0)
-        while self._queue or label < self._program.size:
-            if self._queue and self._queue[0] < label:
-                start = heappop(self._queue)
-                self._words[self._entries[start]] = False
-            else:
-                start = label
-                label = self._program.next_label(label + 1)
-            self._run(start, None)
+        """One sweep over the blocks. Those that change behind it settle before it moves on."""
+        self._sweep = self._program.next_block(0)
+        while self._sweep < self._program.size:
+            start = self._sweep
+            reached = self._entries[start] or self._program.is_label(start)
+            end = self._run(start, None) if reached else start
+            while self._behind:
+                self._run(heappop(self._behind), None)
+            # Only stage 1 faults put the start of one block inside an instruction of another.
+            self._sweep = self._program.next_block(max(end, start + 1))
 
-    def _run(self, start: int, visit: Callable[[int], object] | None) -> None:
+    def _run(self, start: int, visit: Callable[[int], object] | None) -> int:
+        """Returns where the block ends."""
         program, machine = self._program, self.machine
         self._enter(start)
         at = start
@@ -97,6 +100,7 @@ class Analysis:
                 self._fail(start, at, _STACK)
             at = following
             shape = None if last else program.shape_at(at)
+        return at
 
     def _enter(self, start: int) -> None:
         if self._program.is_label(start):
@@ -104,13 +108,14 @@ class Analysis:
             return
         self._state.forget(-1)
         entry = self._entries[start]
+        self._words[entry] = False
         for number in range(self._words[entry + 1]):
             word = entry + 2 + 3 * number
             self._state.learn(self._words[word], (self._words[word + 1], self._words[word + 2]))
 
     def _edge(self, target: int) -> bool:
         """Carries the state to `target`. False if that is a label and %rsp does not fit it."""
-        if self._program.shape_at(target) is None:
+        if not 0 <= target < self._program.size:
             return True  # stage 1 has reported this edge
         if self._program.is_label(target):
             return self.machine.stack_fits_label()
@@ -119,9 +124,9 @@ class Analysis:
         entry = self._entries[target]
         changed = self._weaken(entry) if entry else self._store(target)
         entry = self._entries[target]
-        if changed and not self._words[entry]:
+        if changed and target <= self._sweep and not self._words[entry]:
             self._words[entry] = True
-            heappush(self._queue, target)
+            heappush(self._behind, target)
         return True
 
     def _store(self, target: int) -> bool:

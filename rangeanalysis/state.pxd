@@ -20,10 +20,12 @@ cdef class State:
     cdef long _mentioned
 
     cpdef Pair get(self, long key)
-    cpdef void learn(self, long key, Pair fact)
+    @cython.locals(place=long)
+    cpdef int learn(self, long key, Pair fact) except -1
     cpdef bint mentions(self, long register) noexcept
-    @cython.locals(kept=long, place=long)
-    cpdef void forget(self, long written)
+    @cython.locals(place=long)
+    cpdef int forget(self, long written) except -1
+    cdef inline int _drop(self, long place) except -1
     @cython.locals(value=Pair)
     cpdef Pair number(self, long base, long index, long scale)
     cpdef Pair near(self, long base, long index, long scale)

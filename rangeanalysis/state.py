@@ -1,3 +1,4 @@
+# cython: wraparound=False
 """What is known at one point: a short list of facts, each an interval under a key.
 
 A key packs `base | index << 5 | (scale + 1) << 10`, and its fact says where that sum is near. With
@@ -45,17 +46,17 @@ class State:
         return self._bounds[2 * place - 2], self._bounds[2 * place - 1]
 
     def learn(self, key: int, fact: Interval) -> None:
-        if not intervals.known(fact):
-            return
-        fact = intervals.meet(fact, self.get(key))
-        if self._places[key] == 0:
-            self.keys[self.count] = key
-            self.count += 1
-            self._places[key] = self.count
-            self._mentioned |= _mentions(key)
-        place = self._places[key]
-        self._bounds[2 * place - 2] = fact[0]
-        self._bounds[2 * place - 1] = fact[1]
+        if intervals.known(fact):
+            place = self._places[key]
+            if place:
+                fact = intervals.meet(fact, self.get(key))
+            else:
+                self.keys[self.count] = key
+                self.count += 1
+                self._places[key] = place = self.count
+                self._mentioned |= _mentions(key)
+            self._bounds[2 * place - 2] = fact[0]
+            self._bounds[2 * place - 1] = fact[1]
 
     def mentions(self, register: int) -> bool:
         """False only if no fact is about the register."""
@@ -63,20 +64,21 @@ class State:
 
     def forget(self, written: int) -> None:
         """Drops every fact about the registers whose bits are set."""
-        if self._mentioned & written == 0:
-            return
-        self._mentioned &= ~written
-        kept = 0
-        for place in range(self.count):
-            key = self.keys[place]
-            self._places[key] = 0
-            if _mentions(key) & written == 0:
-                self.keys[kept] = key
-                self._bounds[2 * kept] = self._bounds[2 * place]
-                self._bounds[2 * kept + 1] = self._bounds[2 * place + 1]
-                kept += 1
-                self._places[key] = kept
-        self.count = kept
+        if self._mentioned & written:
+            self._mentioned &= ~written
+            for place in range(self.count - 1, -1, -1):
+                if _mentions(self.keys[place]) & written:
+                    self._drop(place)
+
+    def _drop(self, place: int) -> None:
+        """The last fact takes the place of this one."""
+        self.count -= 1
+        key, last = self.keys[place], self.keys[self.count]
+        self.keys[place] = last
+        self._bounds[2 * place] = self._bounds[2 * self.count]
+        self._bounds[2 * place + 1] = self._bounds[2 * self.count + 1]
+        self._places[last] = place + 1
+        self._places[key] = 0
 
     def number(self, base: int, index: int, scale: int) -> Interval:
         """`base + index*scale` as a number."""

@@ -23,11 +23,11 @@ cdef class Machine:
     @cython.locals(access=Access)
     cpdef tuple check(self, Shape shape, long at)
     @cython.locals(access=Access)
-    cpdef void step(self, Shape shape, long at)
+    cpdef int step(self, Shape shape, long at) except -1
     @cython.locals(displacement=long, immediate=long)
-    cdef void _assign(self, Effect effect, Shape shape, long at)
+    cdef int _assign(self, Effect effect, Shape shape, long at) except -1
     cdef bint _exempt(self, Shape shape, long at) except -1
-    cdef void _learn_inside(self, Access access, Shape shape, long at)
+    cdef int _learn_inside(self, Access access, Shape shape, long at) except -1
     cdef long _offset(self, Access access, Shape shape, long at)
     cdef bint _in_data(self, Shape shape, long at, long size) except -1
 

@@ -107,7 +107,7 @@ class Machine:
 
     def _exempt(self, shape: Shape, at: int) -> bool:
         """The load in an mpx cfi_guard may read any address, and so proves nothing either."""
-        return self._program.in_guard(at) and shape.role == "load"
+        return shape.may_open and self._program.in_guard(at) and shape.role == "load"
 
     def _learn_inside(self, access: Access, shape: Shape, at: int) -> None:
         offset = self._offset(access, shape, at)
