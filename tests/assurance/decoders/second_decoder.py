@@ -51,7 +51,6 @@ _SYNONYMS = {
     *((s + a, s + b) for s in ("j", "set", "cmov") for a, b in _CONDITIONS.items()),
     *((name, name + "64") for name in ("pcmpestri", "pcmpestrm", "vpcmpestri", "vpcmpestrm")),
     ("fwait", "wait"),
-    ("prefetch", "prefetchw"),
     ("shl", "sal"),
     ("fstp", "fstpnce"),
 }

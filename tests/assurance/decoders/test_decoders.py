@@ -30,21 +30,30 @@ def test_iced_agrees_on_all_that_is_allowed(layer):
     assert tally.counts["byte strings tried"] > 1000
 
 
+def allow_everything():
+    return mock.patch.object(screen, "screen", lambda *_: None)
+
+
 @pytest.mark.parametrize(
-    ("module", "name", "planted", "code", "topic"),
+    ("plant", "code", "topic"),
     [
-        (screen, "_ambiguous_prefixes", lambda _: None, "66e9", "length"),
-        (screen, "_forbidden", lambda *_: None, "f4", "privileged"),
-        (screen, "_forbidden", lambda *_: None, "cd", "flow"),
-        (screen, "_forbidden", lambda *_: None, "8ee8", "special register written"),
-        (screen, "_forbidden", lambda *_: None, "d7", "memory"),  # xlat's index
-        (accesses, "_PUSHES", frozenset(), "50", "memory"),
-        (accesses, "string_pointers", lambda _: 0, "ae", "registers written"),
+        (allow_everything, "66e9", "length"),
+        (allow_everything, "f4", "privileged"),
+        (allow_everything, "cd", "flow"),
+        (allow_everything, "8ee8", "special register written"),
+        (allow_everything, "d7", "memory"),  # xlat's index
+        (allow_everything, "67418d0425", "address"),  # see PHANTOM_BASE
+        (lambda: mock.patch.object(accesses, "_PUSHES", frozenset()), "50", "memory"),
+        (
+            lambda: mock.patch.object(accesses, "string_pointers", lambda _: 0),
+            "ae",
+            "registers written",
+        ),
     ],
 )
-def test_planted_fault_is_caught(module, name, planted, code, topic):
+def test_planted_fault_is_caught(plant, code, topic):
     assert swept([bytes.fromhex(code)]).topics() == set()
-    with mock.patch.object(module, name, planted):
+    with plant():
         assert topic in swept([bytes.fromhex(code)]).topics()
 
 
@@ -57,10 +66,8 @@ PHANTOM_BASE = {
 }
 
 
-@pytest.mark.parametrize(
-    ("use", "rule"), [("value", "unproven-access"), ("guard", "unguarded-transfer")]
-)
-def test_a_base_that_only_zydis_sees_proves_nothing(use, rule):
+@pytest.mark.parametrize("use", PHANTOM_BASE)
+def test_a_base_that_only_zydis_sees_is_rejected(use):
     real, phantom = elf.build_many([PHANTOM_BASE[use].format(m) for m in (0x84, 0x04)], "gs")
     assert check(real).faults == ()
-    assert {fault.rule for fault in check(phantom).faults} & {rule, "ambiguous-encoding"}
+    assert "ambiguous-encoding" in {fault.rule for fault in check(phantom).faults}

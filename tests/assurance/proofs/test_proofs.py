@@ -74,8 +74,8 @@ def arguments_for(name, rng):
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
-def test_the_imported_module_equals_its_source(name):
-    """The module is the compiled one in any build."""
+def test_the_compiled_module_equals_its_source(name):
+    assert intervals.__file__.endswith(".so")
     rng = random.Random(name)
     for _ in range(3000):
         arguments = arguments_for(name, rng)
