@@ -1,0 +1,75 @@
+# make demo         set up, then compile, verify, sign and run a program, and reject a malicious one
+# make test         set up, lint and run the tests
+# make test-full    the slow tests too
+# make assure       the long campaigns of docs/assurance.md
+# make bench        the benchmarks of docs/performance.md; wants an idle machine
+# make build        only the set-up: the commands end up in .venv/bin
+
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+PIP := PIP_CONSTRAINT=constraints.txt $(BIN)/python -m pip install --quiet
+
+BUILD_PACKAGES := gcc libc6-dev binutils libsodium-dev pkg-config
+TEST_PACKAGES := $(shell sed 's/\#.*//' tests/debian-packages.txt)
+NATIVE := $(foreach pxd,$(wildcard disasm/*.pxd rangeanalysis/*.pxd),$(pxd) $(pxd:.pxd=.py)) \
+          $(wildcard disasm/zydis/Cargo.toml disasm/zydis/src/*.rs) disasm/allowed.txt \
+          rangeanalysis/vex.py rangeanalysis/precompute.py
+STRICT_C := -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/include
+
+.PHONY: build demo test-tools lint test test-full test-image assure bench clean
+.NOTPARALLEL:
+
+build: .venv/.built
+	@scripts/system-packages $(BUILD_PACKAGES)
+	@$(MAKE) --no-print-directory --silent -C enclave-loader
+	@ln -sf ../../enclave-loader/build/occlum-load $(BIN)/
+
+.venv/.built: pyproject.toml setup.py constraints.txt $(NATIVE)
+	@command -v cargo >/dev/null || { echo "The build needs cargo 1.74 or later: see rustup.rs"; exit 1; }
+	@scripts/system-packages $(BUILD_PACKAGES)
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages python3-venv
+	@[ "$$($(PYTHON) -c 'import sys; print(sys.base_prefix)')" != /usr ] || scripts/system-packages python3-dev
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@echo "Building occlum-verify[cc] and installing it, with its Python dependencies, into .venv"
+	@$(PIP) --editable '.[cc]'
+	@touch $@
+
+.venv/.test-tools: pyproject.toml constraints.txt tests/requirements.txt | .venv/.built
+	@echo "Installing the serve and angr extras and tests/requirements.txt into .venv"
+	@$(BIN)/python scripts/extras.py serve angr >.venv/extras.txt
+	@$(PIP) --requirement tests/requirements.txt --requirement .venv/extras.txt
+	@touch $@
+
+test-tools: build .venv/.test-tools
+	@scripts/system-packages $(TEST_PACKAGES)
+	@cargo clippy --version >/dev/null 2>&1 || { echo "Installing clippy"; rustup component add clippy; }
+
+demo: build
+	@scripts/demo
+
+lint: test-tools
+	ruff check .
+	ruff format --check .
+	mypy -p occlum_verify
+	cargo clippy --quiet --release --manifest-path disasm/zydis/Cargo.toml -- -D warnings
+	cargo clippy --quiet --all-targets --manifest-path enclave-loader/rust/Cargo.toml -- -D warnings
+	$(MAKE) --no-print-directory -C enclave-loader lint
+	$(CC) $(STRICT_C) samples/*.c
+	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability samples
+
+test: lint
+	@echo "The tests fetch pinned sources of real programs, and some checkers, into .cache/"
+	pytest -q -n auto --dist loadfile --durations=15
+
+test-full: test
+	pytest -q -n auto --dist loadfile -m slow
+
+test-image: build
+	@scripts/system-packages buildah debootstrap
+	scripts/test-image.sh
+
+clean:
+	rm -rf .venv .cache build *.egg-info disasm/zydis/target enclave-loader/rust/target
+	rm -f disasm/*.so rangeanalysis/*.so rangeanalysis/forms.json
+	$(MAKE) -C enclave-loader clean
