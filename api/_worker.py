@@ -105,6 +105,7 @@ class _Worker:
     def __init__(self, store: Store, queue: Queue, limits: Limits) -> None:
         self._store, self._queue, self._limits = store, queue, limits
         self._parser: _Parser | None = None
+        self._warned = False
 
     def warm_parser(self) -> _Parser:
         if self._parser is not None and self._parser.process.poll() is not None:
@@ -138,6 +139,9 @@ class _Worker:
         try:
             marker = os.open(self._store.marker(task), os.O_RDWR)
         except FileNotFoundError:
+            if not self._warned and not self._store.settled(task):
+                _log.warning("task=%s is not in this store: is --data-dir the API's?", task.name)
+                self._warned = True
             return
         try:
             if not self._claim(marker):

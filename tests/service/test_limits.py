@@ -4,6 +4,7 @@ import contextlib
 import select
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +89,16 @@ def test_slow_clients_time_out(strict):
         assert dripping.recv(4096).startswith(b"HTTP/1.1 408 ")
         assert stalled.recv(4096).startswith(b"HTTP/1.1 408 ")
         assert silent.recv(1) == headers.recv(1) == b""
+
+
+def test_a_client_that_does_not_read_is_dropped(strict):
+    with socket.socket() as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+        connection.connect(("127.0.0.1", strict.port))
+        ends = f":{strict.port:04X} 0100007F:{connection.getsockname()[1]:04X} "
+        until(lambda: ends in Path("/proc/net/tcp").read_text(), "the service's end to open")
+        connection.sendall(b"GET /static/swagger-ui-bundle.js HTTP/1.1\r\nHost: test\r\n\r\n" * 20)
+        until(lambda: ends not in Path("/proc/net/tcp").read_text(), "the service's end to go")
 
 
 def test_a_full_queue_refuses_only_new_work(strict):

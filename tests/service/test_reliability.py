@@ -1,9 +1,11 @@
 """Real processes are killed mid-job, and a real disk is filled."""
 
+import fcntl
 import os
 import random
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -48,6 +50,19 @@ def test_a_parser_is_killed(service, tmp_path):
     os.kill(parser, signal.SIGKILL)
     (tmp_path / "go").touch()
     assert_signed_once(service, where)
+
+
+def test_a_frozen_worker_loses_its_file_in_the_end(service):
+    data = approved()
+    marker = service.store.marker(task_of(data))
+    with marker.with_name(".held").open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        held.truncate(1)
+        os.rename(held.name, marker)
+        where = service.submit(data, sign=True)
+        assert service.get(where, params={"wait": 2}).json()["status"] == "pending"
+        os.utime(marker, (time.time() - 3600,) * 2)
+        assert_signed_once(service, where)
 
 
 def test_the_embedded_service_is_killed(start, key, tmp_path):

@@ -202,6 +202,7 @@ def test_write_access_to_redis_gets_nothing_signed(start, queue, key, tmp_path):
     assert result(api.get(f"/v1/results/{sha256(bad)}"))["verdict"] == "rejected"
     until(lambda: not queue.client.llen(queue_key), "the forged messages to be dropped")
     assert api.audit() == [] and not (tmp_path / "unpickled").exists()
+    assert f"{unsent.name} is not in this store" in worker.log
     assert not api.store.settled(unsent) and len(worker.tries(bad)) == 1
 
     queue.client.set(queue_key, "not a list")
