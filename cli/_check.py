@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # A result as plain data, its notes, the very bytes that it is about, and a service's signature.
 _Answer = tuple[dict[str, Any] | None, tuple[str, ...], bytes | None, bytes | None]
 
+_MOST_WORKERS = 256  # each takes two of the usual 1,024 file descriptors
 _SIGNING_OPTIONS = (
     "key",
     "public_key",
@@ -58,7 +59,7 @@ def check_all(args: argparse.Namespace, names: list[str]) -> list[Result]:
         return result.to_dict(), result.notes, None if signing is None else data, block
 
     results = {}
-    workers = args.jobs or len(os.sched_getaffinity(0))
+    workers = min(args.jobs or len(os.sched_getaffinity(0)), _MOST_WORKERS)
     for number, answer in _progress(run_jobs(job, len(names), workers), len(names)):
         if isinstance(answer, Failed):
             results[number] = Result(path=names[number], error=str(answer))

@@ -66,10 +66,9 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _show(args: argparse.Namespace, data: bytes, style: "Style") -> str:
-    from occlum_verify.cli import _listing
     from occlum_verify.cli._html import render_html
     from occlum_verify.cli._results import Result
-    from occlum_verify.cli._survey import survey
+    from occlum_verify.cli._survey import overview, survey
     from occlum_verify.verifier._explain.findings import open_code
     from occlum_verify.verifier._explain.sections import Sections
     from occlum_verify.verifier._stages import check
@@ -83,8 +82,10 @@ def _show(args: argparse.Namespace, data: bytes, style: "Style") -> str:
     name = args.function if args.cfg is None else args.cfg
     if name is None:
         return "".join(
-            f"{line}\n" for line in _overview(result, survey(data, report, outcome), style)
+            f"{line}\n" for line in _overview(result, overview(data, report, outcome), style)
         )
+
+    from occlum_verify.cli import _listing  # and with it networkx, which is slow to import
 
     sections = Sections(data)
     code = open_code(sections, outcome)

@@ -10,6 +10,7 @@ Point = tuple[float, float]
 Edge = tuple[int, int]
 
 _ROW_GAP, _COLUMN_GAP, _MARGIN = 36, 22, 12
+_SPREAD = 0.8  # below 1, it pulls long chains back to the middle
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,13 @@ def arrange(sizes: dict[int, Point], edges: list[Edge]) -> Drawing:
     loops = [edge for edge in edges if edge[0] == edge[1]]
     upward = _back_edges(list(sizes), edges)
     downward = {e: (e[1], e[0]) if e in upward else e for e in edges if e[0] != e[1]}
-    graph = networkx.DiGraph(list(downward.values()))
+    graph: networkx.DiGraph[int] = networkx.DiGraph(list(downward.values()))
     graph.add_nodes_from(sizes)
     rows = [sorted(row) for row in networkx.topological_generations(graph)]
     rank = {node: number for number, row in enumerate(rows) for node in row}
+    for node in rows[0][1:]:  # a second way in, such as a label, stands right above where it leads
+        rank[node] = min((rank[target] for target in graph[node]), default=1) - 1
+    rows = [[node for node in sorted(sizes) if rank[node] == number] for number in range(len(rows))]
 
     # An edge that spans rows gets a box of no width in each, so that it crosses no real one.
     width = {node: size[0] for node, size in sizes.items()}
@@ -81,7 +85,7 @@ def arrange(sizes: dict[int, Point], edges: list[Edge]) -> Drawing:
 
 def _back_edges(nodes: list[int], edges: list[Edge]) -> set[Edge]:
     """The edges that close a cycle in a depth-first search; reversing them leaves none."""
-    graph = networkx.DiGraph()
+    graph: networkx.DiGraph[int] = networkx.DiGraph()
     graph.add_nodes_from(sorted(nodes))
     graph.add_edges_from(edges)
     finished = {node: number for number, node in enumerate(networkx.dfs_postorder_nodes(graph))}
@@ -100,7 +104,7 @@ def _centres(rows: list[list[int]], width: dict[int, float], links: list[Edge]) 
             wish = {}
             for node in row:
                 others = neighbours[node] or [node]
-                wish[node] = sum(centre[other] for other in others) / len(others)
+                wish[node] = _SPREAD * sum(centre[other] for other in others) / len(others)
             row.sort(key=wish.__getitem__)
             centre[row[0]] = wish[row[0]]
             for left, node in pairwise(row):

@@ -40,8 +40,7 @@ exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
-    return _command.guarded(NAME, lambda: _run(arguments), failure=FAILED)
+    return _command.guarded(NAME, lambda: _run(*_command.split_arguments(argv)), failure=FAILED)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -65,9 +64,8 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(arguments: list[str]) -> int:
-    split = arguments.index("--") if "--" in arguments else len(arguments)
-    args, inputs = build_parser().parse_known_args(arguments[:split])
+def _run(arguments: list[str], for_the_program: list[str]) -> int:
+    args, inputs = build_parser().parse_known_args(arguments)
     if args.print_cmake_toolchain:
         print(_HERE / "occlum.cmake")
         return 0
@@ -89,7 +87,7 @@ def _run(arguments: list[str]) -> int:
         if profile is None:
             return REJECTED
         command = [*_emulator(profile), loader, "--trust", str(trust), *options, str(program)]
-        return _supervise(command + arguments[split + 1 :])
+        return _supervise(command + for_the_program)
 
 
 def _find(command: str) -> str | None:

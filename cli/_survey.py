@@ -7,7 +7,7 @@ from typing import Any
 from occlum_verify.disasm import policy
 from occlum_verify.disasm.layout import PF_R, PF_W, PF_X, PT_LOAD, Layout
 from occlum_verify.verifier import _signing
-from occlum_verify.verifier._explain import census, flow
+from occlum_verify.verifier._explain import census
 from occlum_verify.verifier._explain.findings import open_code
 from occlum_verify.verifier._explain.sections import Sections
 from occlum_verify.verifier._report import Report
@@ -15,10 +15,17 @@ from occlum_verify.verifier._stages import Outcome, check
 
 
 def survey(data: bytes, report: Report, outcome: Outcome | None = None) -> dict[str, Any]:
-    """`outcome` saves checking the file a second time."""
+    """The overview, and the faulty functions' graphs. `outcome` saves checking the file again."""
+    from occlum_verify.verifier._explain import flow  # networkx is slow to import
+
     outcome = outcome or check(data)
-    layout, code = outcome.layout, open_code(Sections(data), outcome)
+    code = open_code(Sections(data), outcome)
     graphs, omitted = flow.faulty_functions(code, report) if code else ([], 0)
+    return {**overview(data, report, outcome), "graphs": graphs, "graphs_omitted": omitted}
+
+
+def overview(data: bytes, report: Report, outcome: Outcome) -> dict[str, Any]:
+    layout, code = outcome.layout, open_code(Sections(b""), outcome)  # counting needs no names
     return {
         "size": len(data),
         "sha256": hashlib.sha256(data).hexdigest(),
@@ -26,8 +33,6 @@ def survey(data: bytes, report: Report, outcome: Outcome | None = None) -> dict[
         "memory": list(_memory(layout)) if layout else [],
         "signature": _signature(data),
         "counts": census.count(code, report) if code else None,
-        "graphs": graphs,
-        "graphs_omitted": omitted,
     }
 
 

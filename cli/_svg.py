@@ -9,6 +9,7 @@ from occlum_verify.cli._layers import Point, arrange
 
 _CHARACTER, _LINE, _PADDING = 7.3, 18, 8  # pixels, for the 12-pixel font in report.css
 _LONGEST = 72
+_LEAST_SCALE = 0.6  # a wide drawing shrinks so far, and then scrolls
 
 
 def draw_graph(graph: dict[str, Any], number: int) -> str:
@@ -21,7 +22,7 @@ def draw_graph(graph: dict[str, Any], number: int) -> str:
     width, height = f"{drawing.width:.0f}", f"{drawing.height:.0f}"
     parts = [
         f'<svg class="graph" role="img" width="{width}" height="{height}"'
-        f' viewBox="0 0 {width} {height}"'
+        f' viewBox="0 0 {width} {height}" style="min-width:{drawing.width * _LEAST_SCALE:.0f}px"'
         f' aria-label="Control-flow graph of {markup(graph["name"])}"><defs>'
     ]
     for kind in ("plain", "marked"):

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from occlum_verify.cli import _results
 from occlum_verify.cli._escape import printable
@@ -145,7 +146,7 @@ def _context(finding: Finding, steps: Sequence[Step], style: Style) -> Iterator[
 
 def _trace(steps: Sequence[Step], style: Style) -> Iterator[str]:
     address_width = max(len(f"{step.address:#x}") for step in steps)
-    text_width = min(max(len(printable(step.instruction)) for step in steps), 36)
+    text_width = min(max(len(printable(step.instruction)) for step in steps), 48)
     for step in steps:
         line = f"{style.paint(DIM, f'{step.address:#{address_width}x}')}  "
         line += printable(step.instruction).ljust(text_width)
@@ -167,10 +168,15 @@ def _quote(source: Source) -> str | None:
         beneath = file.startswith(os.path.join(os.getcwd(), ""))
         if not (beneath and file.endswith(_SOURCE_SUFFIXES) and os.path.isfile(file)):
             return None
-        with open(file, "rb") as stream:
-            lines = stream.read(_SOURCE_BYTES).split(b"\n")
+        lines = _lines_of(file)
     except (OSError, ValueError):
         return None
     if not 0 < source.line <= len(lines):
         return None
     return printable(lines[source.line - 1][:200].decode(errors="replace").expandtabs(4).rstrip())
+
+
+@lru_cache(maxsize=4)
+def _lines_of(file: str) -> list[bytes]:
+    with open(file, "rb") as stream:
+        return stream.read(_SOURCE_BYTES).removeprefix(b"\xef\xbb\xbf").split(b"\n")

@@ -1,6 +1,7 @@
 """occlum-verify: the options, and the order in which things happen."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -29,7 +30,10 @@ exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return _command.guarded(NAME, lambda: _run(argv))
+    status = _command.guarded(NAME, lambda: _run(argv))
+    if argv is None:  # the process is about to end, and need not collect its garbage first
+        gc.freeze()
+    return status
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -96,8 +100,9 @@ def _positive(text: str) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     parser = build_parser()
-    args = parser.parse_intermixed_args(argv) if "--" not in (argv or sys.argv) else None
-    args = args or parser.parse_args(argv)
+    options, files = _command.split_arguments(argv)
+    args = parser.parse_intermixed_args(options)
+    args.files += files
     if args.report == "":  # as from a variable that is not set
         parser.error("--report was given an empty value")
     if args.explain is not None:

@@ -57,7 +57,7 @@ def test_a_line_table_that_would_not_end(original, monkeypatch, table):
     assert all(each.symbol and not each.source for each in after.findings)
 
 
-@pytest.mark.parametrize("claimed", [0, 100, 1 << 60])
+@pytest.mark.parametrize("claimed", [0, 100, 1 << 22, 1 << 60])
 def test_a_compressed_section_grows_no_further_than_it_claims_or_the_limit(original, claimed):
     bomb = struct.pack("<IIQQ", 1, 0, claimed, 1) + zlib.compress(bytes(1 << 22))
     data = programs.with_section(original, ".debug_line", bomb, SHF_COMPRESSED)

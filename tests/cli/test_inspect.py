@@ -139,7 +139,7 @@ def test_no_two_boxes_overlap_and_every_edge_joins_its_own():
 def test_a_huge_function_is_drawn_in_part():
     data = elf.build(".rept 500; jz .+3; nop; .endr; pop %rcx; incb (%rcx)")
     [graph] = survey(data, verify(data))["graphs"]
-    assert len(graph["blocks"]) == 40 and graph["total_blocks"] == 1001
+    assert len(graph["blocks"]) == 16 and graph["total_blocks"] == 1001
     assert any(line["mark"] == "fault" for block in graph["blocks"] for line in block["lines"])
 
 

@@ -11,13 +11,14 @@ import subprocess
 import sys
 import termios
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from occlum_verify import verifier
 from occlum_verify.cli import _key
 from occlum_verify.cli._version import VERSION
-from occlum_verify.verifier import _signing
+from occlum_verify.verifier import _crosscheck, _signing
 from tests.cli import tools
 from tests.support import elf
 
@@ -101,7 +102,7 @@ def test_the_worst_status_wins_and_every_file_is_reported_in_order(cli):
 
 def test_a_file_may_be_named_like_an_option(cli):
     os.rename("bad.elf", "--help")
-    assert cli("good.elf", "--", "--help").status == 1
+    assert cli("good.elf", "-j1", "--", "--help").status == 1
 
 
 def test_require_profile(cli):
@@ -211,6 +212,19 @@ def test_only_an_approval_is_signed(cli, key):
     assert cli("--check-signature", "--trust", "release.pub", "good.signed").status == 0
     run = cli("--check-signature", "--trust", "release.pub", "good.elf")
     assert run.status == 1 and "[untrusted-signature]" in run.out
+
+
+def test_a_file_that_the_cross_check_vetoes_is_not_signed(cli, key, monkeypatch):
+    finding = verifier.Finding(stage=4, rule="cross-check", address=0x1000, message="escapes")
+    veto = SimpleNamespace(
+        report=verifier.Report(profile="gs", findings=(finding,)), note="a note", fields={"a": 1}
+    )
+    monkeypatch.setattr(_crosscheck, "require_angr", lambda: None)
+    monkeypatch.setattr(_crosscheck, "second_opinion", lambda data, report: veto)
+    run = cli("good.elf", "--cross-check", "--sign", key, "-o", "out", "--report", "r.json")
+    assert run.status == 1 and "error[cross-check]" in run.out and "good.elf: a note" in run.out
+    assert json.loads(Path("r.json").read_text())["results"][0]["a"] == 1
+    assert not Path("out").exists()
 
 
 def test_a_report_never_replaces_the_key(cli, key):

@@ -131,6 +131,7 @@ class Code:
         return state
 
     def _replay(self, wanted: int) -> None:
+        self.spend(1)  # so that nothing is scanned once the budget is gone
         start = wanted
         while start > 0 and not self.program.starts_block(start):
             start -= 1

@@ -12,7 +12,7 @@ from occlum_verify.verifier._explain.code import Code
 from occlum_verify.verifier._explain.findings import diagnosis_of, position
 from occlum_verify.verifier._report import Finding, Report
 
-_FUNCTIONS_DRAWN, _BLOCKS_DRAWN, _PATHS_DRAWN = 30, 40, 20
+_FUNCTIONS_DRAWN, _BLOCKS_DRAWN, _PATHS_DRAWN = 30, 16, 20
 _REACH = 16 << 10  # bytes on each side of a fault; a drawing looks no further
 _LINES_IN_FULL = 12
 _CAUSE_DRAWN = 5  # functions for each cause
@@ -140,7 +140,7 @@ def _drawing(code: Code, report: Report, function: Function, fault: int) -> dict
     if len(blocks) > _BLOCKS_DRAWN:  # the faults and paths, and then what is nearest to them
         layers = networkx.bfs_layers(graph.to_undirected(as_view=True), seeds)
         nearest = dict.fromkeys([*seeds, *(node for layer in layers for node in layer)])
-        shown = set(islice(nearest, _BLOCKS_DRAWN))
+        shown = set(islice(nearest, min(max(_BLOCKS_DRAWN, len(set(seeds))), 3 * _BLOCKS_DRAWN)))
     base = code.program.address
     return {
         "name": function.name,

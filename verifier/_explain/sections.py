@@ -13,6 +13,7 @@ _HEADER = struct.Struct("<IIQQQQIIQQ")
 _COMPRESSION_HEADER = struct.Struct("<IIQQ")
 
 MAX_SECTION = 64 << 20  # bytes, after decompression; a larger section counts as missing
+_MAX_RATIO = 64  # DWARF compresses about fourfold
 MAX_NAME = 256
 
 
@@ -57,7 +58,7 @@ class Sections:
             return raw
         try:
             kind, _, size, _ = _COMPRESSION_HEADER.unpack_from(raw)
-            if kind != _ELFCOMPRESS_ZLIB or not 0 < size <= MAX_SECTION:
+            if kind != _ELFCOMPRESS_ZLIB or not 0 < size <= min(MAX_SECTION, _MAX_RATIO * len(raw)):
                 return b""
             return zlib.decompressobj().decompress(raw[_COMPRESSION_HEADER.size :], size)
         except (struct.error, zlib.error):

@@ -17,7 +17,7 @@ from occlum_verify.verifier._explain.sections import (
 _SYMBOL = struct.Struct("<IBBHQQ")
 _CODE_KINDS = (0, 2)  # STT_NOTYPE and STT_FUNC
 _STT_FILE, _SHN_ABS = 4, 0xFFF1
-_MAX_SYMBOLS = 1_000_000
+_MAX_SYMBOLS = 500_000
 
 # occlum-cc lists the code of objects that it did not compile, one "START END NAME" a line.
 _FOREIGN_SECTION = ".occlum.foreign"
