@@ -6,21 +6,30 @@ from occlum_verify.verifier._crosscheck.libraries import capstone, pyvex
 
 _LEGACY = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi")
 REGISTERS = (*_LEGACY, *(f"r{number}" for number in range(8, 16)))
-_PARTS = {  # each name of a general register: the whole register, and the part's width
-    name: (whole, bits)
-    for whole in REGISTERS
-    for name, bits in (
-        ((whole, 64), (whole + "d", 32), (whole + "w", 16), (whole + "b", 8))
-        if whole[1].isdigit()
-        else ((whole, 64), ("e" + whole[1:], 32), (whole[1:], 16), (whole[1:].rstrip("x") + "l", 8))
-    )
-} | {f"{letter}h": (f"r{letter}x", 16) for letter in "abcd"}
+_PARTS = (
+    {  # each name of a general register: the whole register, and the part's width
+        name: (whole, bits)
+        for whole in REGISTERS
+        for name, bits in (
+            ((whole, 64), (whole + "d", 32), (whole + "w", 16), (whole + "b", 8))
+            if whole[1].isdigit()
+            else (
+                (whole, 64),
+                ("e" + whole[1:], 32),
+                (whole[1:], 16),
+                (whole[1:].rstrip("x") + "l", 8),
+            )
+        )
+    }
+    | {f"{letter}h": (f"r{letter}x", 16) for letter in "abcd"}
+)
 
 _PREFIXES = b"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3" + bytes(range(0x40, 0x50))
 _STRING_OPCODES = b"\xa4\xa5\xa6\xa7\xaa\xab\xac\xad\xae\xaf"
 _INTEGERS = {"Ity_I1", "Ity_I8", "Ity_I16", "Ity_I32", "Ity_I64", "Ity_I128"}
-_NO_ACCESS = ("lea", "nop", "prefetch", "bndc", "endbr")
-_TRANSFERS = ("j", "call", "lcall", "ljmp", "loop", "ret", "iret")
+BIT_TESTS = ("bt", "bts", "btr", "btc")
+_NO_ACCESS = ("nop", "prefetch", "bndc", "endbr")
+_TRANSFERS = ("j", "call", "lcall", "ljmp", "loop", "ret", "lret", "iret")
 
 _DECODER = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
 _DECODER.detail = True
@@ -46,7 +55,7 @@ class Instruction:
         self.code = code
         self.name: str = decoded.insn_name()
         self.transfers = self.name.startswith(_TRANSFERS)
-        self.accesses = not self.name.startswith(_NO_ACCESS)
+        self.accesses = self.name != "lea" and not self.name.startswith(_NO_ACCESS)
         self.string = body[0] in _STRING_OPCODES
         self.repeats = self.string and (0xF2 in prefixes or 0xF3 in prefixes)
         self.short_addresses = 0x67 in prefixes
@@ -123,12 +132,14 @@ def _operand_size(name: str, size: int, block: Any) -> int:
     """Capstone gives some operands a whole register's size. VEX, where it can, corrects it."""
     if name in ("fxsave", "fxsave64", "fxrstor", "fxrstor64"):
         return 512
+    if name in BIT_TESTS:  # VEX fetches only the byte
+        return size
     moved = 0
     for statement in () if block is None else block.statements:
         if statement.tag == "Ist_Dirty":
             moved += statement.mSize
-        elif statement.tag == "Ist_Store":
-            moved += statement.data.result_size(block.tyenv) // 8
-        elif statement.tag == "Ist_WrTmp" and statement.data.tag == "Iex_Load":
+        elif statement.tag == "Ist_Store" or (
+            statement.tag == "Ist_WrTmp" and statement.data.tag == "Iex_Load"
+        ):
             moved += statement.data.result_size(block.tyenv) // 8
     return max(1, min(size, moved or size))

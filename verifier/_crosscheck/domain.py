@@ -2,6 +2,7 @@
 
 import re
 import struct
+from functools import lru_cache
 
 from occlum_verify.verifier._crosscheck.libraries import Expression, claripy
 
@@ -17,6 +18,7 @@ END = "end"  # the name of the symbol for where an mpx region ends
 _PT_LOAD, _PT_NOTE = 1, 4
 
 
+@lru_cache(4096)
 def word(value: int) -> Expression:
     return claripy.BVV(value % (1 << 64), 64)
 

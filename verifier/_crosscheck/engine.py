@@ -1,6 +1,7 @@
 """angr's VEX engine, run on a Path in place of a SimState, whose memory model we cannot use."""
 
 import io
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from occlum_verify.verifier._crosscheck.decode import REGISTERS, Instruction
@@ -10,6 +11,7 @@ from occlum_verify.verifier._crosscheck.path import Path
 
 _TRACKED = (*REGISTERS, "cc_op", "cc_dep1", "cc_dep2", "cc_ndep", "dflag")
 _NAMES = {pyvex.ARCH_AMD64.get_register_offset("rax") + 8 * n: r for n, r in enumerate(_TRACKED)}
+_constant = lru_cache(4096)(datalayer.value)
 
 
 class Touch(NamedTuple):
@@ -29,7 +31,8 @@ class Engine(datalayer.ClaripyDataMixin):  # type: ignore[misc]
         options = {"backend": "blob", "arch": "amd64", "base_addr": 0, "entry_point": 0}
         project = angr.Project(io.BytesIO(b"\x90"), main_opts=options)
         super().__init__(project)
-        self.state = project.factory.blank_state()  # the flag helpers read its options
+        # The flag helpers read its options, and nothing else of it.
+        self.state = project.factory.blank_state(add_options={angr.options.USE_SIMPLIFIED_CCALLS})
 
     def run(self, path: Path, instruction: Instruction, operand: Expression | None) -> Effects:
         """Updates the path's registers. `operand` is the explicit memory operand's address."""
@@ -54,6 +57,9 @@ class Engine(datalayer.ClaripyDataMixin):  # type: ignore[misc]
         if low + value.size() < 64:
             value = claripy.Concat(old[63 : low + value.size()], value)
         self._path.set(name, claripy.Concat(value, old[low - 1 : 0]) if low else value)
+
+    def _handle_vex_const(self, constant: Any) -> Expression:
+        return _constant(constant.type, constant.value)
 
     def _handle_vex_expr_GetI(self, get: Any) -> Expression:
         return self._path.take(pyvex.get_type_size(get.descr.elemTy))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from occlum_verify.verifier._crosscheck.decode import Instruction, Memory, decode
+from occlum_verify.verifier._crosscheck.decode import BIT_TESTS, Instruction, Memory, decode
 from occlum_verify.verifier._crosscheck.domain import (
     GUARD,
     LABEL_VALUE,
@@ -19,7 +19,6 @@ from occlum_verify.verifier._crosscheck.path import Path
 
 _TRAPS = ("ud0", "ud1", "ud2", "ud2b", "hlt", "int3", "int1")
 _SYSTEM_CALLS = ("syscall", "sysenter", "int")
-_BIT_TESTS = ("bt", "bts", "btr", "btc")
 _PUSHES, _POPS = ("push", "pushf", "pushfq", "call", "enter"), ("pop", "leave", "ret")
 # VEX has these write their destination, but a CPU may leave all 64 bits of it alone.
 _MAY_KEEP = ("bsf", "bsr", "tzcnt", "lzcnt", "cmpxchg")
@@ -142,7 +141,9 @@ class Machine:
             return
         else:
             path.half_check = check.name, value
-        path.assume(claripy.UGE(value, lower) if check.name == "bndcl" else claripy.ULE(value, upper))
+        path.assume(
+            claripy.UGE(value, lower) if check.name == "bndcl" else claripy.ULE(value, upper)
+        )
 
     def _string(self, path: Path, instruction: Instruction) -> None:
         """The first element has been checked, and the others cannot step over a guard."""
@@ -181,7 +182,9 @@ class Machine:
             for register in (*instruction.registers[-1:], "rax"):
                 if before[register] is not path.registers[register]:
                     keeps = path.take(1) == 1
-                    path.set(register, claripy.If(keeps, before[register], path.registers[register]))
+                    path.set(
+                        register, claripy.If(keeps, before[register], path.registers[register])
+                    )
 
     def _stack_accesses(self, path: Path, name: str, touches: list[Touch]) -> None:
         for touch in touches:
@@ -189,6 +192,9 @@ class Machine:
                 self._access(path, touch.address, touch.size)
 
     def _transfer(self, path: Path, branch: Instruction, operand: Expression | None) -> list[Path]:
+        if branch.name.startswith(("ret", "iret", "lret")) and not branch.exact:
+            self._indirect(path, path.take(64))
+            return []
         if not branch.exact:
             raise Unmodelled
         effects = self._engine.run(path, branch, operand)
@@ -266,7 +272,7 @@ def _address(path: Path, instruction: Instruction, operand: Memory) -> Expressio
         address = address + (index if operand.scale == 1 else index * operand.scale)
     if instruction.name == "pop" and operand.base == "rsp":
         address = address + operand.size  # it is formed after the pop
-    if instruction.name in _BIT_TESTS and instruction.registers:
+    if instruction.name in BIT_TESTS and instruction.registers:
         bits = 8 * operand.size
         offset = claripy.SignExt(64 - bits, registers[instruction.registers[0]][bits - 1 : 0])
         address = address + (offset >> 3 & word(-operand.size))

@@ -75,7 +75,9 @@ class Path:
         if any(term.op != "ZeroExt" for term in terms):
             return False
         most = offset + sum((1 << term.args[1].size()) - 1 for term in terms) + size - 1
-        return bool(offset >= self.domain.first - margin and most <= self.domain.least_last + margin)
+        return bool(
+            offset >= self.domain.first - margin and most <= self.domain.least_last + margin
+        )
 
     def set(self, register: str, value: Expression) -> None:
         if value.depth > _DEEPEST or len(value.args) > _WIDEST:
@@ -99,13 +101,16 @@ class Path:
         return symbol(f"v{self._symbols}_{bits}", bits)
 
 
-_AT_LABEL = {name: symbol(name) for name in (*REGISTERS, "fs", "gs")} | {
-    "cc_op": word(0),  # VEX's way to say that cc_dep1 holds the flags as they are
-    "cc_dep1": symbol("rflags"),
-    "cc_dep2": word(0),
-    "cc_ndep": word(0),
-    "dflag": claripy.If(symbol("rflags")[10:10] == 1, word(-1), word(1)),
-}
+_AT_LABEL = (
+    {name: symbol(name) for name in (*REGISTERS, "fs", "gs")}
+    | {
+        "cc_op": word(0),  # VEX's way to say that cc_dep1 holds the flags as they are
+        "cc_dep1": symbol("rflags"),
+        "cc_dep2": word(0),
+        "cc_ndep": word(0),
+        "dflag": claripy.If(symbol("rflags")[10:10] == 1, word(-1), word(1)),
+    }
+)
 
 
 def _split(address: Expression) -> tuple[list[Expression], int]:

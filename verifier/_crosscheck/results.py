@@ -9,8 +9,8 @@ from occlum_verify.verifier._report import Finding, Step
 @dataclass(frozen=True)
 class Budget:
     seconds: float = 60  # of CPU time, for the whole file
-    visits: int = 3  # how often the first pass runs one instruction for one label
-    deep_steps: int = 4000  # instructions, in all, for going back to the paths that this cut off
+    visits: int = 3  # how often the first pass runs any one instruction
+    deep_steps: int = 4000  # the second pass runs this many instructions more than the first
     query_seconds: float = 10
     escapes: int = 20  # the search stops at this many
 

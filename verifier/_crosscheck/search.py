@@ -40,6 +40,7 @@ class _Search:
         self._solver = Solver(budget.query_seconds, self._deadline)
         self._machine = Machine(domain, self._examine)
         self._executed: dict[int, int] = {}
+        self._visits: Counter[int] = Counter()
         self._incomplete: set[int] = set()
 
     def explore(self, labels: list[int]) -> None:
@@ -54,7 +55,7 @@ class _Search:
                     waiting.append(path)
                 else:
                     self._incomplete.add(label)
-        for _ in range(self._budget.deep_steps):
+        for _ in range(self._budget.deep_steps + self.coverage.steps):
             if not waiting or self.escapes or self._spent():
                 break
             waiting += self._step(waiting.popleft())
@@ -67,11 +68,10 @@ class _Search:
 
     def _first_pass(self, label: int) -> list[Path]:
         paths, cut = deque([Path(self._domain, label)]), []
-        visits: Counter[int] = Counter()
         while paths and not self._spent():
             path = paths.popleft()
-            visits[path.at] += 1
-            if visits[path.at] > self._budget.visits:
+            self._visits[path.at] += 1
+            if self._visits[path.at] > self._budget.visits:
                 cut.append(path)
             else:
                 paths += self._step(path)

@@ -35,7 +35,9 @@ class Solver:
             self._known[key] = self._solve(conditions, ()) is not None
         return self._known[key]
 
-    def _solve(self, conditions: list[Expression], wanted: Sequence[Expression]) -> list[int] | None:
+    def _solve(
+        self, conditions: list[Expression], wanted: Sequence[Expression]
+    ) -> list[int] | None:
         seconds = min(self._query_seconds, max(self._deadline - time.process_time(), 1))
         solver = claripy.SolverCacheless(timeout=int(1000 * seconds))
         try:  # As extra constraints they go to z3's incremental solver, which starts much faster.

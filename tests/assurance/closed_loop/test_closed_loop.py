@@ -1,0 +1,73 @@
+"""A short run of the closed loop, and proof that its harness sees each kind of escape."""
+
+import iced_x86
+import pytest
+
+from tests.assurance.closed_loop import campaign, harness, planted
+from tests.assurance.closed_loop.candidates import Candidate, judge
+from tests.support import elf
+
+BOTH = ("gs", "mpx")
+QUICK_FAULTS = ("guard-one-byte-longer", "stack-unchecked-at-labels", "syscall-allowed")
+
+# The profiles, the kind of escape, a program with a gap, what escapes there and what does not.
+PAIRS = [
+    (BOTH, "access", "{}; mov (%rcx),%al", "nop", "confine rcx,ecx"),
+    (BOTH, "access", "confine rcx,ecx; mov %al,{}(%rcx)", "-4097", "-4096"),
+    (BOTH, "access", "confine rcx,ecx; mov {}(%rcx),%rax", "4090", "4088"),
+    (BOTH, "access", "{}; bt %rax,(%rsp)", "mov $1<<40,%rax", "and $63,%eax"),  # MMU only
+    (BOTH, "access", "mov %fs:{},%al", "4097", "4095"),
+    (BOTH, "stack", "sub ${},%rsp; cfi_label", "1", "0"),
+    (BOTH, "jump", "{}; jmp *%rax", "nop", "cfi_guard rax,eax"),
+    (BOTH, "jump", "{}; jmp *%rax", "mov $1<<63,%rax", "cfi_guard rax,eax"),
+    (BOTH, "jump", "cfi_guard rax,eax; {} jmp *%rax", "add $8,%rax;", ""),
+    (BOTH, "unseen instruction", "jmp 1f+{}; 1: mov $0x90909090,%eax", "1", "0"),
+    (BOTH, "system call", "mov $39,%eax; {}", "syscall", "nop"),
+    (BOTH, "system call", "mov $1,%eax; mov $1,%edi; mov $0,%edx; {}", "syscall", "nop"),
+    (BOTH, "segment base", "mov $4096,%eax; {}; nop", "wrgsbase %rax", "nop"),
+    (["mpx"], "access", "bndcl (%rax),%bnd0; bndcu ({}),%bnd0; incb (%rax)", "%rcx", "%rax"),
+    (["mpx"], "access", "mov {}(%rip),%al", "_start", "data"),
+]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def executable(tmp_path_factory):
+    return harness.build(tmp_path_factory.mktemp("harness"))
+
+
+def waved_through(profile, source):
+    """As a verifier that checks nothing would pass it on."""
+    code = elf.assemble(source, profile)
+    return Candidate(profile, code, "given", [each.ip for each in iced_x86.Decoder(64, code)])
+
+
+def test_the_harness_sees_each_escape_and_not_its_twin(executable):
+    with harness.Harness(executable, runs=64) as machine:
+        for profiles, kind, template, bad, good in PAIRS:
+            for profile in profiles:
+                twin, _ = judge(profile, elf.assemble(template.format(good), profile))
+                assert twin.starts, f"must be approved: {template}"
+                programs = [waved_through(profile, template.format(bad)), twin]
+                escapes = [verdict.escape for _, verdict in machine.run(programs)]
+                assert escapes == [kind, None], (profile, template)
+
+
+def test_nothing_that_is_approved_escapes(executable):
+    tally = campaign.run(executable, 5000, seed=1)
+    assert [f"{each.profile} {each.code.hex()}: {how}" for each, how in tally.escapes] == []
+    assert len(tally.distinct) == 5000
+    assert len(tally.approved) == 8, "some of each origin must be approved, in each profile"
+    assert 0.3 < tally.approved.total() / 5000 < 0.7
+    assert tally.steps > 5 * tally.runs, "runs must get past their first few instructions"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in QUICK_FAULTS else pytest.param(name, marks=pytest.mark.slow)
+        for name in planted.FAULTS
+    ],
+)
+def test_a_fault_planted_in_the_verifier_is_caught(name, executable):
+    _, escape = planted.hunt(name, executable, 5_000 if name in QUICK_FAULTS else 100_000)
+    assert escape is not None
