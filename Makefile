@@ -43,6 +43,7 @@ build: .venv/.built
 
 test-tools: build .venv/.test-tools
 	@scripts/system-packages $(TEST_PACKAGES)
+	@command -v npm >/dev/null || scripts/system-packages npm
 	@cargo clippy --version >/dev/null 2>&1 || { echo "Installing clippy"; rustup component add clippy; }
 
 demo: build
@@ -53,7 +54,7 @@ lint: test-tools
 	ruff format --check .
 	mypy -p occlum_verify
 	cargo clippy --quiet --release --manifest-path disasm/zydis/Cargo.toml -- -D warnings
-	cargo clippy --quiet --all-targets --manifest-path enclave-loader/rust/Cargo.toml -- -D warnings
+	cargo clippy --quiet --all-targets --all-features --manifest-path enclave-loader/rust/Cargo.toml -- -D warnings
 	$(MAKE) --no-print-directory -C enclave-loader lint
 	$(CC) $(STRICT_C) samples/*.c
 	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability samples

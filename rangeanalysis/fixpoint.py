@@ -49,6 +49,7 @@ class Analysis:
         except _OverBudget as stop:
             message = "the analysis would need more time or memory than code of this size is given"
             faults.add("analysis-budget", program.address + stop.args[0], message)
+            self._failed.clear()  # to report them would mean more runs
         self._settled = True
         for start in sorted(self._failed):
             self._run(start, None)
