@@ -39,7 +39,7 @@ _DECODER.syntax = capstone.CS_OPT_SYNTAX_ATT
 class Memory(NamedTuple):
     segment: str | None
     base: str | None  # a whole register, or "rip"
-    index: str | None  # a whole register, or "vector"
+    indexer: str | None  # a whole register, or "vector"
     scale: int
     displacement: int
     size: int

@@ -40,7 +40,7 @@ class Domain:
         headers = list(struct.iter_unpack("<I4xQQ8xQQQ", data[table : table + 56 * count]))
         code, *rest = (header[1:5] for header in headers if header[0] == _PT_LOAD)
         self.code = data[code[0] : code[0] + code[2]]
-        self.start = BIAS + code[1]
+        self.start: int = BIAS + code[1]
         self.labels = {self.start + found.start() for found in re.finditer(MAGIC, self.code)}
         self.gs = _profile(data, headers) == 2
         if self.gs:

@@ -18,6 +18,7 @@ with tempfile.TemporaryDirectory() as _private:
         logging.root.removeHandler(_silence)
 for _name in ("angr", "claripy", "cle", "pyvex"):
     logging.getLogger(_name).addHandler(_silence)
+    logging.getLogger(_name).propagate = False
 
 capstone: Any = importlib.import_module("capstone")
 pyvex: Any = importlib.import_module("pyvex")

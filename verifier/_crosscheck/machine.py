@@ -192,7 +192,8 @@ class Machine:
                 self._access(path, touch.address, touch.size)
 
     def _transfer(self, path: Path, branch: Instruction, operand: Expression | None) -> list[Path]:
-        if branch.name.startswith(("ret", "iret", "lret")) and not branch.exact:
+        returns = "ret" in branch.name
+        if returns and not branch.exact:
             self._indirect(path, path.take(64))
             return []
         if not branch.exact:
@@ -208,14 +209,15 @@ class Machine:
             if condition.is_true():
                 return following
             path.assume(claripy.Not(condition), branch=True)
-        if effects.exits or not (branch.registers or branch.memory or branch.name == "ret"):
+        if effects.exits or not (branch.registers or branch.memory or returns):
             return following + self._jump(path, effects.next)
         self._indirect(path, effects.next)
         return []
 
     def _jump(self, path: Path, target: Expression) -> list[Path]:
         address = number(target)
-        assert address is not None
+        if address is None:
+            raise Unmodelled
         return self._arrive(path, address)
 
     def _arrive(self, path: Path, address: int) -> list[Path]:
@@ -267,8 +269,8 @@ def _address(path: Path, instruction: Instruction, operand: Memory) -> Expressio
         address = word(operand.displacement + instruction.end)
     elif operand.base is not None:
         address = registers[operand.base] + address
-    if operand.index is not None:
-        index = path.take(64) if operand.index == "vector" else registers[operand.index]
+    if operand.indexer is not None:
+        index = path.take(64) if operand.indexer == "vector" else registers[operand.indexer]
         address = address + (index if operand.scale == 1 else index * operand.scale)
     if instruction.name == "pop" and operand.base == "rsp":
         address = address + operand.size  # it is formed after the pop

@@ -53,7 +53,8 @@ class Solver:
 
 def related(constraints: Sequence[Constraint], goal: Expression) -> list[Expression]:
     """The conditions that are tied to the goal through shared symbols."""
-    names, taken = set(goal.variables) - {END}, {}
+    names = set(goal.variables) - {END}
+    taken: dict[int, Expression] = {}
     while True:
         before = len(taken)
         for place, (condition, _) in reversed(list(enumerate(constraints))):

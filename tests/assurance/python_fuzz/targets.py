@@ -1,6 +1,6 @@
 """What atheris feeds, and what must hold whatever the bytes are. Any other exception is a fault.
 
-Each class has `seeds(folder)` and is called with one input. The code under test is reached directly,
+Each class has `seeds(folder)` and is called with one input. The code is reached directly,
 without the handlers that in the product turn a failed explanation into a plainer message.
 """
 
