@@ -228,22 +228,18 @@ bool platform_misreads(const uint8_t *code, size_t size)
     return long_checks_misread && may_hold_long_check(code, size);
 }
 
-/* Searches whole pages, as all of a page is executable. memmem would trip a sanitizer there. */
-__attribute__((no_sanitize("address", "undefined"))) static int
-object_holds(struct dl_phdr_info *object, size_t size, void *label)
+/* Searches whole pages, as all of a page is executable. */
+static int object_holds(struct dl_phdr_info *object, size_t size, void *label)
 {
-    typedef uint64_t __attribute__((aligned(1), may_alias)) unaligned;
-    const uint64_t page = OCCLUM_PAGE_SIZE, wanted = *(uint64_t *)label;
+    const uint64_t page = OCCLUM_PAGE_SIZE;
     (void)size;
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const Elf64_Phdr *header = &object->dlpi_phdr[i];
-        if (header->p_type != PT_LOAD || !(header->p_flags & PF_X))
-            continue;
-        uint64_t start = object->dlpi_addr + header->p_vaddr;
-        uint64_t end = (start + header->p_memsz + page - 1) & -page;
-        for (uint64_t at = start & -page; at + 8 <= end; at++)
-            if (*(const unaligned *)at == wanted)
-                return 1;
+        uint64_t start = (object->dlpi_addr + header->p_vaddr) & -page;
+        uint64_t end = (object->dlpi_addr + header->p_vaddr + header->p_memsz + page - 1) & -page;
+        if (header->p_type == PT_LOAD && (header->p_flags & PF_X) &&
+            memmem((const void *)start, end - start, label, sizeof(uint64_t)))
+            return 1;
     }
     return 0;
 }

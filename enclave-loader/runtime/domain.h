@@ -37,6 +37,7 @@ struct trust_store {
 /* The trust store and the cache of checked images. */
 struct admission {
     pthread_mutex_t lock;
+    pthread_mutex_t large_file; /* so that unchecked files cannot fill the host's memory */
     occlum_crypto crypto;
     char *trust_path; /* NULL if it cannot be read again */
     struct trust_store first, latest;

@@ -94,6 +94,7 @@ struct grant {
     struct grant *next;
     char *guest;        /* absolute and canonical; "" for the root */
     char *host;         /* absolute and resolved, likewise; NULL for a device */
+    char *from;         /* the directory that `guest` was given relative to, or NULL */
     const char *device; /* a name in `directory`, if only that is granted */
     int directory;
     bool read_only;

@@ -47,10 +47,17 @@ const char *grant_beneath(const struct grant *grant, const char *path)
     return beneath ? grant->guest + length + 1 : NULL;
 }
 
+static bool within(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+    return path && !strncmp(path, directory, length) && (path[length] == '/' || !path[length]);
+}
+
+/* Whether the path is on the way to a grant, from the root or from where that was named. */
 bool leads_to_grant(const occlum_runtime *runtime, const char *path)
 {
     const struct grant *grant = runtime->grants;
-    while (grant && !grant_beneath(grant, path))
+    while (grant && !grant_beneath(grant, path) && !within(grant->from, path))
         grant = grant->next;
     return grant;
 }
@@ -61,6 +68,7 @@ static void grant_free(struct grant *grant)
         close(grant->directory);
     free(grant->guest);
     free(grant->host);
+    free(grant->from);
     free(grant);
 }
 
@@ -70,7 +78,7 @@ static int add(occlum_runtime *runtime, const char *host, const char *guest, con
     struct grant *grant = malloc(sizeof *grant);
     if (!grant)
         return -ENOMEM;
-    *grant = (struct grant){runtime->grants, strdup(guest), NULL, device, -1, read_only};
+    *grant = (struct grant){runtime->grants, strdup(guest), NULL, NULL, device, -1, read_only};
     grant->directory = open(host, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int error = grant->directory < 0 ? -errno : 0;
     if (!error && (!grant->guest || (!device && !(grant->host = realpath(host, NULL)))))
@@ -137,7 +145,11 @@ int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char
     int problem = add(runtime, host, path, NULL, flags & OCCLUM_READ_ONLY);
     if (problem == -EXDEV)
         return fail(error, "%s: this file system exposes the host, and cannot be granted", host);
-    return problem ? fail(error, "%s: %s", host, strerror(-problem)) : 0;
+    if (problem)
+        return fail(error, "%s: %s", host, strerror(-problem));
+    if (!guest && host[0] != '/' && !within(cwd, path) && !within(path, cwd))
+        runtime->grants->from = strdup(cwd);
+    return 0;
 }
 
 /* The host's current directory as programs see it, or the root if they cannot. */
@@ -148,12 +160,9 @@ void first_cwd(const occlum_runtime *runtime, char cwd[PATH_MAX])
     cwd[0] = 0;
     if (!getcwd(host, sizeof host))
         return;
-    for (const struct grant *grant = runtime->grants; grant; grant = grant->next) {
-        size_t length = grant->host ? strlen(grant->host) : 0;
-        if (grant->host && !strncmp(host, grant->host, length) &&
-            (host[length] == '/' || !host[length]) && (!best || length > strlen(best->host)))
+    for (const struct grant *grant = runtime->grants; grant; grant = grant->next)
+        if (grant->host && within(host, grant->host) && (!best || within(grant->host, best->host)))
             best = grant;
-    }
     if (best && !(append(cwd, best->guest) && append(cwd, host + strlen(best->host))))
         cwd[0] = 0;
     if (!best && leads_to_grant(runtime, host))

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { CACHED_IMAGES = 64, CACHED_BYTES = 512 << 20, ALWAYS_COMPARE = 128 << 10 };
+enum { CACHED_IMAGES = 64, CACHED_BYTES = 512 << 20, ALWAYS_COMPARE = 128 << 10, LARGE = 4 << 20 };
 
 /* Whether the file system's clock, which ticks coarsely, has moved on since the last change. */
 static bool has_settled(const struct stat *status)
@@ -108,7 +108,8 @@ static int store_read(struct trust_store *store, const occlum_crypto *crypto, in
 
 int admission_init(struct admission *admission, const char *path, const char **why, size_t *line)
 {
-    *admission = (struct admission){.lock = PTHREAD_MUTEX_INITIALIZER};
+    *admission = (struct admission){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .large_file = PTHREAD_MUTEX_INITIALIZER};
     if (occlum_sodium_crypto(&admission->crypto) != OCCLUM_OK) {
         *why = "libsodium cannot be initialised";
         return -EIO;
@@ -241,19 +242,16 @@ static void cache_promote(struct admission *admission, struct image *image)
     pthread_mutex_unlock(&admission->lock);
 }
 
-static struct image *cache_find(struct admission *admission, int file)
+static struct image *cache_find(struct admission *admission, int file, const struct stat *status)
 {
-    struct stat status;
-    if (fstat(file, &status))
-        return NULL;
     pthread_mutex_lock(&admission->lock);
     struct image *image = admission->images;
-    while (image && !same_status(&image->file.status, &status))
+    while (image && !same_status(&image->file.status, status))
         image = image->next;
     if (image)
         image->references++;
     pthread_mutex_unlock(&admission->lock);
-    if (!image || snapshot_matches(&image->file, file, &status))
+    if (!image || snapshot_matches(&image->file, file, status))
         return image;
     image_put(image);
     return NULL;
@@ -262,13 +260,20 @@ static struct image *cache_find(struct admission *admission, int file)
 int image_get(struct admission *admission, int file, struct image **result, const char **why)
 {
     int error = 0;
-    struct image *image = cache_find(admission, file);
+    struct stat status;
+    if (fstat(file, &status))
+        return -errno;
+    struct image *image = cache_find(admission, file, &status);
     if (!image) {
         if (!(image = calloc(1, sizeof *image)))
             return -ENOMEM;
         image->references = 1;
         image->sealed = -1;
+        if (status.st_size > LARGE)
+            pthread_mutex_lock(&admission->large_file);
         error = image_check(admission, image, file, why);
+        if (status.st_size > LARGE)
+            pthread_mutex_unlock(&admission->large_file);
     }
     if (!error)
         error = still_trusted(admission, image, why);

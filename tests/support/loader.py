@@ -1,6 +1,6 @@
 """Runs programs under occlum-load: builds it, signs with a throwaway key, and adds qemu for mpx.
 
-    result = run(sign(elf), "argument", options=["--dir", folder], input=b"text")
+result = run(sign(elf), "argument", options=["--dir", folder], input=b"text")
 """
 
 import fcntl

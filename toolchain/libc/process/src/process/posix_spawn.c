@@ -11,7 +11,6 @@
 #include "syscall.h"
 
 #define SYS_spawn 1000
-#define MAX_ACTIONS 4096
 
 /* The runtime numbers the kinds of action as musl's FDOP_* do. */
 struct action {
@@ -32,9 +31,9 @@ static long spawn(const char *path, const posix_spawn_file_actions_t *list,
     size_t count = 0;
     for (const struct fdop *op = newest; op; op = op->next)
         count++;
-    if (count > MAX_ACTIONS)
-        return -EINVAL;
-    struct action actions[count + 1], *next = actions + count;
+    struct action *actions = count ? calloc(count, sizeof *actions) : NULL, *next = actions + count;
+    if (count && !actions)
+        return -ENOMEM;
     for (const struct fdop *op = newest; op; op = op->next)
         *--next = (struct action){op->cmd, op->fd, op->srcfd, op->oflag, op->mode, op->path};
 
@@ -42,7 +41,9 @@ static long spawn(const char *path, const posix_spawn_file_actions_t *list,
     if (given)
         attributes = (struct attributes){given->__flags, given->__pgrp, given->__def.__bits[0],
                                          given->__mask.__bits[0]};
-    return __syscall(SYS_spawn, path, argv, envp, actions, count, &attributes);
+    long result = __syscall(SYS_spawn, path, argv, envp, actions, count, &attributes);
+    free(actions);
+    return result;
 }
 
 /* Finds the file first, since a failed attempt would already have run the file actions. */
@@ -72,11 +73,14 @@ int posix_spawn(pid_t *restrict pid, const char *restrict path,
                 const posix_spawn_file_actions_t *list, const posix_spawnattr_t *restrict attributes,
                 char *const argv[restrict], char *const envp[restrict])
 {
-    char found[PATH_MAX];
     int searches = attributes && attributes->__fn && !strchr(path, '/');
-    if (searches && (!*path || search(found, path)))
-        return ENOENT;
-    long result = spawn(searches ? found : path, list, attributes, argv, envp);
+    char *found = searches ? malloc(PATH_MAX) : NULL;
+    if (searches && !found)
+        return ENOMEM;
+    long result = searches && (!*path || search(found, path))
+                      ? -ENOENT
+                      : spawn(searches ? found : path, list, attributes, argv, envp);
+    free(found);
     if (result > 0 && pid)
         *pid = (pid_t)result;
     return result < 0 ? (int)-result : 0;

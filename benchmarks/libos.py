@@ -1,0 +1,107 @@
+"""The library OS beside Linux, in the gs profile:  python -m benchmarks.libos [--rounds N]
+
+Both sides run the same source, statically linked against musl, in alternating rounds. Each figure
+is the median over the rounds, and each ratio the median of the rounds' ratios. Needs musl-gcc and
+wrk.
+"""
+
+import argparse
+import re
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from tests.loader.real import recipes
+from tests.support import loader, toolchain
+
+# 10 MB of code that is mapped but, as with most of a large program's, never runs.
+PADDING = '.section .text.padding,"axR"\n.fill 10000000,1,0xcc\n.section .note.GNU-stack\n'
+SIDES = ("linux", "sandbox")
+
+
+def build(folder: Path) -> None:
+    (folder / "empty.c").write_text("int main(void) { return 0; }\n")
+    padding = folder / "padding.o"
+    subprocess.run(["as", "-o", padding], input=PADDING, text=True, check=True)
+    programs = {
+        "probe": [Path(__file__).with_name("libos_probe.c")],
+        "small": [folder / "empty.c"],
+        "large": [folder / "empty.c", padding],
+    }
+    for name, files in programs.items():
+        native, sandboxed = (folder / f"{name}.{side}" for side in SIDES)
+        subprocess.run(["musl-gcc", "-O2", "-static", *files, "-o", native], check=True)
+        loader.approve(toolchain.compile_files(files, sandboxed), sandboxed)
+    assert all((folder / f"large.{side}").stat().st_size > 10**7 for side in SIDES)
+
+
+def compare(
+    title: str, unit: str, target: str, rounds: int, measure: Callable[[str], float]
+) -> None:
+    pairs = [[measure(side) for side in SIDES] for _ in range(rounds)]
+    linux, sandbox = (statistics.median(column) for column in zip(*pairs, strict=True))
+    ratios = sorted(ours / theirs for theirs, ours in pairs)
+    spread = f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+    print(f"| {title} | {linux:,.0f} {unit} | {sandbox:,.0f} {unit} | {spread} | {target} |")
+
+
+def probes(folder: Path, rounds: int) -> None:
+    def nanoseconds(side: str, *arguments: object) -> float:
+        words = [str(word) for word in (folder / f"probe.{side}", *arguments)]
+        if side == "sandbox":
+            words = loader.command(*words, options=["--dir", f"{folder}:ro"])
+        return float(subprocess.check_output(words))
+
+    def spawn(name: str) -> Callable[[str], float]:
+        return lambda side: nanoseconds(side, "spawn", 1000, folder / f"{name}.{side}") / 1000
+
+    def pipe(size: int) -> Callable[[str], float]:
+        count = min(500_000, (1 << 30) // size)
+        return lambda side: 1000 * size / nanoseconds(side, "pipe", count, size)
+
+    compare("Null call", "ns", "at most 0.5", rounds, lambda s: nanoseconds(s, "call", 2_000_000))
+    compare("Spawn and wait, small", "µs", "at most 0.5", rounds, spawn("small"))
+    compare("Spawn and wait, 10 MB", "µs", "at most 1", rounds, spawn("large"))
+    for size in (64, 4096, 65536):
+        compare(f"Pipe, {size:,}-byte writes", "MB/s", "at least 1", rounds, pipe(size))
+
+
+def web_server(folder: Path, rounds: int) -> None:
+    (folder / "page").write_bytes(bytes(10_000))
+    native, signed = recipes.lighttpd("musl-gcc"), loader.approve(recipes.lighttpd("gs"))
+
+    def requests(side: str) -> float:
+        def command(port: int, arguments: list[object]) -> list[object]:
+            if side == "linux":
+                return [native, *arguments]
+            grants = ["--dir", f"{folder}:ro", "--listen", f"127.0.0.1:{port}"]
+            return loader.command(signed, *arguments, options=grants)
+
+        with recipes.serving(folder, command) as (url, _):
+            load = ["wrk", "-t1", "-c32", "-d2", f"{url}/page"]
+            report = subprocess.check_output(load, text=True)
+        assert "Non-2xx" not in report, report
+        return float(re.findall(r"Requests/sec: *(\S+)", report)[0])
+
+    compare("lighttpd, 10 kB page", "requests/s", "at least 0.95", rounds, requests)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--only", choices=["probes", "lighttpd"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        build(folder)
+        print("| | Linux | Sandbox | Ratio (range) | Target |\n|---|---|---|---|---|")
+        if options.only != "lighttpd":
+            probes(folder, options.rounds)
+        if options.only != "probes":
+            web_server(folder, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+/*
+ * One sandboxed program holds all the cases: `cases NAME [ARGUMENT]` runs one.
+ *
+ * test_cases.py runs each CASE, which passes by returning. A ROLE is run by a case, as a child, or
+ * by a test of its own. The program is /bin/cases, and also /bin/stranger, signed by a second
+ * trusted key. /work is writable, and /ro is not.
+ */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/uio.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+void add_role(const char *name, void (*run)(const char *));
+
+#define ROLE(name)                                                                                 \
+    static void role_##name(const char *argument);                                                 \
+    __attribute__((constructor)) static void add_##name(void) { add_role(#name, role_##name); }    \
+    static void role_##name(__attribute__((unused)) const char *argument)
+#define CASE ROLE
+
+_Noreturn void failed(const char *file, int line, const char *text);
+#define CHECK(condition) ((condition) ? (void)0 : failed(__FILE__, __LINE__, #condition))
+#define FAILS(call, error) CHECK((errno = 0, (long)(call) == -1 && errno == (error)))
+
+#define RW (PROT_READ | PROT_WRITE)
+#define PAGE 4096
+
+/* The child's standard input and output are `in` and `out`. */
+pid_t start_as(const char *program, const char *role, const char *argument, int in, int out);
+pid_t start(const char *role, const char *argument);
+pid_t start_and_hear(const char *role, const char *argument); /* returns once it calls ready() */
+void ready(void);
+
+/* The exit status, or minus the signal. */
+int finish(pid_t pid);
+int run(const char *role, const char *argument);
+
+pthread_t in_thread(void *(*body)(void *), void *argument);
+void *join(pthread_t thread);
+void handle(int signal, void (*handler)(int, siginfo_t *, void *), int flags);
+void tick_every(long microseconds);
+char *map(size_t size);
+char *hex(uintptr_t value);
+uintptr_t unhex(const char *text);
+void write_file(const char *path, const char *text);
+int holds(int fd, const char *text); /* whether one read gives exactly this */
+
+extern char __occlum_code_start[];
+extern char *region_end;
+#define GATE ((char *)getauxval(48))

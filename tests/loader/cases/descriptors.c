@@ -1,0 +1,184 @@
+#include "cases.h"
+
+#include <arpa/inet.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/select.h>
+
+CASE(descriptors_are_duplicated_and_reused_lowest_first)
+{
+    int ends[2];
+    CHECK(!pipe(ends) && ends[0] == 3 && dup(ends[1]) == 5 && dup2(5, 100) == 100);
+    CHECK(fcntl(5, F_DUPFD_CLOEXEC, 100) == 101 && fcntl(101, F_GETFD) == FD_CLOEXEC);
+    CHECK(write(101, "x", 1) == 1 && holds(3, "x") && !close(4) && dup(0) == 4);
+    FAILS(dup2(0, 1 << 20), EBADF);
+    FAILS(dup2(0, -1), EBADF);
+    FAILS(close(50), EBADF);
+    FAILS(write(3, "x", 1), EBADF);
+    FAILS(lseek(3, 0, SEEK_SET), ESPIPE);
+}
+
+enum { STREAM = 3 << 20 };
+
+static void *produce(void *fd)
+{
+    static unsigned char bytes[STREAM];
+    for (int i = 0; i < STREAM; i++)
+        bytes[i] = i % 251;
+    for (int at = 0, size = 1; at < STREAM; at += size, size = size * 7 % 150001) {
+        size = size < STREAM - at ? size : STREAM - at;
+        struct iovec parts[] = {{bytes + at, size / 2}, {NULL, 0}, {bytes + at + size / 2, size - size / 2}};
+        CHECK(writev(*(int *)fd, parts, 3) == size);
+    }
+    return close(*(int *)fd), NULL;
+}
+
+CASE(a_pipe_keeps_order_when_it_is_polled_midway)
+{
+    static unsigned char got[50000];
+    int ends[2], at = 0;
+    CHECK(!pipe(ends));
+    pthread_t writer = in_thread(produce, &ends[1]);
+    for (ssize_t size; (size = read(ends[0], got, 1 + at % sizeof got)) > 0;) {
+        for (int i = 0; i < size; i++)
+            CHECK(got[i] == at++ % 251);
+        if (at > STREAM / 2)
+            CHECK(poll(&(struct pollfd){ends[0], POLLIN}, 1, -1) == 1);
+    }
+    CHECK(at == STREAM && !join(writer));
+}
+
+static int records[2];
+static void *write_records(void *letter)
+{
+    char record[3000];
+    for (int i = 0; i < 200; i++)
+        CHECK(write(records[1], memset(record, (long)letter, 3000), 3000) == 3000);
+    return NULL;
+}
+
+CASE(small_pipe_writes_do_not_interleave)
+{
+    char record[3000];
+    CHECK(!pipe(records));
+    for (long letter = 'a'; letter < 'd'; letter++)
+        in_thread(write_records, (void *)letter);
+    FILE *input = fdopen(records[0], "r");
+    for (int i = 0; i < 600; i++)
+        CHECK(fread(record, 3000, 1, input) == 1 && !memcmp(record, record + 1, 2999));
+}
+
+CASE(a_nonblocking_pipe_fills_and_drains)
+{
+    static char bytes[100000];
+    int ends[2], held;
+    CHECK(!pipe2(ends, O_NONBLOCK));
+    FAILS(read(ends[0], bytes, 1), EAGAIN);
+    CHECK(write(ends[1], bytes, 100) == 100 && read(ends[0], bytes, 100) == 100);
+    CHECK(write(ends[1], bytes, sizeof bytes) == 65536);
+    FAILS(write(ends[1], bytes, 1), EAGAIN);
+    CHECK(!ioctl(ends[0], FIONREAD, &held) && held == 65536);
+    CHECK(poll(&(struct pollfd){ends[1], POLLOUT}, 1, 0) == 0);
+    CHECK(read(ends[0], bytes, sizeof bytes) == 65536);
+    FAILS(read(ends[0], bytes, 1), EAGAIN);
+}
+
+CASE(poll_select_and_epoll_agree)
+{
+    int a[2], b[2], epoll = epoll_create1(0);
+    struct epoll_event events[4];
+    fd_set set;
+    CHECK(!pipe(a) && !socketpair(AF_UNIX, SOCK_STREAM, 0, b));
+    struct pollfd polled[] = {{a[0], POLLIN}, {b[0], POLLIN}, {-1, POLLIN}, {77, POLLIN}};
+    CHECK(!epoll_ctl(epoll, EPOLL_CTL_ADD, a[0], &(struct epoll_event){EPOLLIN | EPOLLET, {.u64 = 11}}));
+    CHECK(!epoll_ctl(epoll, EPOLL_CTL_ADD, b[0], &(struct epoll_event){EPOLLIN, {.u64 = 22}}));
+    CHECK(poll(polled, 3, 1) == 0 && epoll_wait(epoll, events, 4, 1) == 0);
+
+    pid_t pid = start_as("/bin/cases", "print", "x", 0, a[1]);
+    CHECK(epoll_wait(epoll, events, 4, -1) == 1 && events[0].data.u64 == 11 && !finish(pid));
+    CHECK(epoll_wait(epoll, events, 4, 0) == 0);
+    CHECK(poll(polled, 4, -1) == 2 && polled[0].revents == POLLIN && polled[3].revents == POLLNVAL);
+    FD_ZERO(&set);
+    FD_SET(a[0], &set), FD_SET(b[0], &set);
+    CHECK(select(64, &set, NULL, NULL, NULL) == 1 && FD_ISSET(a[0], &set) && !FD_ISSET(b[0], &set));
+
+    CHECK(holds(a[0], "x") && !close(a[1]) && poll(polled, 1, -1) == 1 && polled[0].revents == POLLHUP);
+    CHECK(!close(a[0]) && write(b[1], "y", 1) == 1);
+    CHECK(epoll_wait(epoll, events, 4, -1) == 1 && events[0].data.u64 == 22);
+}
+
+static int unix_socket(const char *name, int (*use)(int, const struct sockaddr *, socklen_t))
+{
+    struct sockaddr_un address = {AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    strcpy(address.sun_path, name);
+    address.sun_path[0] *= name[0] != '@';
+    return use(fd, (void *)&address, sizeof address) ? -1 : fd;
+}
+
+ROLE(unix_client)
+{
+    int fd = unix_socket(argument, connect);
+    CHECK(send(fd, "ping", 4, 0) == 4 && holds(fd, "pong") && holds(fd, ""));
+}
+
+ROLE(cannot_connect) { FAILS(unix_socket(argument, connect), ENOENT); }
+
+CASE(unix_sockets_connect_processes_by_name)
+{
+    const char *names[] = {"/work/socket", "@abstract"};
+    for (int i = 0; i < 2; i++) {
+        int listener = unix_socket(names[i], bind);
+        FAILS(unix_socket(names[i], connect), ECONNREFUSED);
+        FAILS(unix_socket(names[i], bind), EADDRINUSE);
+        CHECK(!listen(listener, 4));
+        pid_t client = start("unix_client", names[i]);
+        CHECK(poll(&(struct pollfd){listener, POLLIN}, 1, -1) == 1);
+        int fd = accept(listener, NULL, NULL);
+        CHECK(holds(fd, "ping") && write(fd, "pong", 4) == 4 && !close(fd) && !finish(client));
+        CHECK(!close(listener) && unix_socket(names[i], bind) >= 0);
+    }
+}
+
+CASE(descriptors_do_not_pass_over_sockets)
+{
+    int ends[2];
+    struct { struct cmsghdr header; int fd; } control = {{CMSG_LEN(4), 0, SOL_SOCKET, SCM_RIGHTS}, 3};
+    struct msghdr message = {.msg_iov = &(struct iovec){"x", 1}, .msg_iovlen = 1};
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) && sendmsg(ends[0], &message, 0) == 1);
+    message.msg_control = &control, message.msg_controllen = sizeof control;
+    FAILS(sendmsg(ends[0], &message, 0), EOPNOTSUPP);
+}
+
+CASE(there_is_no_network_without_a_grant)
+{
+    FAILS(socket(AF_INET, SOCK_STREAM, 0), EACCES);
+    FAILS(socket(AF_NETLINK, SOCK_RAW, 0), EAFNOSUPPORT);
+}
+
+/* For test_command.py. The test owns both ports, and has granted only the first. */
+ROLE(tcp_client)
+{
+    int granted, other, fd = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(sscanf(argument, "%d,%d", &granted, &other) == 2);
+    struct sockaddr_in address = {AF_INET, htons(other), {htonl(INADDR_LOOPBACK)}};
+    FAILS(connect(fd, (void *)&address, sizeof address), EACCES);
+    FAILS(sendto(fd, "x", 1, MSG_FASTOPEN, (void *)&address, sizeof address), EOPNOTSUPP);
+    FAILS(socket(AF_INET, SOCK_DGRAM, 0), EACCES);
+    FAILS(listen(fd, 1), EACCES);
+    address.sin_port = htons(granted);
+    FAILS(bind(fd, (void *)&address, sizeof address), EACCES);
+    CHECK(!connect(fd, (void *)&address, sizeof address) && write(fd, "hello", 5) == 5);
+}
+
+ROLE(tcp_server)
+{
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    CHECK(!bind(listener, (void *)&address, size) && !listen(listener, 1));
+    CHECK(!getsockname(listener, (void *)&address, &size));
+    dprintf(1, "%d\n", ntohs(address.sin_port));
+    CHECK(write(accept(listener, (void *)&address, &size), "served", 6) == 6);
+    CHECK(address.sin_addr.s_addr == htonl(INADDR_LOOPBACK));
+}

@@ -1,0 +1,138 @@
+#include "cases.h"
+
+#include <dirent.h>
+#include <limits.h>
+
+static char *listing(const char *path)
+{
+    static char text[256];
+    struct dirent **entries;
+    int count = scandir(path, &entries, NULL, alphasort);
+    text[0] = 0;
+    for (int i = 0; i < count; i++)
+        if (entries[i]->d_name[0] != '.')
+            strcat(strcat(text, entries[i]->d_name), " ");
+    return text;
+}
+
+ROLE(list) { fputs(listing(argument), stdout); }
+
+ROLE(cat)
+{
+    FILE *file = fopen(argument, "r");
+    if (!file)
+        exit(errno);
+    for (int c; (c = getc(file)) != EOF;)
+        putchar(c);
+}
+
+CASE(files_and_directories_work)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    CHECK(!mkdir("/work/a/", 0777) && !chdir("/work/a") && !strcmp(getcwd(path, 100), "/work/a"));
+    write_file("one", "0123456789");
+    CHECK(!rename("one", "../two") && !link("../two", "three") && !symlink("../two", "four"));
+    CHECK(!truncate("four", 4) && holds(open("three", O_RDONLY), "0123"));
+    CHECK(!chmod("four", 06750) && !stat("four", &status) && (status.st_mode & 07777) == 0750);
+    CHECK(!lstat("four", &status) && S_ISLNK(status.st_mode) && readlink("four", path, 99) == 6);
+    CHECK(!strcmp(realpath("./four", path), "/work/two") && !strcmp(listing("."), "four three "));
+    int directory = open("..", O_RDONLY | O_DIRECTORY), fd = openat(directory, "two", O_RDWR);
+    CHECK(pwrite(fd, "x", 1, 1) == 1 && !ftruncate(fd, 3) && !fsync(fd) && holds(fd, "0x2"));
+    FAILS(open("four", O_RDONLY | O_NOFOLLOW), ELOOP);
+    FAILS(open("three/", O_RDONLY), ENOTDIR);
+    FAILS(open("three/..", O_RDONLY), ENOTDIR);
+    FAILS(open("missing/../three", O_RDONLY), ENOENT);
+    FAILS(open("three", O_CREAT | O_EXCL, 0), EEXIST);
+    FAILS(rmdir("/work/a"), ENOTEMPTY);
+    CHECK(!unlink("three") && !unlink("four") && !fchdir(directory) && !rmdir("a"));
+}
+
+CASE(only_the_grants_and_four_devices_exist)
+{
+    uint64_t words[2] = {1, 1};
+    CHECK(!strcmp(listing("/"), "bin dev ro work ") && !strcmp(listing("/dev"), "null random urandom zero "));
+    FAILS(access("/etc/passwd", F_OK), ENOENT);
+    FAILS(open("/proc/self/mem", O_RDONLY), ENOENT);
+    FAILS(mkdir("/work", 0777), EEXIST);
+    FAILS(mkdir("/dev", 0777), EEXIST);
+    FAILS(unlink("/dev/null"), EROFS);
+    CHECK(read(open("/dev/zero", O_RDONLY), words, 16) == 16 && !words[0] && !words[1]);
+    CHECK(read(open("/dev/urandom", O_RDONLY), words, 16) == 16 && words[0] != words[1]);
+    write_file("/dev/null", "gone");
+    CHECK(holds(open("/dev/null", O_RDONLY), "") && !environ[0]);
+}
+
+/* The host has a file `secret` beside the granted directory, and links to it inside. */
+CASE(dots_and_links_do_not_leave_a_grant)
+{
+    CHECK(!chdir("/work") && !symlink("..", "up") && !symlink("loop", "loop"));
+    const char *paths[] = {"../secret", "/work/../../secret", "up/secret", "relative", "absolute"};
+    for (int i = 0; i < 5; i++) {
+        FAILS(open(paths[i], O_RDONLY), ENOENT);
+        FAILS(open(paths[i], O_WRONLY | O_CREAT, 0666), ENOENT);
+        FAILS(chmod(paths[i], 0), ENOENT);
+        FAILS(linkat(AT_FDCWD, paths[i], AT_FDCWD, "hard", AT_SYMLINK_FOLLOW), ENOENT);
+    }
+    FAILS(openat(open("/work", O_RDONLY), "../secret", O_RDONLY), ENOENT);
+    FAILS(open("loop", O_RDONLY), ELOOP);
+    FAILS(open("fifo", O_RDONLY), EACCES);
+    CHECK(holds(open("up/ro/text", O_RDONLY), "fixed"));
+}
+
+static volatile int racing = 1;
+static void *swap_names(void *unused)
+{
+    while (racing) {
+        rename("/work/d", "/work/x"), rename("/work/x", "/work/d");
+        rename("/work/up", "/work/x"), rename("/work/x", "/work/up");
+        rename("/work/d/e", "/work/e"), rename("/work/e", "/work/d/e");
+    }
+    return unused;
+}
+
+CASE(races_do_not_leave_a_grant)
+{
+    CHECK(!mkdir("/work/d", 0777) && !mkdir("/work/d/e", 0777) && !symlink("..", "/work/up"));
+    pthread_t racer = in_thread(swap_names, NULL);
+    for (int i = 0; i < 3000; i++)
+        CHECK(open("/work/x/secret", O_RDONLY) < 0 && open("/work/d/e/../../secret", O_RDONLY) < 0);
+    racing = 0;
+    join(racer);
+}
+
+CASE(a_read_only_grant_cannot_be_changed)
+{
+    int fd = open("/ro/text", O_RDONLY);
+    FAILS(open("/ro/text", O_WRONLY), EROFS);
+    FAILS(open("/ro/text", O_RDONLY | O_TRUNC), EROFS);
+    FAILS(open("/ro/new", O_RDONLY | O_CREAT, 0666), EROFS);
+    FAILS(access("/ro/text", W_OK), EROFS);
+    FAILS(unlink("/ro/text"), EROFS);
+    FAILS(mkdir("/ro/new", 0777), EROFS);
+    FAILS(symlink("text", "/ro/new"), EROFS);
+    FAILS(rename("/ro/text", "/work/text"), EROFS);
+    FAILS(link("/ro/text", "/work/text"), EROFS);
+    FAILS(chmod("/ro/text", 0), EROFS);
+    FAILS(fchmod(fd, 0), EROFS);
+    FAILS(futimens(fd, NULL), EROFS);
+    FAILS(mmap(NULL, PAGE, RW, MAP_SHARED, fd, 0), EACCES);
+    FAILS(mprotect(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0), PAGE, RW), EACCES);
+    CHECK(!symlink("/ro/text", "/work/text") && holds(fd, "fixed"));
+    FAILS(truncate("/work/text", 0), EROFS);
+}
+
+static int lock(int fd, int command, short type) { return fcntl(fd, command, &(struct flock){type}); }
+ROLE(try_lock) { exit(lock(open("/work/db", O_RDWR), F_SETLK, F_WRLCK) ? errno : 0); }
+ROLE(hold_lock) { CHECK(!lock(open("/work/db", O_RDWR), F_SETLK, F_WRLCK)), ready(), pause(); }
+
+CASE(record_locks_belong_to_processes)
+{
+    int first = open("/work/db", O_RDWR | O_CREAT, 0666), second = open("/work/db", O_RDWR);
+    CHECK(!lock(first, F_SETLK, F_RDLCK) && !lock(second, F_SETLK, F_WRLCK));
+    CHECK(run("try_lock", NULL) == EAGAIN);
+    CHECK(!close(first) && run("try_lock", NULL) == 0);
+    pid_t holder = start_and_hear("hold_lock", NULL);
+    FAILS(lock(second, F_SETLK, F_RDLCK), EAGAIN);
+    CHECK(!kill(holder, SIGKILL) && !lock(second, F_SETLKW, F_WRLCK));
+}

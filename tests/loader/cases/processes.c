@@ -1,0 +1,257 @@
+#include "cases.h"
+
+ROLE(exit_with) { exit(atoi(argument)); }
+ROLE(print) { fputs(argument, stdout); }
+ROLE(print_variable) { puts(getenv(argument) ? getenv(argument) : "unset"); }
+ROLE(print_address) { printf("%p", (void *)__occlum_code_start); }
+ROLE(is_child_of) { CHECK(getppid() == (pid_t)unhex(argument) && getpid() != getppid()); }
+ROLE(is_closed) { FAILS(fcntl(atoi(argument), F_GETFD), EBADF); }
+ROLE(is_open) { CHECK(fcntl(atoi(argument), F_GETFD) == 0); }
+ROLE(null_store) { *(volatile int *)getenv("unset") = 1; }
+ROLE(divide) { exit(getpid() / atoi(argument)); }
+ROLE(trap) { __builtin_trap(); }
+ROLE(aborts) { abort(); }
+ROLE(until_end_of_input) { CHECK(holds(0, "")); }
+
+ROLE(upper)
+{
+    for (int c; (c = getchar()) != EOF;)
+        putchar(c >= 'a' && c <= 'z' ? c - 32 : c);
+}
+
+static int recurse(volatile char *previous)
+{
+    volatile char frame[256] = {previous[0]};
+    return frame[1] ? 0 : recurse(frame) + frame[2];
+}
+ROLE(overflow_stack) { exit(recurse("")); }
+
+static void *spin(void *unused)
+{
+    for (;;)
+        __asm__ volatile("");
+    return unused;
+}
+
+ROLE(stuck)
+{
+    int ends[2];
+    CHECK(!pipe(ends));
+    if (!strcmp(argument, "threads"))
+        in_thread(spin, NULL), in_thread(spin, NULL);
+    if (!strcmp(argument, "socket"))
+        CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    ready();
+    if (!strcmp(argument, "spin"))
+        spin(NULL);
+    while (!strcmp(argument, "calls"))
+        getpid();
+    if (!strcmp(argument, "sleep"))
+        sleep(100000);
+    if (!strcmp(argument, "poll"))
+        poll(&(struct pollfd){ends[0], POLLIN}, 1, -1);
+    if (!strcmp(argument, "futex"))
+        syscall(SYS_futex, &(int){0}, 0, 0, NULL);
+    holds(ends[0], "");
+}
+
+CASE(exit_statuses_reach_the_parent)
+{
+    CHECK(run("exit_with", "0") == 0 && run("exit_with", "42") == 42 && run("exit_with", "257") == 1);
+    CHECK(run("is_child_of", hex(getpid())) == 0);
+    FAILS(wait(NULL), ECHILD);
+}
+
+CASE(wait_selects_and_need_not_block)
+{
+    pid_t slow = start_and_hear("stuck", "pipe"), quick = start("exit_with", "7");
+    siginfo_t info;
+    CHECK(waitpid(slow, NULL, WNOHANG) == 0);
+    CHECK(!waitid(P_ALL, 0, &info, WEXITED | WNOWAIT) && info.si_pid == quick && info.si_status == 7);
+    CHECK(wait(NULL) == quick);
+    CHECK(!setpgid(slow, 0) && !kill(-slow, SIGTERM) && waitpid(-slow, NULL, 0) == slow);
+    FAILS(kill(slow, 0), ESRCH);
+}
+
+CASE(there_is_no_fork)
+{
+    FAILS(fork(), ENOSYS);
+    FAILS(vfork(), ENOSYS);
+    FAILS(execl("/bin/cases", "cases", NULL), ENOSYS);
+}
+
+CASE(file_actions_run_in_order)
+{
+    pid_t pid;
+    posix_spawn_file_actions_t actions;
+    write_file("/work/in", "quiet");
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addchdir_np(&actions, "/work");
+    posix_spawn_file_actions_addopen(&actions, 0, "in", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, 9, "out", O_WRONLY | O_CREAT, 0600);
+    posix_spawn_file_actions_adddup2(&actions, 9, 1);
+    posix_spawn_file_actions_addclose(&actions, 9);
+    char *words[] = {"cases", "upper", NULL};
+    CHECK(!posix_spawnp(&pid, "cases", &actions, NULL, words, NULL) && finish(pid) == 0);
+    CHECK(holds(open("/work/out", O_RDONLY), "QUIET"));
+    posix_spawn_file_actions_adddup2(&actions, 9, 1);
+    CHECK(posix_spawn(&pid, "/bin/cases", &actions, NULL, words, NULL) == EBADF);
+}
+
+CASE(descriptors_are_inherited_unless_close_on_exec)
+{
+    CHECK(open("/dev/null", O_RDONLY) == 3 && open("/dev/null", O_RDONLY | O_CLOEXEC) == 4);
+    CHECK(run("is_open", "3") == 0 && run("is_closed", "4") == 0);
+    CHECK(!fcntl(3, F_SETFD, FD_CLOEXEC) && run("is_closed", "3") == 0);
+}
+
+ROLE(has_length) { CHECK(strlen(argument) == 100000 && argument[99999] == 'x'); }
+CASE(arguments_may_be_long_but_not_endless)
+{
+    char *text = memset(calloc(4 << 20, 1), 'x', 100000);
+    CHECK(run("has_length", text) == 0);
+    FAILS(start("has_length", memset(text, 'x', 3 << 20)), E2BIG);
+}
+
+CASE(only_signed_files_are_spawned)
+{
+    FAILS(start_as("/bin/unsigned", "exit_with", "0", 0, 1), EACCES);
+    FAILS(start_as("/bin/untrusted", "exit_with", "0", 0, 1), EACCES);
+    FAILS(start_as("/bin/missing", "exit_with", "0", 0, 1), ENOENT);
+    FAILS(start_as("/dev/zero", "exit_with", "0", 0, 1), EACCES);
+    CHECK(finish(start_as("/bin/stranger", "exit_with", "5", 0, 1)) == 5);
+}
+
+/* The change keeps the size and the modification time, and comes at once or after a rest. */
+CASE(a_changed_file_is_not_served_from_the_cache)
+{
+    static char bytes[4 << 20];
+    ssize_t size = read(open("/bin/cases", O_RDONLY), bytes, sizeof bytes);
+    char *text = memmem(bytes, size, "QUIET", 5);
+    for (int rest = 0; rest < 2; rest++) {
+        struct stat status;
+        int fd = open("/work/copy", O_WRONLY | O_CREAT, 0755);
+        CHECK(write(fd, bytes, size) == size && !fstat(fd, &status));
+        usleep(rest * 200000);
+        for (int i = 0; i < 2; i++)
+            CHECK(finish(start_as("/work/copy", "exit_with", "3", 0, 1)) == 3);
+        CHECK(pwrite(fd, "X", 1, text - bytes) == 1);
+        CHECK(!futimens(fd, (struct timespec[]){status.st_atim, status.st_mtim}));
+        FAILS(start_as("/work/copy", "exit_with", "3", 0, 1), EACCES);
+    }
+}
+
+CASE(code_is_placed_at_a_fresh_address)
+{
+    char seen[6][32] = {{0}};
+    int ends[2];
+    CHECK(!pipe(ends));
+    for (int i = 0; i < 6; i++) {
+        CHECK(!finish(start_as("/bin/cases", "print_address", NULL, 0, ends[1])));
+        CHECK(read(ends[0], seen[i], 31) > 10);
+        for (int j = 0; j < i; j++)
+            CHECK(strcmp(seen[i], seen[j]));
+    }
+}
+
+CASE(a_process_that_faults_dies_alone)
+{
+    pid_t bystander = start_and_hear("stuck", "pipe");
+    CHECK(run("null_store", NULL) == -SIGSEGV && run("overflow_stack", NULL) == -SIGSEGV);
+    CHECK(run("divide", "0") == -SIGFPE && run("trap", NULL) == -SIGILL);
+    CHECK(run("aborts", NULL) == -SIGABRT);
+    CHECK(waitpid(bystander, NULL, WNOHANG) == 0);
+}
+
+CASE(a_process_is_killed_while_it_spins_or_blocks)
+{
+    const char *ways[] = {"spin", "calls", "threads", "sleep", "poll", "futex", "socket", "pipe"};
+    for (int i = 0; i < 16; i++) {
+        int signal = i % 2 ? SIGKILL : SIGTERM;
+        pid_t pid = start_and_hear("stuck", ways[i / 2]);
+        CHECK(!kill(pid, signal) && finish(pid) == -signal);
+    }
+}
+
+ROLE(may_not_signal) { FAILS(kill(unhex(argument), SIGKILL), EPERM); }
+CASE(a_stranger_cannot_kill_its_parent_or_sibling)
+{
+    pid_t sibling = start_and_hear("stuck", "pipe");
+    CHECK(!finish(start_as("/bin/stranger", "may_not_signal", hex(getpid()), 0, 1)));
+    CHECK(!finish(start_as("/bin/stranger", "may_not_signal", hex(sibling), 0, 1)));
+    pid_t stranger = start_as("/bin/stranger", "stuck", "pipe", 0, open("/dev/null", O_WRONLY));
+    CHECK(!kill(stranger, SIGKILL) && finish(stranger) == -SIGKILL);
+}
+
+CASE(system_and_popen_use_the_signed_shell)
+{
+    char line[32];
+    CHECK(WEXITSTATUS(system("cases exit_with 9")) == 9);
+    FILE *output = popen("echo one two | cases upper", "r");
+    CHECK(fgets(line, sizeof line, output) && !strcmp(line, "ONE TWO\n") && pclose(output) == 0);
+}
+
+ROLE(leave_an_orphan) { CHECK(start("upper", NULL) > 0); }
+CASE(an_orphan_runs_on)
+{
+    int in[2], out[2];
+    CHECK(!pipe2(in, O_CLOEXEC) && !pipe2(out, O_CLOEXEC));
+    CHECK(!finish(start_as("/bin/cases", "leave_an_orphan", NULL, in[0], out[1])));
+    CHECK(write(in[1], "on", 2) == 2 && !close(in[1]) && holds(out[0], "ON"));
+}
+
+/* ---- Roles for test_limits.py ---------------------------------------------------------------- */
+
+ROLE(hog)
+{
+    int count = 0, ends[2];
+    pthread_t thread;
+    if (!strcmp(argument, "processes"))
+        for (; start("until_end_of_input", NULL) > 0; count++) {}
+    if (!strcmp(argument, "threads"))
+        for (; !(errno = pthread_create(&thread, NULL, (void *(*)(void *))pause, NULL)); count++) {}
+    if (!strcmp(argument, "descriptors"))
+        for (; !pipe(ends); count += 2) {}
+    if (!strcmp(argument, "memory"))
+        for (; map(1 << 20) != MAP_FAILED; count++) {}
+    if (!strcmp(argument, "mappings"))
+        for (; mmap(0, PAGE, count % 2 ? RW : PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0) != MAP_FAILED;)
+            count++;
+    dprintf(1, "%d %d", count, errno);
+    holds(0, "");
+}
+
+/* While a child holds all that it can get, its parent can still start another. */
+ROLE(beside_a_hog)
+{
+    int in[2], out[2];
+    char report[32] = "";
+    CHECK(!pipe2(in, O_CLOEXEC) && !pipe2(out, O_CLOEXEC));
+    CHECK(start_as("/bin/cases", "hog", argument, in[0], out[1]) > 0);
+    CHECK(read(out[0], report, sizeof report - 1) > 0 && run("exit_with", "1") == 1);
+    puts(report);
+}
+
+ROLE(crowd)
+{
+    int ends[2], count = atoi(argument);
+    CHECK(!pipe2(ends, O_CLOEXEC));
+    for (int i = 0; i < count; i++)
+        CHECK(start_as("/bin/cases", "until_end_of_input", NULL, ends[0], 1) > 0);
+    CHECK(waitpid(-1, NULL, WNOHANG) == 0 && !close(ends[1]));
+    for (int status; count; count--)
+        CHECK(wait(&status) > 0 && status == 0);
+}
+
+/* For each number on standard input, spawns so many and answers with how many started. */
+ROLE(spawn_on_request)
+{
+    for (int count; scanf("%d", &count) == 1; fflush(stdout)) {
+        int started = 0;
+        for (int i = 0; i < count; i++) {
+            pid_t pid = start_as(argument, i % 50 == 49 ? "aborts" : "exit_with", "0", 0, 1);
+            started += pid > 0 && finish(pid) <= 0;
+        }
+        printf("%d\n", started);
+    }
+}

@@ -1,0 +1,100 @@
+"""lighttpd and multi-threaded zstd, built from unmodified source into .cache/.
+
+A target is a profile, or the name of a native compiler.
+"""
+
+import contextlib
+import re
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from occlum_verify.toolchain import _cache, _libc
+from tests.support import sources, toolchain
+
+sources.PINS["lighttpd"] = (
+    *("apt", "lighttpd", "lighttpd_1.4.69.orig.tar.xz", "lighttpd-1.4.69/src"),
+    "16ac8db95e719629ba61949b99f8a26feba946a81d185215b28379bb4116b0b4",
+)
+
+# What its configure script would find, less fork.
+LIGHTTPD_HAS = """
+    CLOCK_GETTIME EPOLL_CTL EXPLICIT_BZERO GETENTROPY GETOPT_H GETRLIMIT GETUID GMTIME_R INET_ATON
+    INET_PTON INTTYPES_H IPV6 JRAND48 LOCALTIME_R LSTAT MADVISE MEMPCPY MKOSTEMP MMAP PIPE2 POLL
+    POLL_H PREAD PREADV PWD_H PWRITE PWRITEV SELECT SENDFILE SIGACTION SIGNAL SIGNAL_H SOCKLEN_T
+    SRANDOM STDINT_H STDLIB_H STRINGS_H STRING_H STRUCT_TM_GMTOFF SYSLOG_H SYS_EPOLL_H SYS_MMAN_H
+    SYS_RESOURCE_H SYS_SELECT_H SYS_SENDFILE_H SYS_TYPES_H SYS_UIO_H SYS_UN_H SYS_WAIT_H TIMEGM
+    UNISTD_H WRITEV
+"""
+
+
+def _build(name, target, files, flags):
+    sandboxed = target in toolchain.PROFILES
+    tools = _libc.libc_folder(target, optimize=True) if sandboxed else _cache.tool_identity("gcc")
+
+    def build(folder):
+        if sandboxed:
+            toolchain.compile_files(files, folder / name, target, flags)
+        else:
+            sources.run([target, "-static", *files, *flags, "-o", name], folder)
+
+    key = _cache.key([tools, *flags], files)
+    return sources.cached(f"{name}-{target}-{key}", build) / name
+
+
+def zstd_threads(target):
+    root = sources.source("zstd")
+    files = [*sorted(root.glob("com*/*.c")), Path(__file__).with_name("zstd_threads.c")]
+    flags = ["-O1", "-w", f"-I{root}", "-DZSTD_MULTITHREAD", "-pthread"]
+    return _build("zstd-threads", target, files, flags)
+
+
+def lighttpd(target):
+    root = sources.source("lighttpd")
+
+    def generate(folder):
+        sources.run(["gcc", "-w", root / "lemon.c", "-o", "lemon"], folder)
+        for name in ("configparser.y", "lempar.c"):
+            (folder / name).write_bytes((root / name).read_bytes())
+        sources.run(["./lemon", "-q", "-Tlempar.c", "configparser.y"], folder)
+        plugins = "PLUGIN_INIT(mod_indexfile)\nPLUGIN_INIT(mod_staticfile)\n"
+        (folder / "plugin-static.h").write_text(plugins)
+
+    generated = sources.cached(f"{root.name}-generated", generate)
+    makefile = (root / "Makefile.am").read_text().replace("\\\n", " ")
+    names = " ".join(re.findall(r"^(?:common_)?src ?=(.*)", makefile, re.MULTILINE)).split()
+    names += ["mod_indexfile.c", "mod_staticfile.c"]
+    files = [(generated if name == "configparser.c" else root) / name for name in names]
+    flags = [
+        *("-O2", "-w", f"-I{root}", f"-I{generated}", "-DLIGHTTPD_STATIC"),
+        *('-DPACKAGE_NAME="lighttpd"', '-DPACKAGE_VERSION="1.4.69"', '-DLIBRARY_DIR="/"'),
+        "-DLIGHTTPD_VERSION_ID=0x10445",
+        *(f"-DHAVE_{name}" for name in LIGHTTPD_HAS.split()),
+    ]
+    return _build("lighttpd", target, files, flags)
+
+
+@contextlib.contextmanager
+def serving(folder, command):
+    """Serves `folder` on loopback, with the server that `command(port, arguments)` starts."""
+    with socket.socket() as reserved:  # held, so that no other test is given the port
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        (folder / "lighttpd.conf").write_text(
+            f'server.document-root = "{folder}"\nserver.bind = "127.0.0.1"\nserver.port = {port}\n'
+            f'server.upload-dirs = ("{folder}")\nserver.compat-module-load = "disable"\n'
+            'server.modules = ("mod_indexfile", "mod_staticfile")\nserver.max-fds = 1024\n'
+            'server.max-keep-alive-requests = 65535\nindex-file.names = ("index.html")\n'
+        )
+        words = command(port, ["-D", "-f", folder / "lighttpd.conf"])
+        with open(folder / "log", "w") as log, subprocess.Popen(words, stderr=log) as server:
+            try:
+                deadline = time.monotonic() + 300
+                while "server started" not in (text := (folder / "log").read_text()):
+                    assert server.poll() is None and time.monotonic() < deadline, text
+                    time.sleep(0.02)
+                yield f"http://127.0.0.1:{port}", server
+            finally:
+                server.kill()

@@ -1,0 +1,31 @@
+"""Runs every CASE of cases/*.c: in both profiles, and under the sanitizers."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+NAMES = [
+    pytest.param(name, id=f"{path.stem}-{name}")
+    for path in sorted(Path(__file__).with_name("cases").glob("*.c"))
+    for name in re.findall(r"^CASE\((\w+)\)", path.read_text(), re.MULTILINE)
+]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_case(sandbox, name):
+    result = sandbox.run(name)
+    assert result.returncode == 0, result.stderr.decode()
+    assert (sandbox.folder / "secret").read_text() == "secret"
+
+
+@pytest.mark.parametrize("profile", ["gs"])  # the sanitizers do not run under the emulator
+@pytest.mark.parametrize("name", NAMES)
+def test_case_under_sanitizers(sandbox, name):
+    result = sandbox.run(name, sanitized=True)
+    assert result.returncode == 0, result.stderr.decode()
+    assert b"Sanitizer" not in result.stderr
+
+
+def test_a_name_that_is_no_case_does_not_pass(sandbox):
+    assert sandbox.run("no_such_case").returncode == 98

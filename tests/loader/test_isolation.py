@@ -1,0 +1,48 @@
+"""Hostile processes against the host, and across profiles. cases/isolation.c has the attacks."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import loader
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize(("profile", "sanitized"), [("gs", False), ("gs", True), ("mpx", False)])
+def test_the_hosts_memory_is_out_of_reach(sandbox, sanitized):
+    loader.loader(sanitized)
+    library = loader.SOURCE / ("build/sanitize" if sanitized else "") / "libocclum-loader.a"
+    flags = ["-fsanitize=address,undefined"] if sanitized else []
+    host = sandbox.folder / "host"
+    sources = [f"-I{loader.SOURCE}/include", HERE / "watched_host.c", library]
+    subprocess.run(["gcc", *flags, *sources, "-lsodium", "-pthread", "-o", host], check=True)
+
+    emulator = loader.QEMU if sandbox.profile == "mpx" else []
+    words = [*emulator, host, sandbox.store, sandbox.bin, sandbox.folder / "work"]
+    result = subprocess.run(words, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stderr  # LeakSanitizer has its say here too
+    assert result.stdout.endswith("status 0, 1024 words intact\n"), result.stderr
+    assert int(result.stdout.split()[0]) > 1500
+    assert "SIGSEGV" in result.stderr
+
+
+def test_the_sweep_covers_every_call_that_is_served():
+    table = (loader.SOURCE / "runtime/calls.def").read_text()
+    served = set(re.findall(r"^(?:CALL|SAME)\((\w+)", table, re.MULTILINE))
+    sweep = (HERE / "cases/sweep.c").read_text()
+    swept = re.findall(r"(?:FAULTS\(|REFUSES\(|== end, )(\w+)", sweep)
+    plain = re.findall(r"\w+", re.search(r"^PLAIN\((.*?)\)", sweep, re.M | re.S)[1])
+    assert len(served) > 100
+    assert served - {*swept, *plain} == {"set_tid_address"}  # which has lines of its own
+
+
+def test_the_profiles_share_a_host_and_stay_apart(sandbox, programs):
+    other, _ = programs("mpx" if sandbox.profile == "gs" else "gs")
+    options = ["--dir", f"{other}:/other:ro", "--memory", "16M"]
+    words = sandbox.command("attack_a_victim", "/other/cases", options=options)
+    emulator = loader.QEMU if sandbox.profile == "gs" else []
+    result = subprocess.run([*emulator, *words], capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stderr
