@@ -97,7 +97,7 @@ def _problem(problem: Sequence[Finding]) -> Iterator[str]:
     if context:
         yield from _listing("Around the fault", context, first)
     if first.trace:
-        title = "How the proof was lost" if first.stage == 4 else "How it is reached"
+        title = _results.trace_title(first).capitalize()
         yield from _listing(title, first.trace, first)
     yield "</div><dl>"
     remarks = {"Fault": first.cause and first.message, "Known": first.known, "Needed": first.needed}

@@ -112,6 +112,12 @@ def headline(problem: Sequence[Finding]) -> str:
     return problem[0].cause or problem[0].message
 
 
+def trace_title(finding: Finding) -> str:
+    if finding.rule == "cross-check":
+        return "how it escapes"
+    return "how the proof was lost" if finding.stage == 4 else "how it is reached"
+
+
 def prose(path: str, problem: Sequence[Finding]) -> list[str]:
     """A problem as a few lines without layout, for code hosts. Not escaped."""
     first = problem[0]

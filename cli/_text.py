@@ -111,7 +111,7 @@ def _problem(path: str, problem: Sequence[Finding], style: Style) -> Iterator[st
         if text:
             yield remark(name, printable(text))
     if first.trace:
-        yield remark("path", "how the proof was lost" if first.stage == 4 else "how it is reached")
+        yield remark("path", _results.trace_title(first))
         yield from (f"{bar} {line}" for line in _trace(first.trace, style))
     if len(problem) > 1:
         rules = Counter(finding.rule for finding in problem[1:])
