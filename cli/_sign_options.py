@@ -1,10 +1,25 @@
 """The options for signing and for checking signatures. What they do is in _sign_actions."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from occlum_verify.verifier._signing import Signer
+
+
+class _Once(argparse.Action):
+    """Left alone, argparse keeps the last value, and so would drop a store's revocations."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"give {option_string} once")
+        setattr(namespace, self.dest, values)
 
 
 def add_key_options(parser: "argparse._ActionsContainer", flag: str) -> None:
@@ -12,6 +27,7 @@ def add_key_options(parser: "argparse._ActionsContainer", flag: str) -> None:
     parser.add_argument(
         flag,
         dest="key",
+        action=_Once,
         metavar="KEY",
         help="sign what is approved, with a PEM file, env:VARIABLE or cmd:COMMAND; an encrypted"
         " key takes $OCCLUM_KEY_PASSPHRASE or $OCCLUM_KEY_PASSPHRASE_FILE",
@@ -50,5 +66,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="in place of verifying, say whether the loader would accept the signature",
     )
-    checking.add_argument("--trust", metavar="FILE", help="a trust store or a PEM public key")
+    checking.add_argument(
+        "--trust", action=_Once, metavar="FILE", help="a trust store or a PEM public key"
+    )
     checking.add_argument("--signature", metavar="SIG", help="a detached signature to check")

@@ -144,6 +144,25 @@ def test_an_untrusted_file_exits_1_and_a_faulty_store_2(verify):
 
 
 @pytest.mark.parametrize(
+    ("arguments", "flag"),
+    [
+        ("app --check-signature --trust revoked.txt --trust release.pub", "--trust"),
+        ("app --sign other.key --sign release.key -o out", "--sign"),
+    ],
+)
+def test_a_second_store_or_key_does_not_replace_the_first(arguments, flag, verify, key, capsys):
+    assert verify("app", *SIGN).status == 0
+    assert key("new", "other").status == key("add", "revoked.txt", "release.pub").status == 0
+    assert key("revoke", "revoked.txt", "--binary", "app").status == 0
+    before = files()
+    with pytest.raises(SystemExit) as stopped:
+        verify(*arguments.split())
+    assert stopped.value.code == 2
+    assert f"give {flag} once" in capsys.readouterr().err
+    assert files() == before
+
+
+@pytest.mark.parametrize(
     ("arguments", "said"),
     [
         ("app -o out", "-o needs --sign or --attach"),
