@@ -16,6 +16,7 @@ from occlum_verify.toolchain._guards import (
 from occlum_verify.toolchain._hoist import Code, checks_base, hoist
 from occlum_verify.toolchain._insn import (
     CALL,
+    INDIRECT_CALL,
     INDIRECT_JUMP,
     PLAIN,
     POP,
@@ -176,7 +177,8 @@ class _Walker:
                 return f"\tjrcxz 8f;{before}{text}; 8:"
         elif kind in (PUSH, POP, RETURN) or CALL <= kind <= UNLABELLED_CALL:
             offset = 0 if kind in (POP, RETURN) else -8
-            known = facts.widened(state) if kind == RETURN else state  # returns share their code
+            # The sequences of these two may hold a branch target.
+            known = facts.widened(state) if kind in (RETURN, INDIRECT_CALL) else state
             if not reaches(known.get(STACK), offset, 8):
                 before = self._confine(block, position, SP, state)
             facts.learn(state, STACK, offset)

@@ -22,7 +22,7 @@ _REWRITER = (
         "_lower",
         "_reader",
     ),
-    *("_returns", "_rewriter", "_source", "_statements", "_unit"),
+    *("_returns", "_rewriter", "_source", "_statements", "_trampolines", "_unit"),
 )
 
 

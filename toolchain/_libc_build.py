@@ -7,6 +7,7 @@ from pathlib import Path
 from occlum_verify.toolchain import _cache as cache
 from occlum_verify.toolchain import _musl as musl
 from occlum_verify.toolchain import _tools as tools
+from occlum_verify.toolchain._compile import assemble
 from occlum_verify.toolchain._insn import Unsupported
 from occlum_verify.toolchain._libc import musl_key, overlay_files
 from occlum_verify.toolchain._rewriter import rewrite
@@ -83,7 +84,7 @@ class LibcBuild:
             os.unlink(path)
 
     def _assemble(self, files: Assembly, folder: str) -> list[str]:
-        def assemble(name: str) -> None:
+        def build_one(name: str) -> None:
             path, compiled = files[name]
             text = tools.read_text(str(path))
             source = Source(text, name, self._profile, compiled=compiled, optimize=self._optimize)
@@ -91,10 +92,8 @@ class LibcBuild:
                 text = rewrite([source])[0]
             except Unsupported as error:
                 raise BuildError(f"in the C library, {error.where}: {error}") from None
-            output = os.path.join(folder, object_name(name))
-            tools.write_text(output + ".s", text)
-            tools.run(["as", "--64", "--noexecstack", output + ".s", "-o", output])
-            os.unlink(output + ".s")
+            with tools.Scratch() as scratch:
+                assemble(text, source.pack(), os.path.join(folder, object_name(name)), [], scratch)
 
-        musl.in_parallel(f"instrumenting libc for {self._profile}", assemble, list(files))
+        musl.in_parallel(f"instrumenting libc for {self._profile}", build_one, list(files))
         return [os.path.join(folder, object_name(name)) for name in files]

@@ -48,9 +48,10 @@ def link(arguments: list[str], options: Options, scratch: Scratch) -> None:
         folder = libc_folder(options.profile, optimize=options.optimize)
         first = [os.path.join(folder, "start.o")] if options.start_files else []
         last = [os.path.join(folder, "libc.a")] if wants_libc else []
-    linker = _Linker(options.profile, scratch, output, [*folders, *first], last)
+    has_foreign = options.rewrite and _has_foreign(arguments, options.library_folders)
+    arguments = [*folders, *first, *arguments, *last]
     try:
-        linker.link(arguments, options)
+        _Linker(options.profile, scratch, output).link(arguments, options, has_foreign)
     except BaseException:
         if os.path.isfile(output):
             os.unlink(output)
@@ -58,17 +59,13 @@ def link(arguments: list[str], options: Options, scratch: Scratch) -> None:
 
 
 class _Linker:
-    def __init__(
-        self, profile: str, scratch: Scratch, output: str, first: list[str], last: list[str]
-    ) -> None:
+    def __init__(self, profile: str, scratch: Scratch, output: str) -> None:
         self._profile = profile
         self._scratch = scratch
         self._output = output
-        self._first, self._last = first, last
         self._map = scratch.path(".map")
 
-    def link(self, arguments: list[str], options: Options) -> None:
-        has_foreign = options.rewrite and _has_foreign(arguments, options.library_folders)
+    def link(self, arguments: list[str], options: Options, has_foreign: bool) -> None:
         if has_foreign and not any(each.startswith(("-Map", "--Map")) for each in arguments):
             arguments = [*arguments, f"-Map={self._map}"]
         image = self._run(arguments)
@@ -85,8 +82,7 @@ class _Linker:
 
             trace = self._scratch.path(".trace")
             self._run([*arguments, "--trace", "--trace"], trace=trace)
-            fixed = self._first + self._last
-            arguments = rewrite_together(arguments, tools.read_text(trace), fixed, self._scratch)
+            arguments = rewrite_together(arguments, tools.read_text(trace), self._scratch)
             image = self._run(arguments)
         # The rewriter keeps the magic out of all that it sees. What is left is the distance from
         # an instruction to its data, and moving the data changes that.
@@ -105,7 +101,7 @@ class _Linker:
         text = tools.read_text(os.path.join(tools.HERE, "program.ld"))
         text = text.replace("@PROFILE@", str(tools.PROFILES[self._profile]))
         tools.write_text(script, text.replace("@GAP@", hex(_PAGE * (1 + shift))))
-        command = ["ld", *_FLAGS, "-T", script, *self._first, *arguments, *self._last]
+        command = ["ld", *_FLAGS, "-T", script, *arguments]
         tools.run([*command, "-o", self._output], stdout=trace)
         return Elf(objects.read(self._output) if os.path.isfile(self._output) else b"")
 

@@ -16,14 +16,15 @@ from occlum_verify.toolchain._insn import (
     parse,
 )
 from occlum_verify.toolchain._isa import BY_WIDTH, FLAGS, R10, R11, R32, R64, REGISTERS, RIP, SP
+from occlum_verify.toolchain._trampolines import transfer
 from occlum_verify.toolchain._unit import RED_ZONE, Block, Unit
 
 _FS_REACH = 2048
 _SETTLE = Insn("").changed("", SETTLE)
 
 
-def lower(unit: Unit, profile: str) -> None:
-    lowering = _Lowering(unit, profile)
+def lower(unit: Unit, profile: str, *, trampolines: bool) -> None:
+    lowering = _Lowering(unit, profile, trampolines)
     undefined_weak = unit.weak - unit.named.keys()
     for function in unit.functions:
         has_inner_labels = function.goto_targets or any(each.table for each in function.blocks)
@@ -60,7 +61,8 @@ def _as_is(insn: Insn) -> Insn:
 class _Lowering:
     """Each method returns instructions that are themselves lowered if they need it."""
 
-    def __init__(self, unit: Unit, profile: str) -> None:
+    def __init__(self, unit: Unit, profile: str, trampolines: bool) -> None:
+        self.trampolines = trampolines
         self.unit = unit
         self.profile = profile
         self.constants: dict[int, str] = {}
@@ -141,6 +143,8 @@ class _Lowering:
             if not free:
                 raise NoRoom("this jump's guard needs a free register; leave %r11 unused")
             scratch = free[0]
+        elif self.trampolines and not self._may_pass(block, R10):
+            return [insn.changed("\t" + transfer(self.profile, insn.op, target), insn.kind)]
         elif scratch == R10 and self._may_pass(block, R10):
             raise NoRoom("this transfer's guard needs %r10 or %r11, and both may be in use")
         return [insn.changed("\t" + guarded(self.profile, insn.op, target, scratch), insn.kind)]
@@ -157,8 +161,11 @@ class _Lowering:
             restore[:0] = ["mov 16(%rsp),%eax", "add $127,%al", "sahf", "mov 8(%rsp),%rcx"]
             target = isa.CX
         self.unit.divert_cases(block, _insns(*restore))
-        jump = guarded(self.profile, "jmp", target, scratch)
-        return [*_insns(*save), block.last.changed(f"\t{jump}", INDIRECT_JUMP)]
+        jump = block.last.changed(
+            "\t" + guarded(self.profile, "jmp", target, scratch), INDIRECT_JUMP
+        )
+        jump.reads = 1 << target
+        return [*_insns(*save), jump]
 
     def _may_pass(self, block: Block, register: int) -> bool:
         """Whether an indirect call may take an argument in the static chain's register."""
@@ -174,7 +181,7 @@ class _Lowering:
             raise Unsupported("the flags do not survive a system call in the sandbox")
         load, call = _insns("mov __occlum_gate(%rip),%r11", "call *%r11")
         call = call.changed("\t" + guarded(self.profile, "call", R11, isa.CX), call.kind)
-        call.op, call.reads = "syscall", block.body[position].reads
+        call.op, call.reads = "syscall", block.body[position].reads | 1 << R11
         call.kills = isa.mask(isa.CX, R11) | FLAGS  # every other register survives the gate
         down, up = _insns(f"lea -{RED_ZONE}(%rsp),%rsp", f"lea {RED_ZONE}(%rsp),%rsp")
         return [down, load, call, up]

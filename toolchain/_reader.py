@@ -129,8 +129,7 @@ class _Survey:
             if details and details[0].isdigit() and _kind(name, None) == _CODE:
                 raise Unsupported("subsections of code cannot be instrumented")
             if name == ".note.GNU-stack" and details[:1] == ["x"]:
-                self.unit.has_trampolines = True
-                self.unit.lines[index] = line.replace('"x"', '""')
+                raise Unsupported("the sandbox has no executable stack")
             self._kinds.setdefault(name, _kind(name, details[0] if details else None))
             self._section, self._previous = name, self._section
         kind = self._kinds[self._section]

@@ -67,7 +67,6 @@ class Unit:
         self.address_taken: set[str] = set()
         self.data_sizes: dict[str, int] = {}  # the data defined here; 0 if the size is not given
         self.written_calls: set[Insn] = set()  # the direct calls that were written by hand
-        self.has_trampolines = False
         self.has_static_chain_calls = False
 
     def local(self, name: str) -> Block | None:

@@ -11,13 +11,8 @@ from occlum_verify.toolchain._source import SECTION, Source, unpack
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
 
-def rewrite_together(
-    arguments: list[str], trace: str, fixed: list[str], scratch: Scratch
-) -> list[str]:
-    """New arguments for ld, given the `trace` of what a link with the old ones loaded.
-
-    The files in `fixed` stay as they are, and are not among the arguments.
-    """
+def rewrite_together(arguments: list[str], trace: str, scratch: Scratch) -> list[str]:
+    """New arguments for ld, given the `trace` of what a link with the old ones loaded."""
     loaded = _loaded(trace)
     if loaded is None or any(each.lstrip("-").startswith(("wrap", "defsym")) for each in arguments):
         return arguments  # which function a call reaches is not plain to see
@@ -29,15 +24,12 @@ def rewrite_together(
     files = []
     for path, member, data in loaded:
         elf = Elf(data)
-        source = None if path in fixed else unpack(elf.section(SECTION))
-        if source is None:
-            exported |= elf.global_symbols()
-        if path in fixed:
-            continue
+        source = unpack(elf.section(SECTION))
         files.append(scratch.path(f"-{os.path.basename(member or path)[-100:]}"))
         if source:
             sources[files[-1]] = source
         else:
+            exported |= elf.global_symbols()
             with open(files[-1], "wb") as file:
                 file.write(data)
     try:

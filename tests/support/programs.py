@@ -55,19 +55,25 @@ def program(name, profile, *options) -> Path:
         return cached(f"{name}-native-{key}", lambda folder: run(command, folder)) / name
 
     optimize = "--no-check-elimination" not in options
-    objects = [_instrumented(path, flags, profile, optimize) for path in files]
+    inputs = objects(name, profile, optimize=optimize)
     library = _libc.libc_folder(profile, optimize=optimize)
-    linker = sorted(Path(_tools.HERE).glob("*.py")) + [Path(_tools.HERE, "program.ld")]
-    key = _cache.key([library, *options, *map(str, objects)], linker)
+    linker = [*sorted(Path(_tools.HERE).glob("*.py")), Path(_tools.HERE, "program.ld")]
+    key = _cache.key([library, *options, *map(str, inputs)], linker)
 
     def link(folder):
-        assert occlum_cc(f"--profile={profile}", *options, *objects, "-o", folder / name) == 0
+        assert occlum_cc(f"--profile={profile}", *options, *inputs, "-o", folder / name) == 0
 
     return cached(f"{name}-{profile}-{key}", link) / name
 
 
+def objects(name, profile, *, optimize=True) -> list[Path]:
+    """The instrumented objects that make up a program."""
+    files, flags = recipe(name)
+    return [_instrumented(path, flags, profile, optimize) for path in files]
+
+
 def _instrumented(path, flags, profile, optimize) -> Path:
-    """gcc takes a minute over SQLite, so each variant starts from the assembly kept in the first."""
+    """gcc takes a minute over SQLite, so each variant starts from the assembly in the first."""
     flags = ["-O2", "-w", *flags]
     command = _compile.gcc_command(Options(flags))
     words = [_cache.tool_identity("gcc"), *(word.replace(_tools.HERE, "") for word in command)]

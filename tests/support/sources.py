@@ -43,7 +43,7 @@ PINS = {
 }
 
 
-def cached(name, build) -> Path:
+def cached(name, build, group="") -> Path:
     """The folder `name` in the cache, which `build(empty folder)` fills once."""
 
     def from_scratch(folder):
@@ -51,7 +51,7 @@ def cached(name, build) -> Path:
         os.mkdir(folder)
         build(Path(folder))
 
-    return Path(_cache.entry(name, from_scratch, str(CACHE)))
+    return Path(_cache.entry(name, from_scratch, str(CACHE / group)))
 
 
 def run(command, folder=None, **variables) -> None:

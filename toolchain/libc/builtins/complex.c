@@ -63,6 +63,8 @@
 MULTIPLY(__mulsc3, float)
 MULTIPLY(__muldc3, double)
 MULTIPLY(__mulxc3, long double)
+MULTIPLY(__multc3, _Float128)
 DIVIDE(__divsc3, float, double, DBL_MAX, DBL_MIN, DBL_EPSILON)
 DIVIDE(__divdc3, double, double, DBL_MAX, DBL_MIN, DBL_EPSILON)
 DIVIDE(__divxc3, long double, long double, LDBL_MAX, LDBL_MIN, LDBL_EPSILON)
+DIVIDE(__divtc3, _Float128, _Float128, __FLT128_MAX__, __FLT128_MIN__, __FLT128_EPSILON__)
