@@ -83,6 +83,9 @@ def _ambiguous_prefixes(
 ) -> str | None:
     if _count(prefixes[:-1], _REX):
         return "a REX prefix that is not the last prefix"
+    if instruction.category == "STRINGOP" and prefixes[-1] in _REX:
+        if prefixes[-1] != 0x48 or not name.endswith("q"):  # CVE-2023-23583
+            return "a REX prefix with no meaning on a string instruction, which derails some CPUs"
     if _count(instruction.ignored_prefixes, _REPEATS):
         return "a repeat prefix with no meaning here, which other CPUs may give one"
     if name in ("pause", "endbr64") and len(prefixes) > 1:
