@@ -41,6 +41,7 @@ container=$(buildah from --pull-never localhost/occlum)
 install -d -o 10001 -g 10001 "$work/files" "$work/data"
 run=(run --isolation chroot -v "$work/files:/files" -v "$work/data:/data" --workingdir /files)
 inside() { buildah "${run[@]}" "$@"; }
+status_of() { inside "$container" sh -c '"$@"; echo "status $?"' sh "$@"; }
 python3 - "$work/files" <<'PYTHON'
 import pathlib, sys
 from tests.support import elf
@@ -57,6 +58,7 @@ EXIT_42 = """
     mov $42,%edi
     cfi_guard r10,r10d
     call *%r10
+    cfi_label
 """
 for name, code in {"good.elf": EXIT_42, "bad.elf": "syscall"}.items():
     path = pathlib.Path(sys.argv[1], name)
@@ -68,7 +70,7 @@ step "The commands, as a user with no privileges and no compiler"
 inside "$container" id -u | expect '^10001$'
 inside "$container" sh -c '! command -v cc && ! command -v cargo'
 inside "$container" occlum-verify good.elf | expect approved
-{ inside "$container" occlum-verify bad.elf || echo "status $?"; } | expect 'status 1'
+status_of occlum-verify bad.elf | expect '^status 1$'
 inside "$container" occlum-key new release
 
 step "The service, on loopback"
@@ -91,13 +93,15 @@ inside -e "OCCLUM_VERIFY_TOKEN=$token" "$container" \
     occlum-verify --remote "$url" good.elf --sign remote -o good.signed
 
 step "The loader"
-{ inside "$container" occlum-load --trust trust good.signed || echo "status $?"; } |
-    expect 'status 42'
-{ inside "$container" occlum-load --trust trust good.elf || echo "status $?"; } |
-    expect 'status 126'
+status_of occlum-load --trust trust good.signed | expect '^status 42$'
+status_of occlum-load --trust trust good.elf | expect '^status 126$'
 
 step "SIGTERM"
-kill "$server"
+service=$server # buildah does not pass signals on: go down its line of children
+while [ "$(cat "/proc/$service/comm")" != occlum-serve ]; do
+    service=$(cat "/proc/$service"/task/*/children | awk '{print $1; exit}')
+done
+kill "$service"
 wait "$server"
 server=
 expect "INFO stopped" <"$work/serve.log"
