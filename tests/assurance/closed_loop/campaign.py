@@ -70,7 +70,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(options.jobs) as pool:
         for part in pool.map(run, repeat(harness.build(folder)), counts, seeds):
             tally += part
-            print(f"{tally.tried.total():,} tried, {len(tally.escapes)} escapes", file=sys.stderr)
+            so_far = tally.tried.total(), tally.approved.total(), len(tally.escapes)
+            print("{:,} tried, {:,} approved, {} escapes".format(*so_far), file=sys.stderr)
     rows = [(" ".join(key), tally.tried[key], tally.approved[key]) for key in sorted(tally.tried)]
     print(f"{'':16}{'candidates':>12}{'approved':>12}")
     for name, tried, approved in [*rows, ("all", tally.tried.total(), tally.approved.total())]:
