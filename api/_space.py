@@ -3,8 +3,10 @@
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from occlum_verify.api import _files
@@ -13,6 +15,7 @@ from occlum_verify.api._store import Store
 
 BLOCK = 4096  # what any file is taken to cost beyond its length
 _GRACE = 60  # seconds for which a new file is safe, so that its client can fetch it
+_STEP = 30  # seconds to which ages are rounded in choosing what to remove
 _ABANDONED = 3600  # seconds after which a partial file belongs to a dead process
 
 
@@ -25,6 +28,10 @@ def _scan(directory: Path | str) -> Iterator[tuple[float, int, str]]:
                 else:
                     status = entry.stat(follow_symlinks=False)
                     yield status.st_mtime, status.st_size + BLOCK, entry.path
+
+
+def _is_partial(path: str) -> bool:
+    return os.path.basename(path).startswith(_files.PARTIAL)
 
 
 class Space:
@@ -85,24 +92,39 @@ class Space:
             self._next_sweep = started + max(min(60, self._keep / 2), 20 * took)
 
     def _remove(self, room: int) -> int:
-        """Remove what has expired and, if `room` does not fit, the oldest. Return what is left."""
-        now = time.time()
-        entries = sorted(entry for directory in self._directories for entry in _scan(directory))
-        used = sum(size for _, size, _ in entries)
-        target = self._limit * 9 // 10 - room if used + room > self._limit else self._limit
-        with self.paused(shared=False):
-            pinned = set(map(str, self._pinned()))
-            for modified, size, path in entries:
-                age = now - modified
-                if age <= min(_GRACE, self._keep):
-                    break
-                if os.path.basename(path).startswith(_files.PARTIAL):
-                    unwanted = age > _ABANDONED
-                else:
-                    unwanted = age > self._keep or (used > target and age > _GRACE)
-                if unwanted and path not in pinned:
-                    with suppress(FileNotFoundError):
-                        if os.stat(path).st_mtime == modified:  # else it was used again
+        """Remove what has expired and, if `room` does not fit, the oldest. Return what is left.
+
+        One pass finds an age to cut at and a second removes, so that no list of all files is kept.
+        """
+        now, used, abandoned = time.time(), 0, False
+        pinned = set(map(str, self._pinned()))
+        sizes: Counter[int] = Counter()  # by age in whole steps, of what may be removed
+        for modified, size, path in self._scan():
+            used += size
+            if _is_partial(path):
+                abandoned |= now - modified > _ABANDONED
+            elif path not in pinned:
+                sizes[int(now - modified) // _STEP] += size
+
+        cut = self._keep
+        excess = used + room - self._limit * 9 // 10 if used + room > self._limit else 0
+        for step in sorted(sizes, reverse=True):
+            if excess > 0:
+                cut = min(self._keep, max(_GRACE, step * _STEP))
+                excess -= sizes[step]
+        if not abandoned and all((step + 1) * _STEP <= cut for step in sizes):
+            return used
+
+        old = (e for e in self._scan() if now - e[0] >= (_ABANDONED if _is_partial(e[2]) else cut))
+        while batch := list(islice(old, 5000)):
+            with self.paused(shared=False):
+                pinned = set(map(str, self._pinned()))
+                for modified, size, path in batch:
+                    with suppress(FileNotFoundError):  # a newer time means that it was used again
+                        if path not in pinned and os.stat(path).st_mtime == modified:
                             os.unlink(path)
                             used -= size
         return used
+
+    def _scan(self) -> Iterator[tuple[float, int, str]]:
+        return chain.from_iterable(map(_scan, self._directories))

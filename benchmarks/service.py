@@ -7,6 +7,7 @@ target. With no file it makes three. A file becomes uncached by 16 random bytes 
 import argparse
 import http.client
 import json
+import multiprocessing
 import os
 import random
 import statistics
@@ -14,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -128,6 +129,23 @@ def throughput(node: harness.Node, data: bytes, seconds: float) -> float:
         return sum(pool.map(send, range(4))) / (time.monotonic() - started)
 
 
+def verify_for(seconds: float, data: bytes) -> float:
+    verify(data)
+    started, count = time.monotonic(), 0
+    while time.monotonic() < started + seconds:
+        verify(data)
+        count += 1
+    return count / (time.monotonic() - started)
+
+
+def machine_scaling(data: bytes) -> float:
+    """What a second process adds with no service: about 2 on two idle cores."""
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(verify_for, [0.5] * 2, [data] * 2))
+        one = pool.submit(verify_for, 2, data).result()
+        return sum(pool.map(verify_for, [2] * 2, [data] * 2)) / one
+
+
 def costs(api: harness.Node, queue: harness.Redis, files: dict[str, bytes]) -> None:
     """What a file costs the parts that all workers share."""
     for name, data in files.items():
@@ -183,6 +201,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--soak", type=float, default=60, metavar="SECONDS")
+    parser.add_argument("--scaling", action="store_true", help="only compare two workers with one")
     options = parser.parse_args()
     files = {path.name: path.read_bytes() for path in options.files} or {
         f"{size // 1000} kB of code": program(size) for size in (4000, 300_000, 3_000_000)
@@ -197,23 +216,27 @@ def main() -> int:
             running.callback(node.stop)
             return node.ready()  # type: ignore[no-any-return]
 
-        embedded = start("embedded", "--key", harness.new_key(root), "--workers", "2")
-        met = latency(embedded, "embedded", files)
-        met &= soak(embedded, options.soak)
-        embedded.stop()
+        met = True
+        if not options.scaling:
+            embedded = start("embedded", "--key", harness.new_key(root), "--workers", "2")
+            met &= latency(embedded, "embedded", files)
+            met &= soak(embedded, options.soak)
+            embedded.stop()
 
         queue = harness.Redis(root / "redis")
         running.callback(queue.stop)
         api = start("farm", "--redis", queue.url, "--workers", "0")
         start("farm", "worker", "--redis", queue.url)
-        met &= latency(api, "Redis", files)
-        costs(api, queue, files)
+        if not options.scaling:
+            met &= latency(api, "Redis", files)
+            costs(api, queue, files)
         largest = max(files.values(), key=len)
         one = throughput(api, largest, 8)
         start("farm", "worker", "--redis", queue.url)
         two = throughput(api, largest, 8)
         line = f"two workers: {two:.1f} of the largest file a second, and one {one:.1f}"
         met &= judge(two >= 1.7 * one, f"{line}: {two / one:.2f} times; at least 1.7")
+    print(f"       two processes that call the library: {machine_scaling(largest):.2f} times one")
     return 0 if met else 1
 
 

@@ -99,6 +99,15 @@ def test_a_worker_the_api_and_redis_are_each_killed(start, queue, key, tmp_path)
         assert_signed_once(api, queued)
     assert api.get("/readyz").status_code == 200
 
+    second = start("worker", "--redis", queue.url)
+    held = [with_order(approved(), hold=tmp_path / "both") for _ in range(2)]
+    jobs = [api.submit(data, sign=True) for data in held]
+    until(lambda: all(any(map(n.tries, held)) for n in (worker, second)), "both workers to be busy")
+    second.stop()
+    (tmp_path / "both").touch()
+    for where in jobs:
+        assert_signed_once(api, where)
+
     running, _ = held_job(api, worker, tmp_path / "drain")
     queued = api.submit(data := approved(), sign=True)
     worker.process.terminate()
