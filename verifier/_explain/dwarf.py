@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 from occlum_verify.verifier._explain.sections import Sections, as_text
 from occlum_verify.verifier._report import Source
 
-_HEADER_CALLS = 3_000_000  # a unit's headers take 10,000 to 50,000
+_HEADER_CALLS = 3_000_000  # a unit's headers take about 25,000
 _HEADER_SECONDS = 10  # of CPU: some loops inside pyelftools get slower with each call
-_PROGRAM_BYTES = 8 << 20  # SQLite's line program at -O2 has about 1 MB
+_PROGRAM_BYTES = 8 << 20  # all of CPython's line programs have 2.5 MB
 _MAX_READ = 64
 _MAX_PATH = 1024
 _SECTIONS = ("info", "aranges", "abbrev", "str", "line", "line_str", "str_offsets", "addr")

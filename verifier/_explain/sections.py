@@ -13,7 +13,7 @@ _HEADER = struct.Struct("<IIQQQQIIQQ")
 _COMPRESSION_HEADER = struct.Struct("<IIQQ")
 
 MAX_SECTION = 64 << 20  # bytes, after decompression; a larger section counts as missing
-_MAX_RATIO = 64  # DWARF compresses about fourfold
+_MAX_RATIO = 64  # far above what real DWARF compresses by
 MAX_NAME = 256
 
 
