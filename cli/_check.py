@@ -41,15 +41,22 @@ def check_all(args: argparse.Namespace, names: list[str]) -> list[Result]:
     if args.cross_check:
         _require_angr()
 
+    spare = 0
+    by_signature = args.check_signature or args.attach is not None
+    if by_signature:  # the loader takes a file of the largest size with a signature after it
+        from occlum_verify.verifier._signing import BLOCK_SIZE
+
+        spare = BLOCK_SIZE
+
     def job(number: int) -> _Answer:
         name, block = names[number], None
         try:
-            data = read_input(name)
+            data = read_input(name, spare)
         except TooLarge as error:
             finding = Finding(stage=0, rule="limit-exceeded", address=None, message=str(error))
             report = Report(profile=None, findings=(finding,))
             return Result(path=name, report=report).to_dict(), (), None, None
-        if signing is not None and (args.check_signature or args.attach is not None):
+        if by_signature:
             return None, (), data, None
         if remote is None:
             result = _verify(args, name, data)

@@ -71,14 +71,17 @@ def _may_be_program(path: str) -> bool:
     return named_like_one or (head.startswith(b"\x7fELF") and head[16:] != _ET_REL)
 
 
-def read_input(name: str) -> bytes:
-    """The bytes of a file, or of standard input for "-". Raises `Failed`."""
+def read_input(name: str, spare: int = 0) -> bytes:
+    """The bytes of a file, or of standard input for "-". Raises `Failed`.
+
+    The file may be `spare` bytes larger than the verifier's limit.
+    """
     try:
         with open(0 if name == "-" else name, "rb", buffering=0, closefd=name != "-") as stream:
             size = os.fstat(stream.fileno()).st_size
             chunks: list[bytes] = []
             total = 0
-            while max(size, total) <= MAX_FILE:
+            while max(size, total) <= MAX_FILE + spare:
                 chunk = os.read(stream.fileno(), max(size - total, 1 << 16))
                 if not chunk:
                     return b"".join(chunks)

@@ -135,6 +135,11 @@ def _refuse_to_overwrite(args: argparse.Namespace, names: list[str]) -> None:
 
     options = ("key", "public_key", "output", "trust", "signature", "attach", "attest")
     values = [getattr(args, option, None) for option in options]
+    if args.key is not None or args.attach is not None:
+        from occlum_verify.cli import _sign_actions
+
+        values += [_sign_actions._output_path(args, name) for name in names]
+        values += [_sign_actions._attestation_path(args, name) for name in names if args.attest]
     for other in [*names, *(each.removeprefix("file:") for each in values if type(each) is str)]:
         if same_file(args.report, other):
             raise Failed(f"--report would overwrite {other}")

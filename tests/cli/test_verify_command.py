@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pytest
 
 from occlum_verify import verifier
-from occlum_verify.cli import _key
+from occlum_verify.cli import _files, _key
 from occlum_verify.cli._version import VERSION
 from occlum_verify.verifier import _crosscheck, _signing
 from tests.cli import tools
@@ -231,6 +231,18 @@ def test_a_report_never_replaces_the_key(cli, key):
     before = Path(key).read_bytes()
     assert cli("good.elf", "--sign", key, "--report", key).status == 2
     assert Path(key).read_bytes() == before
+
+
+def test_nor_a_signature_that_has_its_default_name(cli, key):
+    assert cli("good.elf", "--sign", key, "--detached").status == 0
+    assert cli("good.elf", "--sign", key, "--detached", "--report", "good.elf.sig").status == 2
+    assert Path("good.elf.sig").stat().st_size == _signing.BLOCK_SIZE
+
+
+def test_a_signature_does_not_count_towards_the_size_limit(cli, key, monkeypatch):
+    monkeypatch.setattr(_files, "MAX_FILE", Path("good.elf").stat().st_size)
+    assert cli("good.elf", "--sign", key).status == 0
+    assert cli("good.elf", "--check-signature", "--trust", "release.pub").status == 0
 
 
 def _on_terminal(*arguments, **variables):
