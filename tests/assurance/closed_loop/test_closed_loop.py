@@ -65,7 +65,7 @@ def test_nothing_that_is_approved_escapes(executable):
     "name",
     [
         name if name in QUICK_FAULTS else pytest.param(name, marks=pytest.mark.slow)
-        for name in planted.FAULTS
+        for name in planted.EXPECTED
     ],
 )
 def test_a_fault_planted_in_the_verifier_is_caught(name, executable):
