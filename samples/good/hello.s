@@ -45,6 +45,7 @@ _start: cfi_label
         mov     $0, %edi
         cfi_guard rbx, ebx
         call    *%rbx
+        cfi_label
 trap:   ud2
 
         .data

@@ -132,7 +132,7 @@ def complaint(program: Program, report) -> str | None:
     if program.here is not None and program.here not in addresses:
         return f"{program.rule} must fire at {program.here:#x}"
     for finding in report.findings:
-        if finding.stage != STAGES[finding.rule] or not finding.message:
+        if finding.stage != STAGES[finding.rule] or " " not in finding.message:
             return f"{finding.rule} has the wrong stage or no reason"
         if finding.stage >= 1 and finding.address is None:
             return f"{finding.rule} does not say where"

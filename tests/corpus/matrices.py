@@ -74,6 +74,11 @@ confine <r>,<r32>
 - cfi_label
 + nopl 0x100(%rbx,%rcx,1)
 here: movb $0,(%<r>)"""
+    yield f"""== facts-of-the-block-before-do-not-leak both unproven-access
+{each}
++ confine <r>,<r32>
+jz here; confine <r>,<r32>; ud2
+here: movb $0,(%<r>)"""
     yield f"""== join-forgets-every-register both unproven-access
 {neighbours}
 confine <r>,<r32>; jz here

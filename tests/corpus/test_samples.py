@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from occlum_verify.verifier import verify
+from tests.support import loader
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 
@@ -32,3 +33,11 @@ def test_sample(source, tmp_path):
     rules = " and ".join(sorted({finding.rule for finding in report.findings}))
     assert header["Verdict"] == (f"rejected by {rules}" if rules else "approved")
     assert report.approved == (source.parent.name == "good")
+
+
+def test_the_hello_sample_runs(tmp_path):
+    compiler = Path(sys.executable).with_name("occlum-cc")
+    source, program = SAMPLES / "good/hello.s", tmp_path / "hello.elf"
+    subprocess.run([compiler, "--no-rewrite", "-nostdlib", source, "-o", program], check=True)
+    run = loader.run(loader.sign(program))
+    assert (run.returncode, run.stdout) == (0, b"Hello from the sandbox!\n")

@@ -56,14 +56,44 @@ def with_budget(monkeypatch, **budget):
         monkeypatch.setattr(fixpoint, name, value)
 
 
-def test_running_out_of_steps_rejects_and_keeps_what_was_found(monkeypatch):
-    file = elf.build("mov (%rbx),%cl; cfi_label; mov $0,%eax; 1: inc %rax; jnz 1b")
+def test_running_out_of_steps_rejects_and_says_where(monkeypatch):
+    file = elf.build("mov $0,%eax; 1: inc %rax; jnz 1b")
     needed = _stages.check(file).analysis.steps
     with_budget(monkeypatch, FREE_STEPS=needed, STEPS_PER_BYTE=0)
-    assert rules(file) == ["unproven-access"]
+    assert rules(file) == []
     with_budget(monkeypatch, FREE_STEPS=needed // 2)
-    assert rules(file) == ["unproven-access", "analysis-budget"]
-    assert elf.CODE + 18 < verify(file).findings[1].address < elf.CODE + 30
+    assert rules(file) == ["analysis-budget"]
+    assert verify(file).findings[0].address - elf.CODE in (13, 16, 18)
+
+
+def test_no_block_runs_again_once_the_budget_is_spent(monkeypatch):
+    with_budget(monkeypatch, FREE_STEPS=100, STEPS_PER_BYTE=0)
+    outcome = _stages.check(elf.build("mov (%rbx),%cl; .fill 1000,1,0x90"))
+    assert [fault.rule for fault in outcome.faults] == ["analysis-budget"]
+    assert outcome.analysis.steps < 110
+
+
+def test_steps_count_instructions_and_the_facts_that_they_carry():
+    def steps(snippet):
+        return _stages.check(elf.build(snippet)).analysis.steps
+
+    assert steps("") == 2 * 2  # a label and ud2, each with the fact about %rsp
+    assert steps("jz 1f; 1:") == 3 * 2 + 1  # and that fact again where two edges join
+
+
+def test_a_block_that_changes_twice_before_its_turn_runs_once():
+    def steps(branches):
+        snippet = f"mov $0,%eax; mov $0,%ebx; 1: .fill 500,1,0x90; {branches}"
+        return _stages.check(elf.build(snippet)).analysis.steps
+
+    once = steps("not %rax; not %rbx; jz 1b")
+    assert steps("not %rax; jz 1b; not %rbx; jz 1b") < once + 100
+    assert _stages.check(elf.build("jz 1f; 1: .fill 500,1,0x90")).analysis.steps < 1100
+
+
+def test_a_small_file_may_take_many_steps_for_its_size():
+    setup = "mov $0,%eax; mov $0,%ebx; mov $0,%ecx"
+    assert rules(elf.build(f"{setup}; 1: inc %rax; dec %rbx; inc %rcx; .nops 8; jnz 1b")) == []
 
 
 def test_running_out_of_memory_rejects(monkeypatch):
@@ -80,11 +110,14 @@ def test_the_budget_grows_with_the_code(monkeypatch, resource):
     monkeypatch.setattr(fixpoint, f"{resource}_PER_BYTE", 1)
     assert rules(elf.wrap(loop)) == ["analysis-budget"]
     assert rules(elf.wrap(loop + bytes(5000))) == []
+    monkeypatch.setattr(fixpoint, f"FREE_{resource}", 8)
+    monkeypatch.setattr(fixpoint, f"{resource}_PER_BYTE", 0)
+    assert rules(elf.wrap(loop + bytes(5000))) == ["analysis-budget"]
 
 
 def moves(first, count):
     """So many encodings of `mov r,r`, which differ before their last byte too."""
-    pairs = [bytes([0x40 + n % 16, 0x88, 0xC0 + n // 16]) for n in range(first, first + count)]
+    pairs = [bytes([0x40 + n % 16, 0x88, 0xFF - n // 16]) for n in range(first, first + count)]
     return elf.wrap(elf.LABEL + b"".join(pairs) + elf.UD2)
 
 
@@ -102,3 +135,20 @@ def test_one_profiles_shapes_are_not_used_for_the_other():
     code = elf.assemble("mov %gs:(%eax),%cl", "gs")
     verdicts = [rules(elf.wrap(code, profile)) for profile in ("gs", "mpx", "gs")]
     assert verdicts == [[], ["segment-access"], []]
+
+
+def test_the_table_gives_each_head_one_shape_and_the_same_one_again():
+    codes = [bytes([a, b]) + bytes(8) for a in (0x0F, 0x88, 0x89, 0x8A, 0x1F) for b in range(256)]
+    shapes = table.ShapeTable("gs")
+    first = [shapes.lookup(code, 0) for code in [elf.LABEL, *codes]]
+    assert [shapes.lookup(code, 0) for code in [elf.LABEL, *codes]] == first
+    for code, shape in zip(codes, first[1:], strict=True):
+        assert shape is None or code.startswith(shape.instruction.head)
+    assert shapes.lookup(elf.LABEL[1:] + bytes(8), 0) is None
+
+
+def test_the_queries_that_explanations_use():
+    program = _stages.check(elf.wrap(elf.LABEL + b"\x90" + elf.LABEL + elf.UD2)).program
+    assert [program.next_label(at) for at in (0, 1, 2, 9, 10, 19)] == [0, 9, 9, 9, 19, 19]
+    assert [program.next_block(at) for at in (1, 10)] == [9, 19]
+    assert [at for at in range(-25, 25) if program.shape_at(at)] == [0, 8, 9, 17]

@@ -20,6 +20,7 @@ def test_widening_rounds_outward_and_no_further_than_the_floor():
 def test_a_numbers_upper_bound_rounds_to_all_ones():
     for value in (edge for edge in EDGES if 0 <= edge < 2**40):
         assert intervals.widen((0, value), True) == (0, (1 << value.bit_length()) - 1)
+    assert intervals.widen((-2000, -1500), True) == (-2048, -1024)
 
 
 @pytest.mark.parametrize("is_number", [False, True])
