@@ -1,5 +1,6 @@
 """The occlum-cc command."""
 
+import gc
 import os
 import sys
 
@@ -34,6 +35,8 @@ _QUESTIONS = ("-print-", "--print-", "-dump", "--help=", "--target-help", "-v", 
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if arguments is None:
+        gc.disable()  # the process is short-lived, and nearly all that it allocates stays in use
     try:
         _run(sys.argv[1:] if arguments is None else arguments)
     except BuildError as error:

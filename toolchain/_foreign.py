@@ -15,7 +15,8 @@ def record_foreign(program: str, link_map: str, scratch: Scratch) -> None:
     """Adds `.occlum.foreign`: a line `START END NAME` for each input section of such code."""
     code = link_map.partition("\n.text ")[2].partition("__occlum_code_end")[0]
     foreign: dict[str, list[str]] = {}
-    lines, names = [], {}
+    lines = []
+    names: dict[str, None] = {}
     for start, size, path, member in _PLACED.findall(code):
         if path not in foreign:
             foreign[path] = objects.foreign(objects.read(path)) if os.path.isfile(path) else []

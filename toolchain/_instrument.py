@@ -33,6 +33,7 @@ from occlum_verify.toolchain._insn import (
 from occlum_verify.toolchain._isa import FLAGS, R32, R64, SP
 from occlum_verify.toolchain._unit import RED_ZONE, Block, Unit
 
+_JUMP_ALIGNMENT = ("\t.p2align 4,,10", "\t.p2align 3")
 _EMITS_NOTHING = ("\t.cfi_", "\t.loc", "\t.file", "#", ".L")
 
 
@@ -247,10 +248,20 @@ def _has_high_byte(insn: Insn) -> bool:
     return any(operand in isa.HIGH_BYTES for operand in insn.operands)
 
 
+def _not_worth_aligning(unit: Unit) -> set[Block]:
+    """gcc pads before jump targets. Dropping that where nothing falls in pays for some labels."""
+    return {
+        block.next
+        for block in unit.blocks
+        if block.next and not block.falls and not block.next.entry and not block.function.written
+    }
+
+
 def _write(unit: Unit, code: dict[Block, Code], stubs: dict[Block, list[str]]) -> str:
     out: list[str] = []
     waiting: dict[str, list[str]] = {}  # by section: stubs, for the next place not fallen into
     needs_trap = False
+    unaligned = _not_worth_aligning(unit)
     for count, block in enumerate(unit.blocks):
         lines = code[block].lines
         if block in stubs:
@@ -264,7 +275,10 @@ def _write(unit: Unit, code: dict[Block, Code], stubs: dict[Block, list[str]]) -
             skip = bool(lines) and block.body[0].kind == TEXT
             skip = skip and all(each.startswith(_EMITS_NOTHING) for each in lines[0].split("\n"))
             lines.insert(skip, f"\t{LABEL}")
-        out += block.lead
+        if block in unaligned:
+            out += [line for line in block.lead if line not in _JUMP_ALIGNMENT]
+        else:
+            out += block.lead
         if block.name:
             out.append(block.name + ":")
         out += lines

@@ -149,6 +149,7 @@ class _Survey:
             if value.strip() == "." and kind == _CODE:
                 self.labels[index] = alias.strip()
                 self.unit.lines[index] = alias.strip() + ":"
+            self.unit.aliases.add(alias.strip())
             if word == ".weakref":
                 self.unit.weak.add(alias.strip())
             self._references.append(alias if word == ".symver" else value)

@@ -113,8 +113,8 @@ class _CallGraph:
             for position, insn in enumerate(block.body):
                 if insn.kind < CALL:
                     continue
-                target = unit.named.get(insn.target) or self._globals.get(insn.target)
-                if insn.target in unit.weak:
+                target = unit.local(insn.target)
+                if not target and insn.target not in unit.aliases:
                     target = self._globals.get(insn.target)
                 if insn.kind == CALL:
                     if target:

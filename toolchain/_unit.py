@@ -64,6 +64,7 @@ class Unit:
         self.named: dict[str, Block] = {}
         self.globals: set[str] = set()
         self.weak: set[str] = set()
+        self.aliases: set[str] = set()
         self.address_taken: set[str] = set()
         self.data_sizes: dict[str, int] = {}  # the data defined here; 0 if the size is not given
         self.written_calls: set[Insn] = set()  # the direct calls that were written by hand

@@ -188,6 +188,7 @@ def test_magic_that_linking_creates_is_removed():
     code = Elf(build(8)).section(".text")
     distance = int.from_bytes(code[code.index(b"\x8b\x05") + 2 :][:4], "little")
     room = 8 + 0x1B841F0F - distance
-    assert "leaves-code" in {finding.rule for finding in verify(build(room, "--no-rewrite")).findings}
+    findings = verify(build(room, "--no-rewrite")).findings
+    assert "leaves-code" in {finding.rule for finding in findings}
     build(room)
     approved("a.out")

@@ -1,0 +1,193 @@
+"""Compiles test programs with occlum-cc, and checks that each is approved and behaves as natively.
+
+    python -m tests.assurance.compiler.campaign torture [--all-levels] [--json FILE]
+    python -m tests.assurance.compiler.campaign csmith --count 2000 [--seed 1] [--all-levels]
+
+Every program is built in both profiles. Without --all-levels it gets one optimisation level, and
+the levels rotate. The exit status is 1 if any program that works natively does not in the sandbox.
+"""
+
+import argparse
+import functools
+import json
+import re
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from multiprocessing import Pool
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from occlum_verify.toolchain import _cache, _compile, _objects, _source, _tools
+from occlum_verify.toolchain._insn import Unsupported
+from occlum_verify.toolchain._rewriter import rewrite
+from occlum_verify.verifier import verify
+from tests.support import loader, sources
+from tests.support.toolchain import PROFILES, occlum_cc
+
+LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
+PASSED, NO_REFERENCE = "passed", "no native reference"
+GCC_SOURCE = "/usr/src/gcc-12/gcc-12.2.0-dfsg.tar.xz"
+CSMITH = [
+    *("csmith", "--max-funcs", "3", "--max-block-depth", "3"),
+    *("--max-array-dim", "2", "--max-expr-complexity", "6"),
+]
+_OPTIONS = re.compile(r'dg-(?:additional-)?options\s+(?:\{ )?"([^"]*)"(.*)')
+_NATIVE_SECONDS = {"csmith": 0.1, "torture": 20}  # of CPU time, which load does not stretch
+
+
+class Job(NamedTuple):
+    suite: str
+    name: str  # a file name, or a seed
+    level: str
+
+
+@functools.cache
+def torture_folder() -> Path:
+    inside = "gcc-12.2.0/gcc/testsuite/gcc.c-torture/execute"
+    command = ["tar", "--no-same-owner", "-xf", GCC_SOURCE, "--strip-components=5", inside]
+    return sources.cached("torture-12.2.0", lambda folder: sources.run(command, folder))
+
+
+def jobs(suite, *, count=None, seed=1, all_levels=False) -> list[Job]:
+    if suite == "csmith":
+        names = [str(number) for number in range(seed, seed + count)]
+    else:
+        names = sorted(path.name for path in torture_folder().glob("*.c"))
+        step = len(names) // (count or len(names))
+        names = names[seed % step :: step][:count]
+    if all_levels:
+        return [Job(suite, name, level) for name in names for level in LEVELS]
+    return [Job(suite, name, LEVELS[(n + seed) % len(LEVELS)]) for n, name in enumerate(names)]
+
+
+def _prepare(job, folder):
+    if job.suite == "csmith":
+        sources.run([*CSMITH, "--seed", job.name, "--output", "random.c"], folder)
+        extension = ["-march=x86-64-v3"] if int(job.name) % 7 == 0 else []
+        return folder / "random.c", ["-I/usr/include/csmith", *extension]
+    path = torture_folder() / job.name
+    flags = []
+    for words, target in _OPTIONS.findall(path.read_text(errors="replace")):
+        if "target" not in target or ("x86_64" in target and "ia32" not in target):
+            flags += words.split()
+    return path, flags
+
+
+def _execute(command, folder, seconds):
+    def limit():
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    done = subprocess.run(
+        command, cwd=folder, input=b"", capture_output=True, timeout=3600, preexec_fn=limit
+    )
+    return done.returncode, done.stdout, done.stderr.decode(errors="replace")[-200:].strip()
+
+
+def _for_mpx(gs_object, output):
+    """Starts from the assembly that the gs object keeps, which saves running gcc again."""
+    kept = _source.unpack(_objects.Elf(gs_object.read_bytes()).section(_source.SECTION))
+    kept.profile = "mpx"
+    try:
+        text = rewrite([kept])[0]
+    except Unsupported:
+        return False
+    with _tools.Scratch() as scratch:
+        _compile.assemble(text, kept.pack(), str(output), [], scratch)
+    return True
+
+
+def _reference(job, path, flags, folder):
+    """The output of gcc's own build, or None if that fails. It is kept between runs."""
+    level = "-O0" if job.suite == "csmith" else job.level  # csmith's do not depend on the level
+    flags = [level, *flags]
+
+    def build(entry):
+        native = ["gcc", "-w", *flags, path, "-lm", "-o", "native"]
+        if subprocess.run(native, cwd=folder, capture_output=True).returncode == 0:
+            status, output, _ = _execute(["./native"], folder, _NATIVE_SECONDS[job.suite])
+            if status == 0:
+                (entry / "output").write_bytes(output)
+
+    key = _cache.key([_cache.tool_identity("gcc"), *flags], [path])
+    output = sources.cached(f"{job.name}-{key}", build, "references") / "output"
+    return output.read_bytes() if output.exists() else None
+
+
+def check(job) -> dict[str, str]:
+    """The outcome in each profile."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        path, flags = _prepare(job, folder)
+        expected = _reference(job, path, flags, folder)
+        if expected is None:
+            return dict.fromkeys(PROFILES, NO_REFERENCE)
+        flags = ["-w", job.level, *flags]
+        return {each: _check_profile(each, path, flags, folder, expected) for each in PROFILES}
+
+
+def _check_profile(profile, path, flags, folder, expected):
+    choice, first = f"--profile={profile}", folder / "gs.o"
+    objects, program = folder / f"{profile}.o", folder / f"{profile}.elf"
+    reused = profile == "mpx" and first.exists() and _for_mpx(first, objects)
+    if not reused and occlum_cc(choice, *flags, "-c", path, "-o", objects):
+        return "did not compile"
+    if occlum_cc(choice, objects, "-o", program):
+        return "did not link"
+    report = verify(program.read_bytes())
+    if not report.approved:
+        return f"rejected: {report.findings[0].rule} at {report.findings[0].instruction}"
+    signed = loader.sign(program, folder / f"{profile}.signed")
+    command = loader.command(signed, options=["--dir", f"{folder}:/tmp"])
+    status, output, errors = _execute(command, folder, 300)
+    if status:
+        return f"exit status {status}: {errors}"
+    return PASSED if output == expected else "wrong output"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("suite", choices=("torture", "csmith"))
+    parser.add_argument("--count", type=int, help="default: every torture test, or 2400 seeds")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--all-levels", action="store_true")
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after so long")
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--json", type=Path)
+    options = parser.parse_args()
+    count = options.count or (2400 if options.suite == "csmith" else None)
+    work = jobs(options.suite, count=count, seed=options.seed, all_levels=options.all_levels)
+    loader.loader(), loader.trust()  # before the workers fork, so that they share these
+
+    started = time.monotonic()
+    totals = {profile: Counter() for profile in PROFILES}
+    failures = []
+    with Pool(options.jobs) as pool:
+        results = zip(work, pool.imap(check, work), strict=True)
+        for job, outcomes in tqdm(results, total=len(work), disable=None):
+            for profile, outcome in outcomes.items():
+                fine = outcome in (PASSED, NO_REFERENCE)
+                totals[profile][outcome if fine else "failed"] += 1
+                if not fine:
+                    failures.append({**job._asdict(), "profile": profile, "outcome": outcome})
+                    tqdm.write(f"{job.name} {job.level} {profile}: {outcome}")
+                    sys.stdout.flush()
+            if time.monotonic() - started > 60 * options.minutes:
+                break
+    summary = {"suite": options.suite, "runs": totals["gs"].total(), "totals": totals}
+    summary["seconds"] = round(time.monotonic() - started)
+    print(json.dumps(summary))
+    if options.json:
+        options.json.write_text(json.dumps(summary | {"failures": failures}, indent=1) + "\n")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
