@@ -24,6 +24,12 @@ VARIANTS = [
     pytest.param("mpx -flto", marks=pytest.mark.slow),
     pytest.param("mpx --no-check-elimination", marks=pytest.mark.slow),
 ]
+# musl accepts any locale's name and still behaves as C, sandboxed or not. This has the suite skip
+# its checks of pt_BR, as it does wherever that locale is not installed.
+ONLY_THE_C_LOCALE = """
+local set = os.setlocale
+function os.setlocale(name, ...) return (name == nil or name == "C") and set(name, ...) or nil end
+"""
 
 
 def sandboxed(elf, *arguments, **options):
@@ -51,8 +57,8 @@ def test_lua(variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_lua_passes_the_portable_part_of_its_suite(variant, tmp_path):
     suite = shutil.copytree(source("lua") / "testes", tmp_path / "testes")
-    options = ["--dir", suite, "--dir", f"{tmp_path}:/tmp"]
-    arguments = ["-e", "_U=true", "all.lua"]
+    options = ["--dir", suite, "--dir", f"{tmp_path}:/tmp", "--env", "PATH=/"]
+    arguments = ["-e", "_U=true", "-e", ONLY_THE_C_LOCALE, "all.lua"]
     output = sandboxed(program("lua", *variant.split()), *arguments, options=options, cwd=suite)
     assert b"final OK !!!" in output
 
