@@ -35,7 +35,8 @@ static void through_pipe(char *self, char *size_text, long count)
     posix_spawn_file_actions_t actions;
     if (pipe2(ends, O_CLOEXEC) || posix_spawn_file_actions_init(&actions) ||
         posix_spawn_file_actions_adddup2(&actions, ends[0], 0) ||
-        posix_spawn(&pid, self, &actions, NULL, (char *[]){self, "drain", "0", size_text, NULL}, NULL))
+        posix_spawn(&pid, self, &actions, NULL, (char *[]){self, "drain", "0", size_text, NULL},
+                    NULL))
         abort();
     for (long size = atol(size_text); count; count--)
         if (write(ends[1], block, size) != size)

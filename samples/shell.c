@@ -158,7 +158,9 @@ static pid_t command(bool run, int *input, int *result)
     int output = fds[1] == 1 ? ends[1] : fds[1];
     if (run && !ready)
         *result = 1;
-    pid_t pid = ready && count ? start(words, (int[]){fds[0], output, joined ? output : fds[2]}, result) : 0;
+    pid_t pid = ready && count
+                    ? start(words, (int[]){fds[0], output, joined ? output : fds[2]}, result)
+                    : 0;
     for (int i = 0; i < 4; i++)
         if ((i < 3 ? fds[i] : ends[1]) > 2)
             close(i < 3 ? fds[i] : ends[1]);

@@ -31,6 +31,7 @@ static const char help[] =
     "\n"
     "Limits. A SIZE is in bytes, or ends in K, M or G:\n"
     "  --memory SIZE            data and heap of each process (default 1G)\n"
+    "  --total-memory SIZE      data and heap of all processes (default 7/8 of the machine's)\n"
     "  --stack SIZE             stack of each process (default 8M)\n"
     "  --max-processes N        processes and threads in all (default 2048)\n"
     "  --max-threads N          threads in each process (default 256)\n"
@@ -52,6 +53,7 @@ static const struct option options[] = {
     {"listen", required_argument, NULL, 'l'},
     {"connect", required_argument, NULL, 'c'},
     {"memory", required_argument, NULL, 'm'},
+    {"total-memory", required_argument, NULL, 'M'},
     {"stack", required_argument, NULL, 's'},
     {"max-processes", required_argument, NULL, 'P'},
     {"max-threads", required_argument, NULL, 'T'},
@@ -100,9 +102,9 @@ static uint64_t parse_number(const char *text, bool size)
     uint64_t value = strtoull(text, &end, 10);
     const char *unit = size && *end ? strchr(units, *end) : NULL;
     int shift = unit ? 10 * (1 + (int)(unit - units) / 2) : 0;
-    if (*text < '0' || *text > '9' || end[unit != NULL] || value > (UINT32_MAX >> shift) ||
+    if (*text < '0' || *text > '9' || end[unit != NULL] || value > (UINT64_C(1) << 48 >> shift) ||
         value << shift < (size ? 65536 : 1))
-        usage_error(size ? "a size must be at least 64K and under 4G, not "
+        usage_error(size ? "a size must be at least 64K, like 512K, 64M or 2G, not "
                          : "a limit must be a positive number, not ",
                     text);
     return value << shift;
@@ -115,7 +117,8 @@ static void parse_arguments(int argc, char **argv)
     job.environment = calloc((size_t)argc + 1, sizeof *job.environment);
     if (!job.grants || !job.environment)
         failed(&(occlum_error){.message = "out of memory"});
-    for (int option, at = 1; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1; at = optind) {
+    for (int option, at = 1; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
+         at = optind) {
         switch (option) {
         case 't':
             if (job.trust)
@@ -138,6 +141,9 @@ static void parse_arguments(int argc, char **argv)
             break;
         case 'm':
             job.launch.memory = parse_number(optarg, true);
+            break;
+        case 'M':
+            job.launch.total_memory = parse_number(optarg, true);
             break;
         case 's':
             job.launch.stack = parse_number(optarg, true);
@@ -218,7 +224,7 @@ static void prepare_process(void)
 
 int main(int argc, char **argv)
 {
-    occlum_error error;
+    occlum_error error = {0};
     parse_arguments(argc, argv);
     prepare_process();
     if (!(job.runtime = occlum_runtime_new(job.trust, &error)))

@@ -59,15 +59,19 @@ typedef struct occlum_launch {
     const int *stdio;        /* three descriptors to copy, -1 for none; default: 0, 1 and 2 */
 
     /* Limits, which descendants inherit. */
-    uint64_t memory;      /* bytes of data and heap in each process; default 1 GiB */
-    uint64_t stack;       /* bytes; default 8 MiB */
-    uint64_t processes;   /* processes and threads, descendants included; default 2048 */
-    uint64_t threads;     /* in each process; default 256 */
-    uint64_t descriptors; /* in each process; default 1024 */
-    uint64_t reserved[7];
+    uint64_t memory;       /* bytes of data and heap in each process; default 1 GiB */
+    uint64_t total_memory; /* the same in all together; default and most: 7/8 of the machine's */
+    uint64_t stack;        /* bytes; default 8 MiB */
+    uint64_t processes;    /* processes and threads, descendants included; default 2048 */
+    uint64_t threads;      /* in each process; default 256 */
+    uint64_t descriptors;  /* in each process; default 1024 */
+    uint64_t reserved[6];
 } occlum_launch;
 
-/* Checks a signed program and starts it on a thread of its own. Returns its process ID. */
+/*
+ * Checks a signed program and starts it on a thread of its own. Returns its process ID.
+ * When that process ends, all its descendants are killed.
+ */
 int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_error *error);
 
 /* Waits for a process from occlum_start. *status is as from waitpid. Returns 0 or -1. */

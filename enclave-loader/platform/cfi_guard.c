@@ -49,19 +49,19 @@ static enum kind next(const uint8_t **at, const uint8_t *end)
     return b[0] == 0xff && ((b[1] & 0xf8) == 0xd0 || (b[1] & 0xf8) == 0xe0) ? TRANSFER : OTHER;
 }
 
-bool inside_cfi_guard(const uint8_t *rip, const uint8_t *end, bool mpx)
+const uint8_t *cfi_guard_transfer(const uint8_t *rip, const uint8_t *end, bool mpx)
 {
     /* The gs guard's first instruction only loads a constant: nothing has happened before it. */
     static const enum kind gs_guard[] = {ADD, BRANCH, MOVE, ADD, TRANSFER};
     static const enum kind mpx_guard[] = {MOVE, CHECK, CHECK, TRANSFER};
 
     for (const enum kind *tail = mpx ? mpx_guard : gs_guard;; tail++) {
-        const uint8_t *at = rip;
-        for (const enum kind *expected = tail; next(&at, end) == *expected; expected++)
+        const uint8_t *at = rip, *start = rip;
+        for (const enum kind *expected = tail; next(&at, end) == *expected; expected++, start = at)
             if (*expected == TRANSFER)
-                return true;
+                return start;
         if (*tail == TRANSFER)
-            return false;
+            return NULL;
     }
 }
 
@@ -69,7 +69,8 @@ bool may_hold_long_check(const uint8_t *code, size_t size)
 {
     bool prefixed = false; /* the run of prefixes that ends here holds f2 or f3 */
     for (size_t i = 0; i + 2 < size; i++) {
-        if (prefixed && code[i] == 0x0f && code[i + 1] == 0x1a && operand_length(code[i + 2], 0) > 1)
+        if (prefixed && code[i] == 0x0f && code[i + 1] == 0x1a &&
+            operand_length(code[i + 2], 0) > 1)
             return true;
         prefixed = is_prefix(code[i]) && (prefixed || code[i] == 0xf2 || code[i] == 0xf3);
     }

@@ -16,8 +16,9 @@ bool threads_init(void);
 /* The CPU on whose signal stack `address` lies, or NULL. */
 struct cpu *cpu_of_signal_stack(uint64_t address);
 
-/* Whether the instruction at `rip`, in approved code that ends at `end`, is inside a cfi_guard. */
-bool inside_cfi_guard(const uint8_t *rip, const uint8_t *end, bool mpx);
+/* If `rip`, in approved code that ends at `end`, is inside a cfi_guard: its jump or call. Or NULL.
+ */
+const uint8_t *cfi_guard_transfer(const uint8_t *rip, const uint8_t *end, bool mpx);
 
 /* Whether the bytes may hold a bound check with a SIB byte or a displacement. */
 bool may_hold_long_check(const uint8_t *code, size_t size);

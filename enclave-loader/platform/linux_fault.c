@@ -46,11 +46,11 @@ static bool in_code(const struct cpu *cpu, uint64_t rip)
     return rip >= cpu->confinement->code_start && rip < cpu->confinement->code_end;
 }
 
-static bool in_guard(const struct cpu *cpu, uint64_t rip)
+static uint64_t guard_transfer(const struct cpu *cpu, uint64_t rip)
 {
     const struct confinement *confinement = cpu->confinement;
-    return inside_cfi_guard((const uint8_t *)rip, (const uint8_t *)confinement->code_end,
-                            confinement->mpx);
+    return (uint64_t)cfi_guard_transfer((const uint8_t *)rip,
+                                        (const uint8_t *)confinement->code_end, confinement->mpx);
 }
 
 /* Anywhere else than these places, `attention` will be looked at before the domain runs again. */
@@ -66,7 +66,7 @@ static void on_kick(struct cpu *cpu, greg_t *reg)
              between(rip, gate_return_begin, gate_return_end))
         leave(cpu, reg);
     else if (cpu->in_domain && in_code(cpu, rip)) {
-        if (in_guard(cpu, rip))
+        if (guard_transfer(cpu, rip))
             reg[REG_EFL] |= TRAP_FLAG; /* step until the guard is past */
         else
             save_and_leave(cpu, reg);
@@ -77,7 +77,10 @@ static void on_domain_fault(struct cpu *cpu, int signal, const siginfo_t *info, 
 {
     /* Outside the code, the fault is that of a guard's jump to a label forged in data. */
     uint64_t rip = (uint64_t)reg[REG_RIP];
-    bool guard = !in_code(cpu, rip) || in_guard(cpu, rip);
+    uint64_t transfer = in_code(cpu, rip) ? guard_transfer(cpu, rip) : 0;
+    bool guard = transfer || !in_code(cpu, rip);
+    if (transfer) /* which step of the guard failed would say something of the bytes it loaded */
+        reg[REG_RIP] = (greg_t)transfer;
     cpu->fault.in_guard = guard;
     cpu->fault.signal = guard ? SIGSEGV : signal;
     cpu->fault.code = guard ? 0 : info->si_code;
@@ -124,7 +127,10 @@ on_signal(int signal, siginfo_t *info, void *context)
     struct cpu *cpu = cpu_of_signal_stack((uint64_t)__builtin_frame_address(0));
     uint64_t fs = 0;
     if (cpu)
-        __asm__ volatile("cld; rdfsbase %0; wrfsbase %1" : "=&r"(fs) : "r"(cpu->host_fs) : "memory");
+        __asm__ volatile("cld; rdfsbase %0; wrfsbase %1"
+                         : "=&r"(fs)
+                         : "r"(cpu->host_fs)
+                         : "memory");
     dispatch(cpu, signal, info, context);
     if (cpu)
         __asm__ volatile("wrfsbase %0" : : "r"(fs) : "memory");

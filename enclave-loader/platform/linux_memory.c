@@ -57,7 +57,8 @@ void platform_release(uint64_t address, uint64_t size)
 static int replace(uint64_t address, uint64_t size, int protection, int flags, int file,
                    uint64_t offset)
 {
-    if (mmap((void *)address, size, protection, flags | MAP_FIXED, file, (off_t)offset) != MAP_FAILED)
+    if (mmap((void *)address, size, protection, flags | MAP_FIXED, file, (off_t)offset) !=
+        MAP_FAILED)
         return 0;
     int error = -errno;
     reserve_at(address, size); /* a late failure has already unmapped what was there */
@@ -77,7 +78,7 @@ int platform_map_file(uint64_t address, uint64_t size, int protection, bool shar
 
 int platform_protect(uint64_t address, uint64_t size, int protection)
 {
-    return mprotect((void *)address, size, protection) ? -errno : 0;
+    return size && mprotect((void *)address, size, protection) ? -errno : 0;
 }
 
 int platform_discard(uint64_t address, uint64_t size)

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -38,6 +39,7 @@ enum {
     SIGNAL_GUARD = 32 << 10,
     SIGNAL_STACK = 48 << 10,
     MAX_IDLE = 16,
+    IDLE_SPIN = 50,
 };
 
 enum state { STARTING, FAILED, IDLE, RUNNING, RETIRED };
@@ -61,6 +63,7 @@ struct fs_slot {
 static struct fs_slot fs_table[(1 << FS_HASH_BITS) + PLATFORM_MAX_CPUS];
 const struct fs_slot *const fs_table_address = fs_table;
 
+static bool several_cpus;
 static uint64_t signal_stacks;
 static struct worker *workers[PLATFORM_MAX_CPUS];
 
@@ -70,6 +73,8 @@ static int idle_count;
 
 bool threads_init(void)
 {
+    cpu_set_t cpus;
+    several_cpus = sched_getaffinity(0, sizeof cpus, &cpus) || CPU_COUNT(&cpus) > 1;
     void *stacks = mmap(NULL, (size_t)PLATFORM_MAX_CPUS * SIGNAL_SLOT, PROT_NONE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     signal_stacks = stacks == MAP_FAILED ? 0 : (uint64_t)stacks;
@@ -98,6 +103,15 @@ void platform_set_fs(struct cpu *cpu, uint64_t base)
         slot = slot + 1 < end ? slot + 1 : first;
     slot->cpu = cpu;
     worker->fs_slot = slot;
+}
+
+bool platform_spin(const _Atomic uint32_t *word, uint32_t value, unsigned microseconds)
+{
+    const uint64_t start = __builtin_ia32_rdtsc(), ticks_per_microsecond = 2500; /* roughly */
+    while (*word == value && several_cpus &&
+           __builtin_ia32_rdtsc() - start < microseconds * ticks_per_microsecond)
+        __builtin_ia32_pause();
+    return *word != value;
 }
 
 static void set_state(struct worker *worker, enum state state)
@@ -181,6 +195,7 @@ static void *work(void *argument)
         worker->main(&worker->cpu);
         if (!join_pool(worker))
             break;
+        platform_spin(&worker->state, IDLE, IDLE_SPIN);
     }
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
     sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);

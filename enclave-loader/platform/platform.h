@@ -99,6 +99,12 @@ void platform_clear_vectors(struct context *context);
 void platform_set_bounds(struct confinement *confinement, uint64_t first, uint64_t last,
                          uint64_t label);
 
+/*
+ * Waits a few microseconds for *word to differ from `value`, and says whether it does. What one
+ * thread awaits of another often comes sooner than a sleeping CPU could be woken.
+ */
+bool platform_spin(const _Atomic uint32_t *word, uint32_t value, unsigned microseconds);
+
 /* Takes an idle CPU, or returns NULL. It goes back by _put, or when `main` returns. */
 struct cpu *platform_cpu_get(void);
 void platform_cpu_put(struct cpu *cpu);

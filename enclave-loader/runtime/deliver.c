@@ -13,7 +13,7 @@
 
 enum {
     RED_ZONE = 128,
-    RETURN_REACH = 512,      /* how far below its frame a restorer may call the gate */
+    RETURN_REACH = 512,       /* how far below its frame a restorer may call the gate */
     ARITHMETIC_FLAGS = 0xcd5, /* and the direction flag */
     FXSAVE_USED = 416,
     SMALLEST_SIGNAL_STACK = 2048,
@@ -33,7 +33,8 @@ struct frame {
     uint64_t padding;
     uint8_t fxsave[512];
 };
-_Static_assert(offsetof(struct frame, fxsave) % 16 == 8, "the frame starts 8 past a multiple of 16");
+_Static_assert(offsetof(struct frame, fxsave) % 16 == 8,
+               "the frame starts 8 past a multiple of 16");
 
 static void end_process(struct process *process, int signal)
 {
@@ -46,8 +47,8 @@ static void end_process(struct process *process, int signal)
 void thread_violation(struct thread *thread, const char *what)
 {
     thread->cpu->attention = 1;
-    log_line(thread->process, OCCLUM_LOG_FAULTS, "SIGSEGV: %s", what);
     end_process(thread->process, SIGSEGV);
+    log_line(thread->process, OCCLUM_LOG_FAULTS, "SIGSEGV: %s", what);
 }
 
 static void report_fault(const struct thread *thread, const struct fault *fault)
@@ -69,13 +70,14 @@ static void report_fault(const struct thread *thread, const struct fault *fault)
     else
         strcpy(cause, domain->confinement.mpx ? ": an access out of bounds, or misaligned"
                                               : ": a misaligned or invalid access");
-    log_line(thread->process, OCCLUM_LOG_FAULTS, "SIG%s at %s%s", sigabbrev_np(fault->signal), place,
-             cause);
+    log_line(thread->process, OCCLUM_LOG_FAULTS, "SIG%s at %s%s", sigabbrev_np(fault->signal),
+             place, cause);
 }
 
 static bool on_signal_stack(const struct thread *thread)
 {
-    return thread->cpu->context.reg[RSP] - thread->signal_stack.start - 1 < thread->signal_stack.size;
+    return thread->cpu->context.reg[RSP] - thread->signal_stack.start - 1 <
+           thread->signal_stack.size;
 }
 
 static struct signal_stack describe_signal_stack(const struct thread *thread)
@@ -106,13 +108,15 @@ long sys_sigaltstack(struct call *call)
     return call->a[1] ? PUT(call->a[1], old) : 0;
 }
 
-/* A handler that leaves by longjmp never returns its context, so forget the overwritten and oldest. */
+/* A handler that leaves by longjmp never returns its context, so forget the overwritten and oldest.
+ */
 static bool keep_context(struct thread *thread, uint64_t address)
 {
     int kept = 0;
     for (int i = 0; i < thread->frame_count; i++) {
         struct signal_frame *old = thread->frames[i];
-        bool overwritten = old->address - address + sizeof(struct frame) - 1 < 2 * sizeof(struct frame) - 1;
+        bool overwritten =
+            old->address - address + sizeof(struct frame) - 1 < 2 * sizeof(struct frame) - 1;
         if (overwritten || (i == 0 && thread->frame_count == MAX_SIGNAL_FRAMES))
             free(old);
         else
@@ -183,16 +187,17 @@ static void deliver_fault(struct thread *thread)
     struct process *process = thread->process;
     struct fault fault = thread->cpu->fault;
     thread->cpu->fault.signal = 0;
-    struct signal_info info = {.signal = fault.signal, .code = fault.code, .address = fault.address};
+    struct signal_info info = {
+        .signal = fault.signal, .code = fault.code, .address = fault.address};
 
     runtime_lock(process->runtime);
-    bool settled = process->exiting ||
-                   (!fault.in_guard && has_handler(process, fault.signal) &&
-                    !(thread->mask & SIGNAL_BIT(fault.signal)) && !enter_handler_locked(thread, &info));
+    bool settled = process->exiting || (!fault.in_guard && has_handler(process, fault.signal) &&
+                                        !(thread->mask & SIGNAL_BIT(fault.signal)) &&
+                                        !enter_handler_locked(thread, &info));
     runtime_unlock(process->runtime);
     if (!settled) {
-        report_fault(thread, &fault);
         end_process(process, fault.signal);
+        report_fault(thread, &fault);
     }
 }
 
@@ -211,7 +216,7 @@ bool signal_deliver(struct thread *thread)
            signal_take_locked(thread, ~thread->mask, &info)) {
         if (has_handler(process, info.signal))
             problem = enter_handler_locked(thread, &info);
-        else if (!signal_ignored(process, info.signal))
+        else if (!signal_ignored(process, info.signal) && !info.never_fatal)
             process_end_locked(process, info.signal);
     }
     gate_restart(thread, NULL, 0);
@@ -263,7 +268,8 @@ static const char *resume(struct thread *thread, struct signal_frame *saved)
 long sys_rt_sigreturn(struct call *call)
 {
     struct signal_frame *saved = take_context(call->thread);
-    const char *problem = saved ? resume(call->thread, saved) : "it returned from no signal handler";
+    const char *problem =
+        saved ? resume(call->thread, saved) : "it returned from no signal handler";
     free(saved);
     if (problem)
         thread_violation(call->thread, problem);

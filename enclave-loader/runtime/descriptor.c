@@ -96,7 +96,8 @@ static void close_file(struct process *process, struct file *file)
 }
 
 /* A NULL file is one that file_new could not make. */
-static int install(struct process *process, struct file *file, int fd, bool exact, bool close_on_exec)
+static int install(struct process *process, struct file *file, int fd, bool exact,
+                   bool close_on_exec)
 {
     if (!file)
         return -ENFILE;
@@ -232,7 +233,8 @@ long sys_fcntl(struct call *call)
     case F_DUPFD_CLOEXEC:
         if (argument < 0)
             return -EINVAL;
-        return descriptor_add(call->process, hold(call->file), argument, command == F_DUPFD_CLOEXEC);
+        return descriptor_add(call->process, hold(call->file), argument,
+                              command == F_DUPFD_CLOEXEC);
     case F_GETFD:
         return close_on_exec(call, -1);
     case F_SETFD:
@@ -240,7 +242,8 @@ long sys_fcntl(struct call *call)
     case F_GETFL:
         return get_flags(call->file);
     case F_SETFL:
-        return set_flags(call->file, argument, O_NONBLOCK | O_APPEND);
+        return set_flags(call->file, argument, /* a log that the host appends to stays whole */
+                         call->file->kind == FILE_REGULAR ? O_NONBLOCK | O_APPEND : O_NONBLOCK);
     case F_GETLK:
     case F_SETLK:
     case F_SETLKW:

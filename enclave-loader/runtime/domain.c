@@ -27,8 +27,37 @@ enum {
     GATE_PAGE = 0x11000,
     FIRST_IMAGE_PAGE = 0x20000,
     STACK_GUARD = 0x100000,
-    MAX_SLIDE = 256 << 20,
+    MPX_SLIDE = 16 << 20,
+    SPARE_WINDOWS = 4,
 };
+
+/*
+ * Wiped gs windows, with their link, base and gate pages in place. A window's address hides
+ * nothing, since gs code ignores those bits: what must be fresh is the place within the window.
+ */
+static pthread_mutex_t spare_lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t spare_windows[SPARE_WINDOWS];
+static int spare_count;
+
+static uint64_t take_spare_window(void)
+{
+    pthread_mutex_lock(&spare_lock);
+    uint64_t base = spare_count ? spare_windows[--spare_count] : 0;
+    pthread_mutex_unlock(&spare_lock);
+    return base;
+}
+
+static bool keep_spare_window(uint64_t base)
+{
+    if (platform_map_zero(base + FIRST_IMAGE_PAGE, WINDOW - FIRST_IMAGE_PAGE, PROT_NONE))
+        return false;
+    pthread_mutex_lock(&spare_lock);
+    bool room = spare_count < SPARE_WINDOWS;
+    if (room)
+        spare_windows[spare_count++] = base;
+    pthread_mutex_unlock(&spare_lock);
+    return room;
+}
 
 /* All mpx domains of all runtimes in this process, whose label IDs must differ. */
 static pthread_mutex_t mpx_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -68,8 +97,10 @@ static void release_label(const struct domain *domain)
     pthread_mutex_unlock(&mpx_lock);
 }
 
-static int place_gate(const struct domain *domain, uint64_t base)
+static int place_gate(struct domain *domain, uint64_t base)
 {
+    if (domain->has_gate)
+        return 0;
     /* jmp *link(%rip), after the 8-byte label */
     uint8_t body[6] = {0xff, 0x25};
     const int32_t to_link = -GUARD - (GATE_PAGE + 8 + (int32_t)sizeof body);
@@ -84,8 +115,10 @@ static int place_gate(const struct domain *domain, uint64_t base)
     if (occlum_place_gate((uint32_t)(domain->label >> 32), body, sizeof body,
                           (void *)domain->gate) != OCCLUM_OK)
         return -EINVAL;
-    error = platform_protect(base + BASE_PAGE, PAGE, PROT_READ);
-    return error ? error : platform_protect(domain->gate, PAGE, READ_EXECUTE);
+    if (!(error = platform_protect(base + BASE_PAGE, PAGE, PROT_READ)))
+        error = platform_protect(domain->gate, PAGE, READ_EXECUTE);
+    domain->has_gate = !error;
+    return error;
 }
 
 static int place_shared_image(const struct domain *domain, const struct image *image)
@@ -144,11 +177,12 @@ static int populate(struct domain *domain, const struct image *image, uint64_t b
 {
     const occlum_image *checked = &image->checked;
     uint64_t stack_guard = domain->data_start + checked->data_size;
-    int error;
-    if ((error = record(domain, domain->data_start, domain->heap_start, READ_WRITE)) ||
+    uint64_t zeros = domain->data_start + (domain->confinement.mpx ? 0 : checked->data_initialized);
+    int error = domain_charge(domain, (int64_t)checked->data_size) ? 0 : -ENOMEM;
+    if (error || (error = record(domain, domain->data_start, domain->heap_start, READ_WRITE)) ||
         (error = record(domain, stack_guard, domain->stack_start, PROT_NONE)) ||
         (error = place_gate(domain, base)) ||
-        (error = platform_protect(domain->data_start, checked->data_size, READ_WRITE)) ||
+        (error = platform_protect(zeros, stack_guard - zeros, READ_WRITE)) ||
         (error = platform_protect(domain->stack_start, domain->heap_start - domain->stack_start,
                                   READ_WRITE)) ||
         (error = domain->confinement.mpx ? place_own_image(domain, checked, why)
@@ -173,13 +207,14 @@ int domain_new(struct domain **result, const struct image *image, uint64_t memor
         *why = "its code, memory and stack together do not fit in 4 GiB";
         return -ENOMEM;
     }
-    uint64_t slide, room = WINDOW - span < MAX_SLIDE ? WINDOW - span : MAX_SLIDE;
+    uint64_t slide, room = mpx ? MPX_SLIDE : WINDOW - span;
     platform_random(&slide, sizeof slide);
     slide = slide % (room + 1) & -PAGE;
 
     struct domain *domain = aligned_alloc(alignof(struct domain), sizeof *domain);
     uint64_t size = (mpx ? span + slide : WINDOW) + GUARD;
-    uint64_t base = domain ? platform_reserve(GUARD, size) : 0;
+    uint64_t spare = domain && !mpx ? take_spare_window() : 0;
+    uint64_t base = spare || !domain ? spare : platform_reserve(GUARD, size);
     if (!base) {
         free(domain);
         return -ENOMEM;
@@ -192,6 +227,7 @@ int domain_new(struct domain **result, const struct image *image, uint64_t memor
         .reserved = base - GUARD,
         .reserved_size = GUARD + size,
         .gate = base + GATE_PAGE,
+        .has_gate = spare,
         .bias = bias,
         .data_start = data,
         .stack_start = stack_start,
@@ -222,10 +258,13 @@ int domain_new(struct domain **result, const struct image *image, uint64_t memor
 /* Unmapping wipes the pages. Only then may another domain have the label. */
 void domain_free(struct domain *domain)
 {
-    platform_release(domain->reserved, domain->reserved_size);
+    if (domain->confinement.mpx || !domain->has_gate ||
+        !keep_spare_window(domain->confinement.gs_base))
+        platform_release(domain->reserved, domain->reserved_size);
     if (domain->confinement.mpx)
         release_label(domain);
-    extents_free(domain);
+    domain_refund(domain);
+    free(domain->extents);
     quota_put(domain->quota);
     free(domain);
 }

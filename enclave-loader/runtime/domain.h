@@ -41,16 +41,21 @@ struct admission {
     occlum_crypto crypto;
     char *trust_path; /* NULL if it cannot be read again */
     struct trust_store first, latest;
-    struct image *images; /* most recently used first */
+    struct image *images;      /* most recently used first */
+    _Atomic bool mapped[4096]; /* by inode number; a collision only costs a comparison */
 };
 
 /* Failures return a negative errno, which is -EACCES for a refusal, and may set *why. */
 int admission_init(struct admission *admission, const char *path, const char **why, size_t *line);
 void admission_destroy(struct admission *admission);
-int image_get(struct admission *admission, int file, struct image **image, const char **why);
+int image_get(struct admission *admission, int file, const _Atomic bool *given_up,
+              struct image **image, const char **why);
+
+/* For a file that a process maps shared, and so can change without its timestamps moving. */
+void admission_distrust_timestamps(struct admission *admission, int file);
 void image_put(struct image *image);
 
-/* A run of pages. Adjacent extents differ in `use`, which is EXTENT_FREE or PROT_* | file << 8. */
+/* A run of pages. Adjacent extents differ in `use`: EXTENT_FREE, or PROT_* | serial << 8. */
 struct extent {
     uint64_t start;
     int64_t use;
@@ -62,6 +67,7 @@ struct domain {
     struct confinement confinement;
     uint64_t reserved, reserved_size;
     uint64_t gate, bias;
+    bool has_gate;
     uint64_t data_start, stack_start, heap_start, data_end;
     uint64_t label, label_mask;
     struct domain *next_mpx;
@@ -71,7 +77,7 @@ struct domain {
     struct extent *extents;
     size_t extent_count, extent_capacity;
     uint64_t brk;
-    int64_t files_mapped;
+    int64_t last_serial, charged;
 };
 
 int domain_new(struct domain **domain, const struct image *image, uint64_t memory, uint64_t stack,
@@ -83,7 +89,10 @@ const char *domain_describe(const struct domain *domain, uint64_t address);
 /* Records a use, after extents_prepare has made room for it. */
 int extents_prepare(struct domain *domain);
 void extents_set(struct domain *domain, uint64_t start, uint64_t end, int64_t use);
-void extents_free(struct domain *domain);
+
+/* Counts bytes of data and heap against the quota, or gives back all that the domain has. */
+bool domain_charge(struct domain *domain, int64_t bytes);
+void domain_refund(struct domain *domain);
 
 /*
  * The one test that every address from a domain passes. It says that the range is the domain's

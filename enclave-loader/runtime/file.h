@@ -16,7 +16,7 @@ struct thread;
 
 /* Something to wait for. Read `sequence`, then test the condition, then wait. */
 struct event {
-    _Atomic uint32_t sequence, sleepers;
+    _Atomic uint32_t sequence; /* twice the number of notifications, plus 1 if someone sleeps */
 };
 void event_notify(struct event *event);
 /* Returns 0, -EINTR or -ETIMEDOUT. The deadline, which may be NULL, is on CLOCK_REALTIME. */
@@ -62,7 +62,8 @@ struct descriptor {
     bool close_on_exec;
 };
 
-/* descriptor.c. file_new takes over `host`, and descriptor_add and _set the file, on failure too. */
+/* descriptor.c. file_new takes over `host`, and descriptor_add and _set the file, on failure too.
+ */
 struct file *file_new(struct process *process, enum file_kind kind, int host);
 void file_put(struct file *file);
 int file_host(struct file *file);

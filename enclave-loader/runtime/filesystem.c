@@ -65,7 +65,8 @@ static long on_file(long (*serve)(struct call *), const struct call *call, long 
 {
     if (!file)
         return -EBADF;
-    long result = serve(&(struct call){call->thread, call->process, (uint64_t)number, {0, argument}, file});
+    long result =
+        serve(&(struct call){call->thread, call->process, (uint64_t)number, {0, argument}, file});
     file_put(file);
     return result;
 }
@@ -100,7 +101,8 @@ long sys_faccessat(struct call *call)
         return result;
     if (place.directory >= 0)
         result = host(faccessat(place.directory, place.name, mode, AT_SYMLINK_NOFOLLOW));
-    if (!result && (mode & W_OK) && (!place.grant || (place.grant->read_only && !place.grant->device)))
+    if (!result && (mode & W_OK) &&
+        (!place.grant || (place.grant->read_only && !place.grant->device)))
         result = -EROFS;
     return finish(&place, result);
 }
@@ -115,7 +117,9 @@ long sys_readlinkat(struct call *call)
     struct place place;
     int size = (int)call->a[3];
     char *target = buffer(call->process, call->a[2], (unsigned)size);
-    int error = size <= 0 ? -EINVAL : !target ? -EFAULT : find(&place, call, call->a[0], call->a[1], TO_READ);
+    int error = size <= 0 ? -EINVAL
+                : !target ? -EFAULT
+                          : find(&place, call, call->a[0], call->a[1], TO_READ);
     if (error)
         return error;
     if (place.directory < 0)
@@ -166,8 +170,9 @@ static long rename_or_link(const struct call *call, bool link)
     if (result)
         return result;
     if (!(result = find(&to, call, call->a[2], call->a[3], link ? TO_CREATE : TO_CHANGE)))
-        result = finish(&to, host(link ? linkat(from.directory, from.name, to.directory, to.name, 0)
-                                       : renameat(from.directory, from.name, to.directory, to.name)));
+        result =
+            finish(&to, host(link ? linkat(from.directory, from.name, to.directory, to.name, 0)
+                                  : renameat(from.directory, from.name, to.directory, to.name)));
     return finish(&from, result);
 }
 

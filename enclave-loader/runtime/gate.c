@@ -44,7 +44,8 @@ __attribute__((cold)) static void trace(const struct call *call, const struct ca
     const char *name = entry ? entry->name : NULL;
     if (!name && call->number < sizeof linux_names / sizeof *linux_names)
         name = linux_names[call->number];
-    int length = name ? sprintf(text, "%s(", name) : sprintf(text, "call_%" PRIu64 "(", call->number);
+    int length =
+        name ? sprintf(text, "%s(", name) : sprintf(text, "call_%" PRIu64 "(", call->number);
     for (int i = 0; i < (entry ? entry->arguments : 3); i++)
         length += sprintf(text + length, "%s%#" PRIx64, i ? ", " : "", call->a[i]);
     const char *error = result < 0 && result > -4096 ? strerrorname_np((int)-result) : NULL;
@@ -88,7 +89,7 @@ static inline void serve(struct thread *thread, const struct call_entry *entry)
         .number = reg[RAX],
         .a = {reg[RDI], reg[RSI], reg[RDX], reg[R10], reg[R8], reg[R9]},
     };
-    long result = !entry                    ? -ENOSYS
+    long result = !entry                     ? -ENOSYS
                   : entry->flags & ON_FILE   ? serve_on_file(&call, entry)
                   : entry->flags & ON_MEMORY ? serve_on_memory(&call, entry)
                                              : entry->serve(&call);

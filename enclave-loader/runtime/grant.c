@@ -25,6 +25,11 @@ bool exposes_host(int file)
     case CGROUP2_SUPER_MAGIC:
     case BPF_FS_MAGIC:
     case BINFMTFS_MAGIC:
+    case SECURITYFS_MAGIC:
+    case SELINUX_MAGIC:
+    case EFIVARFS_MAGIC:
+    case PSTOREFS_MAGIC:
+    case HUGETLBFS_MAGIC: /* a mapping is rounded up to a huge page, and could cover a guard */
         return true;
     default:
         return false;

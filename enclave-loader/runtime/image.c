@@ -20,7 +20,8 @@ static bool has_settled(const struct stat *status)
     if (now.tv_sec < status->st_ctim.tv_sec || status->st_ctim.tv_nsec == 0)
         return false;
     return (now.tv_sec - status->st_ctim.tv_sec) * 1000000000 + now.tv_nsec -
-               status->st_ctim.tv_nsec > 50000000;
+               status->st_ctim.tv_nsec >
+           50000000;
 }
 
 /* Reads to the end, or to one byte past `limit`, which the core then refuses. */
@@ -58,11 +59,12 @@ static bool same_status(const struct stat *a, const struct stat *b)
 }
 
 /* Timestamps alone decide only for a large file that was at rest when it was last compared. */
-static bool snapshot_matches(struct snapshot *snapshot, int file, const struct stat *status)
+static bool snapshot_matches(struct snapshot *snapshot, int file, const struct stat *status,
+                             bool mapped)
 {
     if (!same_status(&snapshot->status, status) || snapshot->size != (size_t)status->st_size)
         return false;
-    if (snapshot->settled && snapshot->size > ALWAYS_COMPARE)
+    if (snapshot->settled && !mapped && snapshot->size > ALWAYS_COMPARE)
         return true;
     bool settled = has_settled(status);
     uint8_t chunk[32 << 10];
@@ -150,26 +152,26 @@ static int still_trusted(struct admission *admission, const struct image *image,
 {
     if (!admission->trust_path)
         return 0;
-    int file = open(admission->trust_path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    if (file < 0 && (errno == EMFILE || errno == ENFILE))
-        return -ENFILE;
     struct trust_store *latest = &admission->latest;
     struct stat status;
-    bool usable = file >= 0 && !fstat(file, &status);
+    int error = stat(admission->trust_path, &status) ? -errno : 0;
 
     pthread_mutex_lock(&admission->lock);
-    if (usable && !snapshot_matches(&latest->file, file, &status)) {
+    if (!error && !(latest->file.settled && same_status(&latest->file.status, &status))) {
+        int file = open(admission->trust_path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+        error = file < 0 ? -errno : 0;
         store_clear(latest);
-        usable = !store_read(latest, &admission->crypto, file, why, &(size_t){0});
+        if (!error) {
+            error = store_read(latest, &admission->crypto, file, why, &(size_t){0});
+            close(file);
+        }
     }
     occlum_status verdict = occlum_trust_allows(&latest->trust, &image->checked.approval);
     pthread_mutex_unlock(&admission->lock);
 
-    if (file >= 0)
-        close(file);
-    if (usable && verdict == OCCLUM_OK)
+    if (!error && verdict == OCCLUM_OK)
         return 0;
-    *why = usable ? occlum_status_message(verdict) : "the trust store can no longer be read";
+    *why = error ? "the trust store can no longer be read" : occlum_status_message(verdict);
     return -EACCES;
 }
 
@@ -196,15 +198,17 @@ static bool place_shared(uint8_t *bytes, const void *argument)
     return occlum_place_data(image, bytes + image->code_size, image->data_initialized) == OCCLUM_OK;
 }
 
-static int image_check(struct admission *admission, struct image *image, int file, const char **why)
+static int image_check(struct admission *admission, struct image *image, int file, size_t limit,
+                       const char **why)
 {
     occlum_image *checked = &image->checked;
-    int error = snapshot_take(&image->file, file, OCCLUM_MAX_FILE_SIZE);
+    int error = snapshot_take(&image->file, file, limit);
     if (error && error != -EFBIG)
         return error;
-    occlum_status status = error ? OCCLUM_ERR_TOO_LARGE
-                                 : occlum_check(checked, &admission->crypto, &admission->first.trust,
-                                                image->file.bytes, image->file.size);
+    occlum_status status = error
+                               ? OCCLUM_ERR_TOO_LARGE
+                               : occlum_check(checked, &admission->crypto, &admission->first.trust,
+                                              image->file.bytes, image->file.size);
     if (status != OCCLUM_OK) {
         *why = occlum_status_message(status);
         return status < OCCLUM_ERR_TOO_LARGE ? -EIO : -EACCES;
@@ -215,8 +219,9 @@ static int image_check(struct admission *admission, struct image *image, int fil
         return image->sealed < 0 ? image->sealed : 0;
     }
     if (!platform_enforces_mpx())
-        *why = "this CPU does not enforce MPX bound checks, so an mpx program would run unconfined; "
-               "rebuild it with --profile=gs, or run the loader under qemu-x86_64 -cpu max";
+        *why =
+            "this CPU does not enforce MPX bound checks, so an mpx program would run unconfined; "
+            "rebuild it with --profile=gs, or run the loader under qemu-x86_64 -cpu max";
     return platform_enforces_mpx() ? 0 : -EACCES;
 }
 
@@ -228,8 +233,8 @@ static void cache_promote(struct admission *admission, struct image *image)
     image->references++;
     pthread_mutex_lock(&admission->lock);
     for (struct image **link = &admission->images, *other; (other = *link);) {
-        bool same = other->file.status.st_dev == file->st_dev &&
-                    other->file.status.st_ino == file->st_ino;
+        bool same =
+            other->file.status.st_dev == file->st_dev && other->file.status.st_ino == file->st_ino;
         if (same || ++count > CACHED_IMAGES || (bytes += other->file.size) > CACHED_BYTES) {
             *link = other->next;
             image_put(other);
@@ -242,6 +247,13 @@ static void cache_promote(struct admission *admission, struct image *image)
     pthread_mutex_unlock(&admission->lock);
 }
 
+void admission_distrust_timestamps(struct admission *admission, int file)
+{
+    struct stat status;
+    if (!fstat(file, &status))
+        admission->mapped[status.st_ino % sizeof admission->mapped] = true;
+}
+
 static struct image *cache_find(struct admission *admission, int file, const struct stat *status)
 {
     pthread_mutex_lock(&admission->lock);
@@ -251,13 +263,15 @@ static struct image *cache_find(struct admission *admission, int file, const str
     if (image)
         image->references++;
     pthread_mutex_unlock(&admission->lock);
-    if (!image || snapshot_matches(&image->file, file, status))
+    bool mapped = admission->mapped[status->st_ino % sizeof admission->mapped];
+    if (!image || snapshot_matches(&image->file, file, status, mapped))
         return image;
     image_put(image);
     return NULL;
 }
 
-int image_get(struct admission *admission, int file, struct image **result, const char **why)
+int image_get(struct admission *admission, int file, const _Atomic bool *given_up,
+              struct image **result, const char **why)
 {
     int error = 0;
     struct stat status;
@@ -269,9 +283,12 @@ int image_get(struct admission *admission, int file, struct image **result, cons
             return -ENOMEM;
         image->references = 1;
         image->sealed = -1;
+        size_t limit = S_ISREG(status.st_mode) && status.st_size < OCCLUM_MAX_FILE_SIZE
+                           ? (size_t)status.st_size
+                           : OCCLUM_MAX_FILE_SIZE;
         if (status.st_size > LARGE)
             pthread_mutex_lock(&admission->large_file);
-        error = image_check(admission, image, file, why);
+        error = *given_up ? -EAGAIN : image_check(admission, image, file, limit, why);
         if (status.st_size > LARGE)
             pthread_mutex_unlock(&admission->large_file);
     }

@@ -87,7 +87,8 @@ long sys_sendfile(struct call *call)
         result = blocking(call, SYS_sendfile, result, source->host, call->a[2] ? (long)&offset : 0,
                           (long)call->a[3]);
     file_put(source);
-    return result >= 0 && call->a[2] && PUT(call->a[2], offset) ? -EFAULT : after_write(call, result);
+    return result >= 0 && call->a[2] && PUT(call->a[2], offset) ? -EFAULT
+                                                                : after_write(call, result);
 }
 
 long sys_lseek(struct call *call)
@@ -153,7 +154,8 @@ static long list_grants(const struct call *call)
         if (entry.d_reclen > (unsigned)call->a[2])
             return -EINVAL;
         file->position = index;
-        return copy_out(call->process, call->a[1], &entry, entry.d_reclen) ? -EFAULT : entry.d_reclen;
+        return copy_out(call->process, call->a[1], &entry, entry.d_reclen) ? -EFAULT
+                                                                           : entry.d_reclen;
     }
     return 0;
 }
@@ -173,7 +175,9 @@ long sys_getdents64(struct call *call)
 /* Serves the calls whose other arguments are all plain numbers. */
 long sys_fsync(struct call *call)
 {
-    if (call->file->host < 0)
+    bool granted = call->file->kind == FILE_REGULAR || call->file->kind == FILE_DIRECTORY;
+    bool flushes = call->number == SYS_fsync || call->number == SYS_fdatasync;
+    if (call->file->host < 0 || !(granted || flushes))
         return -EINVAL;
     return blocking(call, (long)call->number, call->file->host, (long)call->a[1], (long)call->a[2],
                     (long)call->a[3]);

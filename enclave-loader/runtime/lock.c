@@ -82,8 +82,9 @@ long record_lock(struct thread *thread, const struct file *file, int command, ui
         return -EINVAL;
     if (command == F_GETLK || command == F_SETLK || command == F_SETLKW) {
         int flags = fcntl(file->host, F_GETFL), mode = flags & O_ACCMODE;
-        if ((flags & O_PATH) || (command != F_GETLK && ((lock.l_type == F_WRLCK && mode == O_RDONLY) ||
-                                                       (lock.l_type == F_RDLCK && mode == O_WRONLY))))
+        if ((flags & O_PATH) ||
+            (command != F_GETLK && ((lock.l_type == F_WRLCK && mode == O_RDONLY) ||
+                                    (lock.l_type == F_RDLCK && mode == O_WRONLY))))
             return -EBADF;
         if (lock.l_whence == SEEK_CUR) {
             if (__builtin_add_overflow(lock.l_start, lseek(file->host, 0, SEEK_CUR), &lock.l_start))

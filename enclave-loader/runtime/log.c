@@ -1,6 +1,7 @@
 /* Messages. Names come from files and programs, so nothing in them may act on a terminal. */
 #include "process.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,6 +16,16 @@ static void make_printable(char *text)
         else if (*at < ' ' || *at == 0x7f)
             *at = '?';
     }
+}
+
+/* A log that nobody reads must not keep a process from ending. */
+static bool await_room(const struct process *process)
+{
+    struct pollfd log = {process->runtime->log_fd, POLLOUT, 0};
+    while (poll(&log, 1, 1000) <= 0)
+        if (process->exiting)
+            return false;
+    return true;
 }
 
 void log_line(const struct process *process, unsigned what, const char *format, ...)
@@ -33,7 +44,7 @@ void log_line(const struct process *process, unsigned what, const char *format, 
     make_printable(line);
     size_t length = strlen(line);
     line[length] = '\n';
-    if (write(runtime->log_fd, line, length + 1) < 0)
+    if (!await_room(process) || write(runtime->log_fd, line, length + 1) < 0)
         return; /* there is nowhere left to say so */
 }
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MAX_EXTENTS = 4096, EXTENT_STEP = 8, PROTECTION = 0xff };
+enum { EXTENT_STEP = 8, PROTECTION = 0x7f, FROM_FILE = 0x80, KIND = 0xff };
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 /* One change splits at most two extents. Room is charged, as each costs the host a mapping. */
@@ -17,7 +17,7 @@ int extents_prepare(struct domain *domain)
     if (domain->extent_count + 3 <= domain->extent_capacity)
         return 0;
     size_t capacity = domain->extent_capacity + EXTENT_STEP;
-    if (capacity > MAX_EXTENTS || !quota_charge(domain->quota, MAPPINGS, EXTENT_STEP))
+    if (!quota_charge(domain->quota, MAPPINGS, EXTENT_STEP))
         return -ENOMEM;
     struct extent *extents = realloc(domain->extents, capacity * sizeof *extents);
     if (!extents) {
@@ -31,10 +31,21 @@ int extents_prepare(struct domain *domain)
     return 0;
 }
 
-void extents_free(struct domain *domain)
+bool domain_charge(struct domain *domain, int64_t bytes)
 {
+    if (bytes <= 0)
+        quota_refund(domain->quota, MEMORY, -bytes);
+    else if (!quota_charge(domain->quota, MEMORY, bytes))
+        return false;
+    domain->charged += bytes;
+    return true;
+}
+
+void domain_refund(struct domain *domain)
+{
+    domain_charge(domain, -domain->charged);
     quota_refund(domain->quota, MAPPINGS, (long)domain->extent_capacity);
-    free(domain->extents);
+    domain->extent_capacity = 0;
 }
 
 static uint64_t extent_end(const struct domain *domain, size_t i)
@@ -77,15 +88,18 @@ static bool is_free(const struct domain *domain, uint64_t start, uint64_t size)
     return domain->extents[i].use == EXTENT_FREE && start + size <= extent_end(domain, i);
 }
 
+static uint64_t free_bytes(const struct domain *domain, uint64_t start, uint64_t end)
+{
+    uint64_t bytes = 0;
+    for (size_t i = extent_at(domain, start); start < end; start = extent_end(domain, i++))
+        if (domain->extents[i].use == EXTENT_FREE)
+            bytes += (extent_end(domain, i) < end ? extent_end(domain, i) : end) - start;
+    return bytes;
+}
+
 static bool is_mapped(const struct domain *domain, uint64_t start, uint64_t size)
 {
-    if (!domain_owns(domain, start, size))
-        return false;
-    for (size_t i = extent_at(domain, start);
-         i < domain->extent_count && domain->extents[i].start < start + size; i++)
-        if (domain->extents[i].use == EXTENT_FREE)
-            return false;
-    return true;
+    return domain_owns(domain, start, size) && !free_bytes(domain, start, start + size);
 }
 
 /* From the top down, away from brk. Returns 0 if there is no room. */
@@ -99,14 +113,49 @@ static uint64_t find_free(const struct domain *domain, uint64_t size)
     return 0;
 }
 
-static int replace(struct domain *domain, uint64_t start, uint64_t size, int64_t use)
+static int64_t new_use(struct domain *domain, int kind)
 {
-    int error = extents_prepare(domain);
-    if (!error && size)
-        error = platform_map_zero(start, size, use == EXTENT_FREE ? PROT_NONE : (int)use);
+    return ++domain->last_serial << 8 | kind;
+}
+
+/*
+ * The extents must number no fewer than the host's mappings. The host joins fresh pages to a
+ * neighbour of their kind, but may not join two neighbours that have each been touched.
+ */
+static int64_t use_for_fresh_pages(struct domain *domain, uint64_t start, uint64_t end, int kind)
+{
+    int64_t below = domain->extents[extent_at(domain, start - 1)].use;
+    int64_t above = domain->extents[extent_at(domain, end)].use;
+    if (below != above && (below & KIND) == kind)
+        return below;
+    return below != above && (above & KIND) == kind ? above : new_use(domain, kind);
+}
+
+/* Puts zeros of this protection, or nothing for EXTENT_FREE, or a file, in place of the range. */
+static int replace_with(struct domain *domain, uint64_t start, uint64_t size, int protection,
+                        const struct file *file, bool shared, uint64_t offset)
+{
+    bool frees = protection == EXTENT_FREE;
+    int64_t growth = (int64_t)(free_bytes(domain, start, start + size) - (frees ? size : 0));
+    if (!size)
+        return 0;
+    if (extents_prepare(domain) || (!frees && !domain_charge(domain, growth)))
+        return -ENOMEM;
+    int error = file ? platform_map_file(start, size, protection, shared, file->host, offset)
+                     : platform_map_zero(start, size, frees ? PROT_NONE : protection);
+    if (frees ? !error : error)
+        domain_charge(domain, frees ? growth : -growth);
     if (!error)
-        extents_set(domain, start, start + size, use);
+        extents_set(domain, start, start + size,
+                    frees  ? EXTENT_FREE
+                    : file ? new_use(domain, FROM_FILE | protection)
+                           : use_for_fresh_pages(domain, start, start + size, protection));
     return error;
+}
+
+static int replace(struct domain *domain, uint64_t start, uint64_t size, int protection)
+{
+    return replace_with(domain, start, size, protection, NULL, false, 0);
 }
 
 /* A length in whole pages; one that would wrap stays too large for any domain. */
@@ -139,11 +188,11 @@ static int map_file(struct call *call, uint64_t start, uint64_t size, int protec
     struct file *file = descriptor_get(call->process, (int)call->a[4]);
     if (!file)
         return -EBADF;
-    int error = file->kind != FILE_REGULAR ? -ENODEV : extents_prepare(domain);
-    if (!error)
-        error = platform_map_file(start, size, protection, shared, file->host, call->a[5]);
-    if (!error)
-        extents_set(domain, start, start + size, ++domain->files_mapped << 8 | protection);
+    if (shared && file->changeable)
+        admission_distrust_timestamps(&file->runtime->admission, file->host);
+    int error = file->kind != FILE_REGULAR
+                    ? -ENODEV
+                    : replace_with(domain, start, size, protection, file, shared, call->a[5]);
     file_put(file);
     return error;
 }
@@ -165,7 +214,8 @@ long sys_mmap(struct call *call)
             return -ENOMEM;
         if ((flags & MAP_FIXED_NOREPLACE) && !is_free(domain, start, size))
             return -EEXIST;
-    } else if ((start % PAGE || !is_free(domain, start, size)) && !(start = find_free(domain, size))) {
+    } else if ((start % PAGE || !is_free(domain, start, size)) &&
+               !(start = find_free(domain, size))) {
         return -ENOMEM;
     }
     error = flags & MAP_ANONYMOUS ? replace(domain, start, size, protection)
@@ -198,11 +248,14 @@ long sys_mprotect(struct call *call)
         return error;
     for (uint64_t at = call->a[0], end = at + pages(call->a[1]), stop; at < end; at = stop) {
         size_t i = extent_at(domain, at);
-        int64_t use = (domain->extents[i].use & ~PROTECTION) | protection;
+        int64_t use = domain->extents[i].use;
         stop = extent_end(domain, i) < end ? extent_end(domain, i) : end;
-        if ((error = extents_prepare(domain)) || (error = platform_protect(at, stop - at, protection)))
+        if ((use & PROTECTION) == protection)
+            continue;
+        if ((error = extents_prepare(domain)) ||
+            (error = platform_protect(at, stop - at, protection)))
             return error;
-        extents_set(domain, at, stop, use);
+        extents_set(domain, at, stop, new_use(domain, (int)(use & FROM_FILE) | protection));
     }
     return 0;
 }
@@ -238,10 +291,11 @@ long sys_mremap(struct call *call)
         return replace(domain, start + size, old_size - size, EXTENT_FREE) ? -ENOMEM : (long)start;
 
     size_t i = extent_at(domain, start);
-    if (domain->extents[i].use != READ_WRITE || extent_end(domain, i) < start + old_size)
+    if ((domain->extents[i].use & KIND) != READ_WRITE || extent_end(domain, i) < start + old_size)
         return -ENOMEM;
     if (is_free(domain, start + old_size, size - old_size))
-        return replace(domain, start + old_size, size - old_size, READ_WRITE) ? -ENOMEM : (long)start;
+        return replace(domain, start + old_size, size - old_size, READ_WRITE) ? -ENOMEM
+                                                                              : (long)start;
     uint64_t moved = call->a[3] & MREMAP_MAYMOVE ? find_free(domain, size) : 0;
     if (!moved || replace(domain, moved, size, READ_WRITE))
         return -ENOMEM;

@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_LINKS = 40, REST = 2 * PATH_MAX, AGAIN = 1 };
+enum { MAX_LINKS = 40, MAX_STEPS = 8192, REST = 2 * PATH_MAX, AGAIN = 1 };
 
 void place_release(const struct place *place)
 {
@@ -74,7 +74,7 @@ static int descend(struct place *place, const occlum_runtime *runtime, char rest
 
 /* Walks `rest` from the root. Returns 0, a negative errno, or AGAIN if it has rewritten `rest`. */
 static int walk(struct place *place, const occlum_runtime *runtime, char rest[REST], bool follow,
-                int *links)
+                int *links, int *steps)
 {
     const struct grant *grant = grant_at(runtime, "");
     enter(place, grant ? grant->directory : -1, false, grant);
@@ -85,6 +85,8 @@ static int walk(struct place *place, const occlum_runtime *runtime, char rest[RE
         size_t length = strcspn(name, "/");
         tail += length;
         bool last = !tail[strspn(tail, "/")];
+        if (++*steps > MAX_STEPS) /* a walk cannot be interrupted, so it must be short */
+            return -ELOOP;
         if (length == 1 && name[0] == '.')
             continue;
         if (length == 2 && !memcmp(name, "..", 2)) {
@@ -134,23 +136,26 @@ static int make_absolute(char rest[REST], struct process *process, int from, con
     struct file *directory = descriptor_get(process, from);
     if (!directory)
         return -EBADF;
-    result = directory->kind == FILE_DIRECTORY ? rewrite(rest, directory->path, path, "") : -ENOTDIR;
+    result =
+        directory->kind == FILE_DIRECTORY ? rewrite(rest, directory->path, path, "") : -ENOTDIR;
     file_put(directory);
     return result;
 }
 
 /* On success the caller must release the place. */
-int place_find(struct place *place, struct process *process, int from, const char *path, bool follow)
+int place_find(struct place *place, struct process *process, int from, const char *path,
+               bool follow)
 {
     char rest[REST];
-    int links = 0, result = path[0] ? make_absolute(rest, process, from, path) : -ENOENT;
+    int links = 0, steps = 0, result = path[0] ? make_absolute(rest, process, from, path) : -ENOENT;
     place->owns_directory = false;
     while (result == AGAIN) {
         place->must_be_directory = false;
-        result = walk(place, process->runtime, rest, follow, &links);
+        result = walk(place, process->runtime, rest, follow, &links, &steps);
     }
     struct stat status;
-    if (!result && place->must_be_directory && !place_stat(place, &status) && !S_ISDIR(status.st_mode))
+    if (!result && place->must_be_directory && !place_stat(place, &status) &&
+        !S_ISDIR(status.st_mode))
         result = -ENOTDIR;
     if (result)
         place_release(place);
@@ -206,8 +211,8 @@ static int open_place(const struct place *place, int flags, unsigned mode, struc
 int file_open(struct file **result, struct process *process, int from, const char *path, int flags,
               unsigned mode)
 {
-    const int passed = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK | O_DIRECTORY |
-                       O_SYNC | O_DSYNC | O_PATH;
+    const int passed = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK |
+                       O_DIRECTORY | O_SYNC | O_DSYNC | O_PATH;
     if ((flags & O_TMPFILE) == O_TMPFILE)
         return -EOPNOTSUPP;
     bool follow = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
@@ -218,7 +223,8 @@ int file_open(struct file **result, struct process *process, int from, const cha
         return error;
     if (place.directory < 0)
         error = flags & (O_ACCMODE | O_CREAT) ? -EISDIR : 0;
-    else if ((opened = open_place(&place, flags & passed, mode & 0777 & ~process->umask, &status)) < 0)
+    else if ((opened = open_place(&place, flags & passed, mode & 0777 & ~process->umask, &status)) <
+             0)
         error = opened;
     place_release(&place);
     if (error)

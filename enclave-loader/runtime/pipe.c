@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum { READER, WRITER };
-enum { RING = 64 << 10, STEP = 16 << 10, SPINS = 400, MOVED = -4096 };
+enum { RING = 64 << 10, STEP = 16 << 10, MOVED = -4096 };
 
 struct pipe {
     struct side {
@@ -85,17 +85,6 @@ static long pass_locked(struct pipe *pipe, int end, struct cursor *cursor, uint6
     return done;
 }
 
-/* The other side is often at work on another CPU, and a short spin saves two host calls. */
-static long wait_for_other(struct event *progress, uint32_t sequence, const struct thread *thread)
-{
-    for (int i = 0; i < SPINS && !thread->cpu->attention; i++) {
-        if (progress->sequence != sequence)
-            return 0;
-        __builtin_ia32_pause();
-    }
-    return event_wait(progress, sequence, thread, NULL);
-}
-
 long pipe_transfer(struct thread *thread, struct file *file, bool write, struct iovec *vectors,
                    int count)
 {
@@ -115,7 +104,7 @@ long pipe_transfer(struct thread *thread, struct file *file, bool write, struct 
         result = pass_locked(pipe, file->end, &cursor, least);
         pthread_mutex_unlock(&side->lock);
         if (result == -EAGAIN && !file->nonblocking &&
-            !(result = wait_for_other(&other->progress, sequence, thread)))
+            !(result = event_wait(&other->progress, sequence, thread, NULL)))
             continue;
         if (result == MOVED) {
             result = platform_block(thread->cpu, write ? SYS_writev : SYS_readv, side->host,
@@ -192,7 +181,8 @@ long sys_pipe2(struct call *call)
         return -EINVAL;
     struct file *ends[2] = {file_new(call->process, FILE_PIPE, -1),
                             file_new(call->process, FILE_PIPE, -1)};
-    struct pipe *pipe = ends[0] && ends[1] ? aligned_alloc(alignof(struct pipe), sizeof *pipe) : NULL;
+    struct pipe *pipe =
+        ends[0] && ends[1] ? aligned_alloc(alignof(struct pipe), sizeof *pipe) : NULL;
     if (pipe) {
         memset(pipe, 0, offsetof(struct pipe, ring));
         pipe->references = 2;

@@ -109,6 +109,8 @@ static void become_zombie_locked(struct process *process)
     occlum_runtime *runtime = process->runtime;
     for (struct process *other = runtime->processes, *next; other; other = next) {
         next = other->next;
+        if (other->job == process->pid)
+            process_end_locked(other, SIGKILL);
         if (other->parent != process)
             continue;
         other->parent = NULL;
@@ -138,6 +140,7 @@ void process_finish(struct process *process)
     occlum_runtime *runtime = process->runtime;
     struct domain *domain = process->domain;
     descriptors_close(process, false);
+    domain_refund(domain);
     runtime_lock(runtime);
     become_zombie_locked(process);
     runtime_unlock(runtime);
@@ -169,11 +172,13 @@ struct ended {
 };
 
 /* `which` is as for waitpid. Returns a child's ID, 0 if none has ended, or -ECHILD. */
-static long take_child_locked(const struct process *parent, long which, bool keep, struct ended *end)
+static long take_child_locked(const struct process *parent, long which, bool keep,
+                              struct ended *end)
 {
     long result = -ECHILD, group = which ? -which : parent->group;
     for (struct process *child = parent->runtime->processes; child; child = child->next) {
-        if (child->parent != parent || (which != -1 && which != child->pid && group != child->group))
+        if (child->parent != parent ||
+            (which != -1 && which != child->pid && group != child->group))
             continue;
         result = 0;
         if (!child->zombie)
@@ -210,8 +215,8 @@ long sys_wait4(struct call *call)
 {
     struct ended end;
     long pid = wait_for_child(call, (int)call->a[0], (int)call->a[2] & ~WNOWAIT, &end);
-    if (pid > 0 && ((call->a[1] && PUT(call->a[1], end.status)) ||
-                    (call->a[3] && PUT(call->a[3], end.usage))))
+    if (pid > 0 &&
+        ((call->a[1] && PUT(call->a[1], end.status)) || (call->a[3] && PUT(call->a[3], end.usage))))
         return -EFAULT;
     return pid;
 }
@@ -223,7 +228,11 @@ long sys_waitid(struct call *call)
         (type != P_ALL && id < (type == P_PID)))
         return -EINVAL;
     struct ended end;
-    long pid = wait_for_child(call, type == P_ALL ? -1 : type == P_PID ? id : -id, (int)call->a[3], &end);
+    long pid = wait_for_child(call,
+                              type == P_ALL   ? -1
+                              : type == P_PID ? id
+                                              : -id,
+                              (int)call->a[3], &end);
     return pid < 0 ? pid : call->a[2] ? PUT(call->a[2], end.info) : 0;
 }
 

@@ -25,6 +25,7 @@ struct occlum_runtime {
     struct process *processes;
     int last_id, running; /* `running` counts threads that still use the runtime */
     bool started, stopping;
+    unsigned uid, gid; /* the host's, since it owns the files that programs make */
 
     struct grant *grants;
     struct endpoint *endpoints;
@@ -51,7 +52,8 @@ struct action {
 
 /* The start of the kernel's siginfo_t. */
 struct signal_info {
-    int signal, error, code, padding;
+    int signal, error, code;
+    int never_fatal; /* in what is padding to the program */
     union {
         struct {
             int id, uid; /* the sender, or a timer and its overruns */
@@ -87,7 +89,8 @@ struct process {
 
     struct thread *threads;
     uint64_t thread_count;
-    bool exiting, zombie;
+    _Atomic bool exiting;
+    bool zombie;
     int status;
     uint64_t cpu_time, children_cpu_time;
     struct event child_ended;

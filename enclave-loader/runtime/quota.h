@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-enum resource { TASKS, HOST_FILES, MAPPINGS, RESOURCES };
+enum resource { TASKS, HOST_FILES, MAPPINGS, MEMORY, RESOURCES };
 
 struct quota {
     struct quota *parent;

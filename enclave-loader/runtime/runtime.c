@@ -28,6 +28,8 @@ occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
                                 .process_ended = PTHREAD_COND_INITIALIZER,
                                 .timers_changed = PTHREAD_COND_INITIALIZER,
                                 .last_id = 1,
+                                .uid = geteuid(),
+                                .gid = getegid(),
                                 .quota = quota_new(NULL)};
     size_t line = 0;
     int problem = admission_init(&runtime->admission, trust_path, &why, &line);
@@ -45,8 +47,10 @@ occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
     struct rlimit files = {1024, 1024};
     getrlimit(RLIMIT_NOFILE, &files);
     runtime->quota->limit[TASKS] = PLATFORM_MAX_CPUS;
+    runtime->quota->limit[MEMORY] = sysconf(_SC_PHYS_PAGES) * (long)PAGE;
     runtime->quota->limit[MAPPINGS] = RUNTIME_MAPPINGS;
-    runtime->quota->limit[HOST_FILES] = (files.rlim_cur < INT_MAX ? (long)files.rlim_cur : INT_MAX) * 7 / 8;
+    runtime->quota->limit[HOST_FILES] =
+        (files.rlim_cur < INT_MAX ? (long)files.rlim_cur : INT_MAX) * 7 / 8;
     return runtime;
 }
 
@@ -122,6 +126,8 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
     uint64_t tasks = launch->processes ? launch->processes : 2048;
     if (tasks < (uint64_t)process->quota->limit[TASKS])
         process->quota->limit[TASKS] = (long)tasks;
+    if (launch->total_memory && launch->total_memory < (uint64_t)process->quota->limit[MEMORY])
+        process->quota->limit[MEMORY] = (long)launch->total_memory;
     int error = add_stdio(process, launch->stdio);
     if (error) {
         process_discard(process);
@@ -140,7 +146,8 @@ int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_er
 
     const char *why = NULL, *const path_alone[] = {launch->path, NULL};
     struct strings strings = {0};
-    int result = add_strings(&strings, launch->argv ? launch->argv : path_alone, &strings.arguments);
+    int result =
+        add_strings(&strings, launch->argv ? launch->argv : path_alone, &strings.arguments);
     if (!result)
         result = add_strings(&strings, launch->envp, &strings.variables);
     if (!result)

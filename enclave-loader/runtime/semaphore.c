@@ -109,7 +109,8 @@ long sys_sem_open(struct call *call)
     runtime_lock(process->runtime);
     struct semaphore **link = find_locked(process->runtime, name);
     if (!*link)
-        error = flags & O_CREAT ? create_locked(link, process, name, (unsigned)call->a[2]) : -ENOENT;
+        error =
+            flags & O_CREAT ? create_locked(link, process, name, (unsigned)call->a[2]) : -ENOENT;
     else if (flags == (O_CREAT | O_EXCL))
         error = -EEXIST;
     else if (!lists(*link, process->key_id))

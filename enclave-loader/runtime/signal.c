@@ -53,7 +53,8 @@ void signal_send_locked(struct process *process, struct thread *thread, struct s
 
 bool signal_take_locked(struct thread *thread, uint64_t set, struct signal_info *info)
 {
-    struct pending *pending = thread->pending.set & set ? &thread->pending : &thread->process->pending;
+    struct pending *pending =
+        thread->pending.set & set ? &thread->pending : &thread->process->pending;
     if (!(pending->set & set))
         return false;
     *info = pending->info[__builtin_ctzll(pending->set & set)];
@@ -146,7 +147,9 @@ long sys_rt_sigprocmask(struct call *call)
             return -EFAULT;
         if (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
             return -EINVAL;
-        set_mask(call->thread, how == SIG_BLOCK ? old | set : how == SIG_UNBLOCK ? old & ~set : set);
+        set_mask(call->thread, how == SIG_BLOCK     ? old | set
+                               : how == SIG_UNBLOCK ? old & ~set
+                                                    : set);
     }
     return call->a[2] ? PUT(call->a[2], old) : 0;
 }
@@ -192,21 +195,36 @@ long sys_rt_sigtimedwait(struct call *call)
         return result;
     set &= ~UNBLOCKABLE;
     if (!take_or_await(call->thread, set, true, &taken.info)) {
-        result = call->a[2] ? blocking(call, SYS_nanosleep, (long)&timeout, 0, 0, 0) : sys_pause(call);
+        result =
+            call->a[2] ? blocking(call, SYS_nanosleep, (long)&timeout, 0, 0, 0) : sys_pause(call);
         if (!take_or_await(call->thread, set, false, &taken.info))
             return result ? result : -EAGAIN;
     }
     return call->a[1] && PUT(call->a[1], taken) ? -EFAULT : taken.info.signal;
 }
 
-/* A process may signal its descendants, and those of its own job that its own key signed. */
-static bool may_signal(const struct process *sender, const struct process *target)
+/* Quotas outlive their processes, so this holds for orphans too. */
+static bool descends(const struct process *process, const struct process *ancestor)
 {
-    for (const struct process *ancestor = target; ancestor; ancestor = ancestor->parent)
-        if (ancestor == sender)
-            return true;
-    return sender->job == target->job &&
-           !memcmp(sender->key_id, target->key_id, sizeof sender->key_id);
+    const struct quota *quota = process->quota;
+    while (quota && quota != ancestor->quota)
+        quota = quota->parent;
+    return quota;
+}
+
+/*
+ * A process may send anything to itself and its descendants. To others of its job that its own key
+ * signed, it may send only what they handle, ignore or block, and that never ends them.
+ */
+static bool may_signal(const struct process *sender, const struct process *target, int signal)
+{
+    if (descends(target, sender))
+        return true;
+    if (sender->job != target->job || memcmp(sender->key_id, target->key_id, sizeof sender->key_id))
+        return false;
+    return !signal || target->exiting || signal_ignored(target, signal) ||
+           target->actions[signal - 1].handler != (uint64_t)SIG_DFL ||
+           (target->threads->mask & SIGNAL_BIT(signal));
 }
 
 /* `which` is as for kill. */
@@ -220,11 +238,12 @@ static long send_to_processes(struct process *sender, long which, struct signal_
     for (struct process *target = sender->runtime->processes; target; target = target->next) {
         if (which == -1 ? target == sender : which != target->pid && group != target->group)
             continue;
-        if (!may_signal(sender, target)) {
+        if (!may_signal(sender, target, info.signal)) {
             result = result ? -EPERM : 0;
             continue;
         }
         result = 0;
+        info.never_fatal = !descends(target, sender);
         if (info.signal)
             signal_send_locked(target, NULL, info);
     }

@@ -46,13 +46,15 @@ static bool parse_endpoint(union address *address, const char *text)
     return inet_pton(AF_INET6, name + 1, &address->v6.sin6_addr) == 1;
 }
 
-static int grant_endpoint(occlum_runtime *runtime, const char *text, bool listen, occlum_error *error)
+static int grant_endpoint(occlum_runtime *runtime, const char *text, bool listen,
+                          occlum_error *error)
 {
     struct endpoint parsed = {runtime->endpoints, listen, {.storage = {0}}};
     if (runtime->started)
         return fail(error, "%s: a grant must come before any start", text);
     if (!parse_endpoint(&parsed.address, text))
-        return fail(error, "%s: not a numeric address and port, like 127.0.0.1:80 or [::1]:80", text);
+        return fail(error, "%s: not a numeric address and port, like 127.0.0.1:80 or [::1]:80",
+                    text);
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
         return fail(error, "out of memory");
@@ -80,7 +82,8 @@ void endpoints_free(occlum_runtime *runtime)
 static const union address *granted(const occlum_runtime *runtime, const union address *wanted,
                                     bool listen)
 {
-    for (const struct endpoint *endpoint = runtime->endpoints; endpoint; endpoint = endpoint->next) {
+    for (const struct endpoint *endpoint = runtime->endpoints; endpoint;
+         endpoint = endpoint->next) {
         const union address *a = &endpoint->address;
         if (endpoint->listen == listen && a->any.sa_family == wanted->any.sa_family &&
             a->v4.sin_port == wanted->v4.sin_port &&
@@ -122,8 +125,9 @@ static long bind_or_connect(const struct call *call, bool is_bind)
     const union address *address = granted(call->process->runtime, &wanted, is_bind);
     if (!address)
         return -EACCES;
-    long result = blocking(call, is_bind ? SYS_bind : SYS_connect, call->file->host, (long)address,
-                           address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6, 0);
+    long result =
+        blocking(call, is_bind ? SYS_bind : SYS_connect, call->file->host, (long)address,
+                 address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6, 0);
     if (is_bind && !result)
         call->file->bound = true;
     return result;
@@ -210,8 +214,9 @@ long sys_getsockname(struct call *call)
     if (result)
         return result;
     if (file->kind == FILE_UNIX && file->bound) {
-        size_t length = file->path_size < sizeof address.local.sun_path ? file->path_size
-                                                                        : sizeof address.local.sun_path;
+        size_t length = file->path_size < sizeof address.local.sun_path
+                            ? file->path_size
+                            : sizeof address.local.sun_path;
         memcpy(address.local.sun_path, file->path, length);
         size = (socklen_t)(sizeof address.local.sun_family + length);
     }
@@ -300,7 +305,8 @@ static long exchange_many(const struct call *call, bool send)
     struct iovec vectors[IOV_MAX];
     struct msghdr given;
     long result = GET(given, call->a[1]);
-    if (result || (result = copy_vectors(call->process, vectors, (uint64_t)given.msg_iov, given.msg_iovlen)))
+    if (result ||
+        (result = copy_vectors(call->process, vectors, (uint64_t)given.msg_iov, given.msg_iovlen)))
         return result;
     if (send && given.msg_controllen)
         return -EOPNOTSUPP;

@@ -31,6 +31,7 @@ static int build_stack(struct thread *thread, const occlum_image *image,
                        const struct strings *strings)
 {
     const struct domain *domain = thread->process->domain;
+    const occlum_runtime *runtime = thread->process->runtime;
     size_t headers_size = image->header_count * sizeof *image->headers;
     uint64_t text = domain->heap_start - 8 - strings->size;
     uint64_t random = (text - 16) & -UINT64_C(16), headers = random - headers_size;
@@ -41,10 +42,10 @@ static int build_stack(struct thread *thread, const occlum_image *image,
         {AT_PAGESZ, PAGE},
         {AT_BASE, domain->bias},
         {AT_ENTRY, domain->bias + image->entry},
-        {AT_UID, (uint64_t)sys_getuid(NULL)},
-        {AT_EUID, (uint64_t)sys_getuid(NULL)},
-        {AT_GID, (uint64_t)sys_getgid(NULL)},
-        {AT_EGID, (uint64_t)sys_getgid(NULL)},
+        {AT_UID, runtime->uid},
+        {AT_EUID, runtime->uid},
+        {AT_GID, runtime->gid},
+        {AT_EGID, runtime->gid},
         {AT_SECURE, 0},
         {AT_CLKTCK, 100},
         {AT_RANDOM, random},
@@ -78,11 +79,12 @@ static int build_stack(struct thread *thread, const occlum_image *image,
     return 0;
 }
 
-static int load(struct process *process, struct thread **thread, int file,
-                const struct strings *strings, const char **why)
+static int load(struct process *process, const struct process *parent, struct thread **thread,
+                int file, const struct strings *strings, const char **why)
 {
     struct image *image;
-    int error = image_get(&process->runtime->admission, file, &image, why);
+    const _Atomic bool *given_up = &(parent ? parent : process)->exiting;
+    int error = image_get(&process->runtime->admission, file, given_up, &image, why);
     if (error)
         return error;
     memcpy(process->key_id, image->checked.approval.key_id, sizeof process->key_id);
@@ -100,7 +102,7 @@ static int publish(struct thread *thread, struct process *parent)
     struct process *process = thread->process;
     occlum_runtime *runtime = process->runtime;
     runtime_lock(runtime);
-    int pid = runtime->stopping ? -EAGAIN : new_id_locked(runtime);
+    int pid = runtime->stopping || (parent && parent->exiting) ? -EAGAIN : new_id_locked(runtime);
     if (pid > 0) {
         process->pid = pid;
         process->parent = parent;
@@ -125,7 +127,7 @@ int process_start(struct process *process, struct process *parent, int file, con
         process_discard(process);
         return -EAGAIN;
     }
-    int result = load(process, &thread, file, strings, why);
+    int result = load(process, parent, &thread, file, strings, why);
     if (!result) {
         thread->mask = mask & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
         result = publish(thread, parent);
@@ -209,7 +211,8 @@ static struct process *new_child(const struct call *call, const struct spawn_att
     struct process *parent = call->process;
     runtime_lock(parent->runtime);
     pthread_mutex_lock(&parent->files_lock);
-    struct process *child = process_new(parent->runtime, parent->quota, &parent->limits, parent->cwd);
+    struct process *child =
+        process_new(parent->runtime, parent->quota, &parent->limits, parent->cwd);
     pthread_mutex_unlock(&parent->files_lock);
     if (child) {
         uint64_t defaults = wanted->flags & POSIX_SPAWN_SETSIGDEF ? wanted->defaults : 0;
@@ -234,7 +237,9 @@ static long spawn(const struct call *call, const char *path, const struct string
     struct file *program = NULL;
     int result = descriptors_inherit(child, call->process);
     for (uint64_t i = 0; i < call->a[4] && result >= 0; i++)
-        result = run_action(call, child, call->a[3] + i * sizeof(struct spawn_action));
+        result = call->process->exiting
+                     ? -EAGAIN
+                     : run_action(call, child, call->a[3] + i * sizeof(struct spawn_action));
     if (result >= 0)
         result = file_open(&program, child, AT_FDCWD, path, O_RDONLY, 0);
     if (result >= 0 && program->kind != FILE_REGULAR)

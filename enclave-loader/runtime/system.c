@@ -14,22 +14,22 @@ long sys_getrandom(struct call *call)
 
 long sys_uname(struct call *call)
 {
-    static const struct utsname name = {
-        .sysname = "Linux", .nodename = "occlum", .release = "5.9.0", .version = "occlum", .machine = "x86_64"};
+    static const struct utsname name = {.sysname = "Linux",
+                                        .nodename = "occlum",
+                                        .release = "5.9.0",
+                                        .version = "occlum",
+                                        .machine = "x86_64"};
     return PUT(call->a[0], name);
 }
 
-/* The host's, since it owns the files that programs make. */
 long sys_getuid(struct call *call)
 {
-    (void)call;
-    return geteuid();
+    return call->process->runtime->uid;
 }
 
 long sys_getgid(struct call *call)
 {
-    (void)call;
-    return getegid();
+    return call->process->runtime->gid;
 }
 
 static uint64_t *find_limit(struct process *process, int resource)
@@ -57,7 +57,8 @@ long sys_prlimit64(struct call *call)
         return -EPERM;
     if (call->a[2] && GET(wanted, call->a[2]))
         return -EFAULT;
-    if (resource < 0 || resource >= RLIM_NLIMITS || (call->a[2] && wanted.rlim_cur > wanted.rlim_max))
+    if (resource < 0 || resource >= RLIM_NLIMITS ||
+        (call->a[2] && wanted.rlim_cur > wanted.rlim_max))
         return -EINVAL;
 
     pthread_mutex_lock(&process->files_lock);
@@ -81,5 +82,6 @@ long sys_sched_getaffinity(struct call *call)
     cpu_set_t set;
     size_t size = (unsigned)call->a[1] < sizeof set ? (unsigned)call->a[1] : sizeof set;
     long length = host(syscall(SYS_sched_getaffinity, 0, size, &set));
-    return length > 0 && copy_out(call->process, call->a[2], &set, (size_t)length) ? -EFAULT : length;
+    return length > 0 && copy_out(call->process, call->a[2], &set, (size_t)length) ? -EFAULT
+                                                                                   : length;
 }

@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { EVENT_SPIN = 30 };
+
 struct thread *thread_new(struct process *process)
 {
     struct thread *thread = calloc(1, sizeof *thread);
@@ -227,7 +229,8 @@ long sys_futex(struct call *call)
         if (call->a[3] && GET(timeout, call->a[3]))
             return -EFAULT;
         return platform_block(call->thread->cpu, SYS_futex, (long)call->a[0], operation,
-                              (long)call->a[2], call->a[3] ? (long)&timeout : 0, 0, (long)call->a[5]);
+                              (long)call->a[2], call->a[3] ? (long)&timeout : 0, 0,
+                              (long)call->a[5]);
     case FUTEX_REQUEUE:
     case FUTEX_CMP_REQUEUE:
         if (!domain_owns(domain, call->a[4], sizeof(uint32_t)))
@@ -246,17 +249,22 @@ long sys_futex(struct call *call)
 
 void event_notify(struct event *event)
 {
-    event->sequence++;
-    if (event->sleepers && atomic_exchange(&event->sleepers, 0))
+    uint32_t old = event->sequence;
+    while (!atomic_compare_exchange_weak(&event->sequence, &old, (old + 2) & ~1u)) {}
+    if (old & 1)
         syscall(SYS_futex, &event->sequence, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 long event_wait(struct event *event, uint32_t sequence, const struct thread *thread,
                 const struct timespec *deadline)
 {
-    event->sleepers = 1;
+    if (thread->cpu->attention)
+        return -EINTR;
+    if (platform_spin(&event->sequence, sequence, EVENT_SPIN) ||
+        !atomic_compare_exchange_strong(&event->sequence, &(uint32_t){sequence}, sequence | 1))
+        return 0;
     long result = platform_block(thread->cpu, SYS_futex, (long)&event->sequence,
-                                 FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME, sequence,
+                                 FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME, sequence | 1,
                                  (long)deadline, 0, (long)FUTEX_BITSET_MATCH_ANY);
     return result == -EAGAIN ? 0 : result;
 }

@@ -165,7 +165,8 @@ static void *run_timers(void *argument)
         }
         int64_t soonest = now(CLOCK_MONOTONIC) + SHORTEST_INTERVAL;
         struct timespec deadline = to_timespec(next > soonest ? next : soonest);
-        pthread_cond_clockwait(&runtime->timers_changed, &runtime->lock, CLOCK_MONOTONIC, &deadline);
+        pthread_cond_clockwait(&runtime->timers_changed, &runtime->lock, CLOCK_MONOTONIC,
+                               &deadline);
     }
     runtime_unlock(runtime);
     return NULL;
@@ -185,7 +186,8 @@ static bool prepare_timers_locked(struct process *process)
     if (!process->timers && (process->timers = calloc(MAX_TIMERS, sizeof *process->timers)))
         process->timers[0] = (struct timer){.used = true, .signal = SIGALRM};
     if (!runtime->has_timer_thread)
-        runtime->has_timer_thread = !pthread_create(&runtime->timer_thread, NULL, run_timers, runtime);
+        runtime->has_timer_thread =
+            !pthread_create(&runtime->timer_thread, NULL, run_timers, runtime);
     return process->timers && runtime->has_timer_thread;
 }
 
@@ -201,7 +203,9 @@ static long exchange(const struct call *call, int id, const struct setting *want
     if (id < 0 || id >= MAX_TIMERS || (wanted && (wanted->interval < 0 || wanted->value < 0)))
         return -EINVAL;
     runtime_lock(process->runtime);
-    long result = !prepare_timers_locked(process) ? -EAGAIN : process->timers[id].used ? 0 : -EINVAL;
+    long result = !prepare_timers_locked(process) ? -EAGAIN
+                  : process->timers[id].used      ? 0
+                                                  : -EINVAL;
     if (!result) {
         struct timer *timer = &process->timers[id];
         int64_t time = now(CLOCK_MONOTONIC), left = timer->expiry - time;
@@ -243,8 +247,9 @@ long sys_setitimer(struct call *call)
     struct itimerval given;
     if (GET(given, call->a[1]))
         return -EFAULT;
-    struct setting wanted = {to_nanoseconds(given.it_interval.tv_sec, given.it_interval.tv_usec, 1000),
-                             to_nanoseconds(given.it_value.tv_sec, given.it_value.tv_usec, 1000)};
+    struct setting wanted = {
+        to_nanoseconds(given.it_interval.tv_sec, given.it_interval.tv_usec, 1000),
+        to_nanoseconds(given.it_value.tv_sec, given.it_value.tv_usec, 1000)};
     return exchange_itimer(call, &wanted, call->a[2]);
 }
 
@@ -273,11 +278,12 @@ long sys_timer_create(struct call *call)
             id++;
     int error = id == MAX_TIMERS ? -EAGAIN : PUT(call->a[2], id);
     if (!error)
-        process->timers[id] = (struct timer){.used = true,
-                                             .clock = (int)call->a[0],
-                                             .signal = event.notify == SIGEV_NONE ? 0 : event.signal,
-                                             .thread = event.notify == SIGEV_THREAD_ID ? event.thread : 0,
-                                             .value = event.value};
+        process->timers[id] =
+            (struct timer){.used = true,
+                           .clock = (int)call->a[0],
+                           .signal = event.notify == SIGEV_NONE ? 0 : event.signal,
+                           .thread = event.notify == SIGEV_THREAD_ID ? event.thread : 0,
+                           .value = event.value};
     runtime_unlock(process->runtime);
     return error;
 }

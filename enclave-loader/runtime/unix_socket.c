@@ -69,7 +69,8 @@ void unix_socket_close(struct file *file)
 static long read_name(const struct call *call, const struct sockaddr_un *address, size_t size,
                       char name[PATH_MAX])
 {
-    if (size <= sizeof address->sun_family || size > sizeof *address || address->sun_family != AF_UNIX)
+    if (size <= sizeof address->sun_family || size > sizeof *address ||
+        address->sun_family != AF_UNIX)
         return -EINVAL;
     size -= sizeof address->sun_family;
     memcpy(name, address->sun_path, size);
@@ -175,8 +176,8 @@ long unix_accept(const struct call *call, int flags)
         return -EINVAL;
     struct parcel parcel;
     const struct cmsghdr *header = parcel_init(&parcel);
-    long result = blocking(call, SYS_recvmsg, call->file->host, (long)&parcel.message,
-                           MSG_CMSG_CLOEXEC, 0);
+    long result =
+        blocking(call, SYS_recvmsg, call->file->host, (long)&parcel.message, MSG_CMSG_CLOEXEC, 0);
     if (result < 0)
         return result;
     if (header->cmsg_len != CMSG_LEN(sizeof(int)) || header->cmsg_type != SCM_RIGHTS)

@@ -35,7 +35,7 @@ class Sandbox:
             self.command(*args, **how),
             input=input,
             capture_output=True,
-            timeout=int(os.environ.get("T", 600)),
+            timeout=600,
         )
 
     def start(self, *args, **how):

@@ -86,6 +86,14 @@ def test_the_environment_is_only_what_was_granted(sandbox):
     assert sandbox.run("print_variable", "A", options=options).stdout == b"x=y\n"
 
 
+@gs_only
+def test_a_log_that_the_host_appends_to_cannot_be_erased(sandbox):
+    (log := sandbox.folder / "log").write_text("old")
+    with open(log, "a") as output:
+        assert subprocess.run(sandbox.command("erase_output"), stdout=output).returncode == 0
+    assert log.read_text() == "oldnew"
+
+
 def test_a_fault_is_placed_in_the_program(sandbox):
     result = sandbox.run("null_store")
     assert result.returncode == 139

@@ -325,6 +325,16 @@ def test_a_fault_in_a_guard_reports_no_value(profile):
     assert b"6789000" not in result.stderr
 
 
+def test_the_report_does_not_say_which_step_of_a_guard_failed():
+    """The guard's load faults, or loads a value below the label, or one above it."""
+    reports = set()
+    for target in ("lea data-8(%rip)", "lea data(%rip)", "lea data+8(%rip)"):
+        result = run(f"movq $-1,data+8(%rip); {target},%rax; cfi_guard rax,eax; jmp *%rax", "mpx")
+        reports.add(result.stderr.partition(b"SIGSEGV at program address")[2])
+    assert len(reports) == 1
+    assert b"cfi_guard" in reports.pop()
+
+
 def test_signals_wait_until_a_guard_is_past(sandbox):
     listing = subprocess.check_output(["objdump", "-d", sandbox.bin / "unsigned"], text=True)
     code = re.findall(r"^ +(\w+):\t[\w ]+\t(.*)", listing, re.MULTILINE)

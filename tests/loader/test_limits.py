@@ -19,7 +19,7 @@ from tests.support import loader
         ("threads", ["--max-processes", "16"], [13], errno.EAGAIN),
         ("descriptors", ["--max-descriptors", "23"], [20], errno.EMFILE),
         ("memory", ["--memory", "32M"], range(16, 32), errno.ENOMEM),
-        ("mappings", ["--memory", "32M"], range(4000, 4096), errno.ENOMEM),
+        ("memory", ["--total-memory", "256M"], range(200, 224), errno.ENOMEM),
     ],
 )
 def test_a_process_at_its_limit_does_not_starve_its_parent(
@@ -30,6 +30,20 @@ def test_a_process_at_its_limit_does_not_starve_its_parent(
     count, reported = map(int, result.stdout.split())
     assert count in counts
     assert reported == error
+
+
+@pytest.mark.parametrize("profile", ["gs"])
+@pytest.mark.parametrize("way", ["mappings", "touched"])
+def test_a_process_cannot_use_up_the_hosts_mappings(sandbox, way):
+    result = sandbox.run("beside_a_hog", way)
+    assert result.returncode == 0, result.stderr
+    count, reported = map(int, result.stdout.split())
+    assert (count // 1000, reported) == (30, errno.ENOMEM)
+
+
+def test_a_full_log_does_not_keep_a_process_from_ending(sandbox):
+    with sandbox.start("fault_with_a_full_log") as process:
+        assert process.wait(600) == 132
 
 
 def test_flags_set_the_memory_and_stack_sizes(sandbox):
@@ -66,13 +80,13 @@ def test_10000_spawns_leak_nothing(sandbox):
         assert spawn(process, 500) == 500
         descriptors, size, memory = usage(process.pid)
         assert spawn(process, 10_000) == 10_000
-        # A child's window goes shortly after its parent hears. Up to 16 idle threads are kept.
+        # A child's window goes shortly after its parent hears. Four wiped ones are kept.
         deadline = time.monotonic() + 120
-        while usage(process.pid)[1] > size + 2 and time.monotonic() < deadline:
+        while usage(process.pid)[1] > size + 18 and time.monotonic() < deadline:
             time.sleep(0.05)
         after = usage(process.pid)
         assert after[0] == descriptors
-        assert after[1] <= size + 2
+        assert after[1] <= size + 18
         assert after[2] < memory + 2048
 
 

@@ -28,6 +28,26 @@ CASE(memory_is_wiped_before_reuse)
     }
 }
 
+ROLE(litter) { printf("%lx", (uintptr_t)memset(map(PAGE), 1, PAGE)); }
+
+ROLE(scavenge)
+{
+    char *old = (char *)unhex(argument);
+    mprotect(old, PAGE, RW);
+    exit(*(volatile char *)old == 1 && !memcmp(old, old + 1, PAGE - 1));
+}
+
+CASE(a_process_finds_nothing_of_one_that_has_ended)
+{
+    int ends[2];
+    CHECK(!pipe(ends));
+    for (int i = 0; i < 4; i++) {
+        char address[20] = "";
+        CHECK(!finish(start_as("/bin/cases", "litter", NULL, 0, ends[1])) && read(ends[0], address, 19) > 0);
+        CHECK(run("scavenge", address) <= 0 && run("scavenge", address) <= 0);
+    }
+}
+
 CASE(mremap_grows_moves_and_shrinks)
 {
     char *old = strcpy(map(PAGE), "kept");

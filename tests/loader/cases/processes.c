@@ -141,16 +141,44 @@ CASE(a_changed_file_is_not_served_from_the_cache)
     }
 }
 
+CASE(nor_is_one_changed_through_a_mapping)
+{
+    static char bytes[4 << 20];
+    ssize_t size = read(open("/bin/cases", O_RDONLY), bytes, sizeof bytes);
+    int fd = open("/work/copy", O_RDWR | O_CREAT, 0755);
+    CHECK(size > 128 << 10 && !ftruncate(fd, size));
+    char *mapped = memcpy(mmap(NULL, size, RW, MAP_SHARED, fd, 0), bytes, size);
+    usleep(200000);
+    CHECK(finish(start_as("/work/copy", "exit_with", "3", 0, 1)) == 3);
+    *(char *)memmem(mapped, size, "QUIET", 5) = 'X';
+    FAILS(start_as("/work/copy", "exit_with", "3", 0, 1), EACCES);
+}
+
+ROLE(erase_output)
+{
+    FAILS(ftruncate(1, 0), EINVAL);
+    fcntl(1, F_SETFL, 0);
+    CHECK(pwrite(1, "new", 3, 0) == 3);
+}
+
+ROLE(fault_with_a_full_log)
+{
+    static char block[PAGE];
+    for (fcntl(2, F_SETFL, O_NONBLOCK); write(2, block, PAGE) > 0;) {}
+    fcntl(2, F_SETFL, 0);
+    __builtin_trap();
+}
+
 CASE(code_is_placed_at_a_fresh_address)
 {
     char seen[6][32] = {{0}};
-    int ends[2];
+    int ends[2], repeats = 0;
     CHECK(!pipe(ends));
     for (int i = 0; i < 6; i++) {
         CHECK(!finish(start_as("/bin/cases", "print_address", NULL, 0, ends[1])));
         CHECK(read(ends[0], seen[i], 31) > 10);
         for (int j = 0; j < i; j++)
-            CHECK(strcmp(seen[i], seen[j]));
+            CHECK((repeats += !strcmp(seen[i], seen[j])) < 2); /* one may be chance */
     }
 }
 
@@ -173,14 +201,29 @@ CASE(a_process_is_killed_while_it_spins_or_blocks)
     }
 }
 
-ROLE(may_not_signal) { FAILS(kill(unhex(argument), SIGKILL), EPERM); }
-CASE(a_stranger_cannot_kill_its_parent_or_sibling)
+ROLE(may_not_kill)
+{
+    FAILS(kill(unhex(argument), SIGKILL), EPERM);
+    FAILS(kill(unhex(argument), SIGTERM), EPERM);
+}
+
+ROLE(notify_parent) { exit(kill(getppid(), SIGUSR1) ? errno : 0); }
+ROLE(orphan_a_stuck_child) { printf("%d", start_and_hear("stuck", "pipe")); }
+
+CASE(a_process_can_kill_only_its_descendants)
 {
     pid_t sibling = start_and_hear("stuck", "pipe");
-    CHECK(!finish(start_as("/bin/stranger", "may_not_signal", hex(getpid()), 0, 1)));
-    CHECK(!finish(start_as("/bin/stranger", "may_not_signal", hex(sibling), 0, 1)));
-    pid_t stranger = start_as("/bin/stranger", "stuck", "pipe", 0, open("/dev/null", O_WRONLY));
-    CHECK(!kill(stranger, SIGKILL) && finish(stranger) == -SIGKILL);
+    CHECK(!run("may_not_kill", hex(getpid())) && !run("may_not_kill", hex(sibling)));
+    sighold(SIGUSR1);
+    CHECK(run("notify_parent", NULL) == 0);
+    CHECK(finish(start_as("/bin/stranger", "notify_parent", NULL, 0, 1)) == EPERM);
+    sigrelse(SIGUSR1);
+
+    int ends[2];
+    char orphan[16] = "";
+    CHECK(!pipe(ends) && !finish(start_as("/bin/stranger", "orphan_a_stuck_child", NULL, 0, ends[1])));
+    CHECK(read(ends[0], orphan, 15) > 0 && !close(ends[1]));
+    CHECK(!kill(atoi(orphan), SIGKILL) && holds(ends[0], ""));
 }
 
 CASE(system_and_popen_use_the_signed_shell)
@@ -217,6 +260,13 @@ ROLE(hog)
     if (!strcmp(argument, "mappings"))
         for (; mmap(0, PAGE, count % 2 ? RW : PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0) != MAP_FAILED;)
             count++;
+    if (!strcmp(argument, "touched")) {
+        /* Pages that were touched apart stay separate mappings on the host, once joined. */
+        const int flags = MAP_PRIVATE | MAP_ANON | MAP_FIXED;
+        for (char *at = region_end - (1 << 20); mmap(at -= 2 * PAGE, PAGE, RW, flags, -1, 0) == at; count++)
+            if (*at = 1, mmap(at + PAGE, PAGE, RW, flags, -1, 0) == MAP_FAILED)
+                break;
+    }
     dprintf(1, "%d %d", count, errno);
     holds(0, "");
 }

@@ -5,6 +5,7 @@ A target is a profile, or the name of a native compiler.
 
 import contextlib
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -56,12 +57,14 @@ def lighttpd(target):
     def generate(folder):
         sources.run(["gcc", "-w", root / "lemon.c", "-o", "lemon"], folder)
         for name in ("configparser.y", "lempar.c"):
-            (folder / name).write_bytes((root / name).read_bytes())
+            shutil.copy(root / name, folder)
         sources.run(["./lemon", "-q", "-Tlempar.c", "configparser.y"], folder)
         plugins = "PLUGIN_INIT(mod_indexfile)\nPLUGIN_INIT(mod_staticfile)\n"
         (folder / "plugin-static.h").write_text(plugins)
+        (folder / "sys").mkdir()  # musl has no sys/queue.h, and the system's stands alone
+        shutil.copy("/usr/include/x86_64-linux-gnu/sys/queue.h", folder / "sys")
 
-    generated = sources.cached(f"{root.name}-generated", generate)
+    generated = sources.cached(f"{root.name}-prepared", generate)
     makefile = (root / "Makefile.am").read_text().replace("\\\n", " ")
     names = " ".join(re.findall(r"^(?:common_)?src ?=(.*)", makefile, re.MULTILINE)).split()
     names += ["mod_indexfile.c", "mod_staticfile.c"]

@@ -70,8 +70,9 @@ static int search(char path[PATH_MAX], const char *file)
 
 /* musl's posix_spawnp calls this with __fn set. */
 int posix_spawn(pid_t *restrict pid, const char *restrict path,
-                const posix_spawn_file_actions_t *list, const posix_spawnattr_t *restrict attributes,
-                char *const argv[restrict], char *const envp[restrict])
+                const posix_spawn_file_actions_t *list,
+                const posix_spawnattr_t *restrict attributes, char *const argv[restrict],
+                char *const envp[restrict])
 {
     int searches = attributes && attributes->__fn && !strchr(path, '/');
     char *found = searches ? malloc(PATH_MAX) : NULL;

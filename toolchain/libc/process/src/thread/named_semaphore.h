@@ -5,7 +5,14 @@
 
 #include "pthread_impl.h"
 
-enum { SYS_sem_open = 1001, SYS_sem_unlink, SYS_sem_post, SYS_sem_wait, SYS_sem_getvalue, SYS_sem_allow };
+enum {
+    SYS_sem_open = 1001,
+    SYS_sem_unlink,
+    SYS_sem_post,
+    SYS_sem_wait,
+    SYS_sem_getvalue,
+    SYS_sem_allow
+};
 
 /* The words of a sem_t. sem_init sets the first three, and SHARING only to 0 or FUTEX_PRIVATE. */
 enum { COUNT, WAITERS, SHARING, DESCRIPTOR };

@@ -69,5 +69,6 @@ int sem_close(sem_t *semaphore)
 
 int occlum_sem_allow(sem_t *semaphore, const unsigned char key_id[32])
 {
-    return (int)syscall(SYS_sem_allow, is_named(semaphore) ? semaphore->__val[DESCRIPTOR] : -1, key_id);
+    return (int)syscall(SYS_sem_allow, is_named(semaphore) ? semaphore->__val[DESCRIPTOR] : -1,
+                        key_id);
 }
