@@ -59,11 +59,16 @@ class Remote:
         self._opener = urllib.request.build_opener(_NoRedirect)
 
     def check(
-        self, data: bytes, *, require_profile: str | None = None, sign: bool = False
+        self, data: bytes, *, require_profile: str | None = None, sign: bool = False, name: str = ""
     ) -> tuple[Report, bytes | None]:
-        """The service's report on `data` and, if asked for and approved, the signed file."""
+        """The service's report on `data` and, if asked for and approved, the signed file.
+
+        `name` is for the service's list of jobs and its audit log.
+        """
         sha256 = hashlib.sha256(data).hexdigest()
         query = {"require_profile": require_profile} if require_profile else {}
+        if name:
+            query["name"] = name.encode(errors="replace").decode()[-1024:]
         with self._well_formed():
             answer = None if sign else self._known(sha256, query)
             answer = answer or self._run_job(data, {**query, **({"sign": "true"} if sign else {})})

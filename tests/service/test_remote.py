@@ -70,6 +70,11 @@ def test_it_signs_as_the_local_command_does(service, key, command, tmp_path):
     assert not (tmp_path / "never").exists()
 
 
+def test_the_audit_log_gets_the_name_of_the_file(service):
+    Remote(service.url).check(approved(), sign=True, name="d/" * 600 + "not UTF-8: \udcff.elf")
+    assert service.audit()[-1]["path"].endswith("d/not UTF-8: ?.elf")
+
+
 def test_a_known_file_is_not_uploaded_again(service):
     data, jobs = rejected(), []
     for _ in range(2):
