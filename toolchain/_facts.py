@@ -38,6 +38,18 @@ def is_safe(state: State, memory: Memory, size: int) -> bool:
     return reaches(_sum(state, memory.base, memory.index, memory.scale), memory.offset, size)
 
 
+def table_of(state: State, memory: Memory, size: int) -> int | None:
+    """The register that an indexed access stays within a page of, its index being small."""
+    if memory.offset is None or memory.base is None or memory.index is None:
+        return None
+    for table, index in [(memory.base, memory.index), (memory.index, memory.base)]:
+        bounded = state.get(1 << index | NUMBER)
+        usable = table != index and (table == memory.base or memory.scale == 1)
+        if bounded and usable and reaches((0, bounded[1] * memory.scale), memory.offset, size):
+            return table
+    return None
+
+
 def learn(state: State, key: int, offset: int) -> None:
     """The address at `offset` from the register `key` has been found to lie in the region."""
     old = state.get(key)

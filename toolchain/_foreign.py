@@ -1,4 +1,4 @@
-"""Records which code came from objects that were not rewritten, for the verifier's messages."""
+"""Makes sure that the verifier sees, and can name, code that occlum-cc did not rewrite."""
 
 import os
 import re
@@ -6,29 +6,53 @@ import sys
 
 from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
+from occlum_verify.toolchain._compile import assemble
+from occlum_verify.toolchain._guards import LABEL
 from occlum_verify.toolchain._tools import Scratch
 
-_PLACED = re.compile(r"^ \S+\s+0x([0-9a-f]+) +0x([0-9a-f]+) (.+?)(?:\((.+)\))?$", re.MULTILINE)
+# In ld's map: an input section, its file and member, and the lines of its global symbols.
+_PLACED = re.compile(
+    r"^ \S+\s+0x(\w+) +0x(\w+) (.+?)(?:\((.+)\))?$((?:\n +0x\w+ +[^\s=]+$)*)", re.MULTILINE
+)
 
 
-def record_foreign(program: str, link_map: str, scratch: Scratch) -> None:
-    """Adds `.occlum.foreign`: a line `START END NAME` for each input section of such code."""
-    code = link_map.partition("\n.text ")[2].partition("__occlum_code_end")[0]
-    foreign: dict[str, list[str]] = {}
-    lines = []
-    names: dict[str, None] = {}
-    for start, size, path, member in _PLACED.findall(code):
-        if path not in foreign:
-            foreign[path] = objects.foreign(objects.read(path)) if os.path.isfile(path) else []
-        if member in foreign[path] and int(size, 16):
-            name = os.path.basename(path) + (f"({member})" if member else "")
-            lines.append(f"{int(start, 16):x} {int(start, 16) + int(size, 16):x} {name}\n")
-            names[name] = None
-    if not lines:
-        return
-    shown = ", ".join(ascii(name)[1:-1] for name in list(names)[:5])
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    print(f"occlum-cc: warning: not compiled by occlum-cc: {shown}{more}", file=sys.stderr)
-    record = scratch.path(".txt")
-    tools.write_text(record, "".join(lines))
-    tools.run(["objcopy", f"--add-section=.occlum.foreign={record}", os.path.abspath(program)])
+class ForeignCode:
+    """Where a link put such code, according to its map."""
+
+    def __init__(self, link_map: str) -> None:
+        self._sections: list[tuple[int, int, str]] = []
+        self._functions: set[int] = set()
+        code = link_map.partition("\n.text ")[2].partition("__occlum_code_end")[0]
+        files: dict[str, dict[str, bool]] = {}
+        for start, size, path, member, symbols in _PLACED.findall(code):
+            if path not in files:
+                files[path] = objects.foreign(objects.read(path)) if os.path.isfile(path) else {}
+            if member in files[path] and int(size, 16):
+                name = os.path.basename(path) + (f"({member})" if member else "")
+                self._sections.append((int(start, 16), int(start, 16) + int(size, 16), name))
+                if files[path][member]:
+                    self._functions.update(int(each, 16) for each in [start, *symbols.split()[::2]])
+
+    def reaching_object(self, scratch: Scratch) -> str:
+        """An object with a label and a jump for each function that another compiler made.
+
+        One that is called only through a pointer, as main is, would otherwise be dead bytes to the
+        verifier: approved, and sure to fault. The linker script puts this after all other code.
+        """
+        jumps = (f"{LABEL}; jmp __occlum_code_start+{each}\n" for each in sorted(self._functions))
+        path = scratch.path(".o")
+        assemble('.section .occlum.reach,"a"\n' + "".join(jumps), b"", path, [], scratch)
+        return path
+
+    def record(self, program: str, scratch: Scratch) -> None:
+        """Warns, and adds `.occlum.foreign`: a line `START END NAME` for each input section."""
+        names = list(dict.fromkeys(name for _, _, name in self._sections))
+        if not names:
+            return
+        shown = ", ".join(ascii(name)[1:-1] for name in names[:5])
+        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+        print(f"occlum-cc: warning: not compiled by occlum-cc: {shown}{more}", file=sys.stderr)
+        text = "".join(f"{start:x} {end:x} {name}\n" for start, end, name in self._sections)
+        path = scratch.path(".txt")
+        tools.write_text(path, text)
+        tools.run(["objcopy", f"--add-section=.occlum.foreign={path}", os.path.abspath(program)])

@@ -3,7 +3,7 @@
 from occlum_verify.toolchain import _facts as facts
 from occlum_verify.toolchain import _isa as isa
 from occlum_verify.toolchain._facts import State, reaches
-from occlum_verify.toolchain._guards import memory_guard
+from occlum_verify.toolchain._guards import GUARD_SIZE, memory_guard
 from occlum_verify.toolchain._insn import BRANCH, JUMP, PLAIN, Memory
 from occlum_verify.toolchain._unit import Block, Unit
 
@@ -16,7 +16,8 @@ class Code:
     def __init__(self, state: State) -> None:
         self.state = state
         self.lines: list[str] = []
-        self.guarded: list[int] = []  # the positions whose base register has a mem_guard
+        self.guarded: list[tuple[int, int]] = []  # (position, register) of checks that might move
+        self.restored = 0  # registers saved and restored so far, which loses their facts
         self.on_fall: list[str] = []  # runs only when it falls into the next block
 
 
@@ -46,19 +47,19 @@ def hoist(unit: Unit, code: dict[Block, Code]) -> dict[Block, list[str]]:
         if block.entry or len(incoming) < 2 or not code[block].guarded:
             continue
         states = {edge: facts.widened(code[edge[0]].state) for edge in incoming}
-        for position in code[block].guarded:
-            insn = block.body[position]
-            memory, offset = insn.memory, _offset_at_start(block, position)
-            if memory is None or offset is None or not checks_base(memory, offset, insn.size):
+        for position, register in code[block].guarded:
+            needed = _needed_at_start(block, position, register)
+            if needed is None:
                 continue
+            known = {edge: state.get(1 << register) for edge, state in states.items()}
             lacking = [
                 edge
-                for edge, state in states.items()
-                if not reaches(state.get(memory.registers), offset, insn.size)
+                for edge, fact in known.items()
+                if not fact or fact[0] < needed[0] or fact[1] > needed[1]
             ]
             if not _pays(block, incoming, lacking):
                 continue
-            guard = memory_guard(memory.base or 0)
+            guard = memory_guard(register)
             for source, taken in lacking:
                 if not taken:
                     code[source].on_fall.append(guard)
@@ -79,18 +80,26 @@ def _pays(block: Block, incoming: list[_Edge], lacking: list[_Edge]) -> bool:
     return any(not branches or source.line >= block.line for source, _ in providing)
 
 
-def _offset_at_start(block: Block, position: int) -> int | None:
-    """The access's displacement from what its base register held at the start of the block."""
+def _needed_at_start(block: Block, position: int, register: int) -> tuple[int, int] | None:
+    """The bounds on `register`, at the block's start, that make its check at `position` needless.
+
+    None if a check there would not do instead.
+    """
     insn = block.body[position]
     memory = insn.memory
     if memory is None or memory.offset is None or insn.op.startswith(isa.MAY_NOT_ACCESS):
         return None
-    offset = memory.offset
+    moved = 0
     for earlier in block.body[:position]:
         if earlier.kind > PLAIN:
             return None
-        if earlier.writes & memory.registers:
-            if not earlier.sum or earlier.sum[:2] != (memory.base, None):
+        if earlier.writes & 1 << register:
+            if not earlier.sum or earlier.sum[:2] != (register, None):
                 return None
-            offset += earlier.sum[3]
-    return offset
+            moved += earlier.sum[3]
+    if memory.index is not None:  # what follows relies on the check itself, not on the access
+        return None if moved else (0, 0)
+    offset = memory.offset + moved
+    if not checks_base(memory, offset, insn.size):
+        return None
+    return -GUARD_SIZE - offset, GUARD_SIZE - offset - insn.size

@@ -253,7 +253,7 @@ def _read_effects(insn: Insn) -> None:
         insn.kills = isa.mask(isa.CX, isa.R11) if op == "syscall" else 0
     elif op in isa.BIT_TESTS and insn.memory and operands[0] in REGISTERS:
         insn.irregular = True
-    elif op in isa.SHIFTS and (len(operands) == 1 or (number(operands[0][1:]) or 0) & 31):
+    elif op in isa.SHIFTS and (len(operands) < 2 or (number(operands[0][1:]) or 0) & 31):
         insn.kills = FLAGS
     elif op == "imul" and len(operands) == 1:
         insn.reads, insn.writes = insn.reads | 1 << isa.AX, isa.mask(isa.AX, isa.DX)

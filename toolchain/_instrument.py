@@ -118,17 +118,23 @@ class _Walker:
         ):
             if not self.mpx:
                 return _through_gs(insn, memory)
-            if not checks_base(memory, memory.offset, insn.size):
-                return self._through_scratch(block, position, memory, state)
-            text = memory_guard(memory.base or 0) + text
-            code.guarded.append(position)
+            if checks_base(memory, memory.offset, insn.size):
+                register = memory.base or 0
+            elif plain and (table := facts.table_of(state, memory, insn.size)) is not None:
+                register = table
+                facts.learn(state, 1 << table, 0)
+            else:
+                return self._through_scratch(block, position, memory, code)
+            text = memory_guard(register) + text
+            if not code.restored & 1 << register:
+                code.guarded.append((position, register))
         if plain and memory.index is None and not insn.op.startswith(isa.PROVES_NOTHING):
             facts.learn(state, memory.registers, memory.offset or 0)
         return text
 
-    def _through_scratch(self, block: Block, position: int, memory: Memory, state: State) -> str:
+    def _through_scratch(self, block: Block, position: int, memory: Memory, code: Code) -> str:
         """Computes the address in a register, checks that, and makes the access through it."""
-        insn = block.body[position]
+        insn, state = block.body[position], code.state
         if self._held and self.optimize and not _has_high_byte(insn):
             held, register = self._held
             same = (held.base, held.index, held.scale) == (memory.base, memory.index, memory.scale)
@@ -152,6 +158,7 @@ class _Walker:
             (register,), before, after = self.unit.borrow(block, position, 1, avoid)
         address, guard = memory.text, ""
         if before:
+            code.restored |= 1 << register
             if not reaches(state.get(STACK), -RED_ZONE - 8, 8):
                 guard = self._confine(block, position, SP, state)
             if memory.base == SP:

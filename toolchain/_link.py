@@ -63,11 +63,8 @@ class _Linker:
         self._profile = profile
         self._scratch = scratch
         self._output = output
-        self._map = scratch.path(".map")
 
     def link(self, arguments: list[str], options: Options, has_foreign: bool) -> None:
-        if has_foreign and not any(each.startswith(("-Map", "--Map")) for each in arguments):
-            arguments = [*arguments, f"-Map={self._map}"]
         image = self._run(arguments)
         made_by = image.section(".comment").split(b"\0")
         for other in tools.PROFILES.keys() - {self._profile}:
@@ -84,6 +81,15 @@ class _Linker:
             self._run([*arguments, "--trace", "--trace"], trace=trace)
             arguments = rewrite_together(arguments, tools.read_text(trace), self._scratch)
             image = self._run(arguments)
+        foreign = None
+        if has_foreign and os.path.isfile(self._output):
+            from occlum_verify.toolchain._foreign import ForeignCode
+
+            link_map = self._scratch.path(".map")
+            self._run([*arguments, f"-Map={link_map}"])
+            foreign = ForeignCode(tools.read_text(link_map))
+            arguments = [*arguments, foreign.reaching_object(self._scratch)]
+            image = self._run(arguments)
         # The rewriter keeps the magic out of all that it sees. What is left is the distance from
         # an instruction to its data, and moving the data changes that.
         for shift in range(1, _MAX_SHIFTS + 1):
@@ -91,10 +97,8 @@ class _Linker:
             if not options.rewrite or code.count(_MAGIC) == code.count(LABEL_BYTES):
                 break
             image = self._run(arguments, shift=shift)
-        if os.path.exists(self._map) and os.path.isfile(self._output):
-            from occlum_verify.toolchain._foreign import record_foreign
-
-            record_foreign(self._output, tools.read_text(self._map), self._scratch)
+        if foreign:
+            foreign.record(self._output, self._scratch)
 
     def _run(self, arguments: list[str], *, shift: int = 0, trace: str | None = None) -> Elf:
         script = self._scratch.path(".ld")

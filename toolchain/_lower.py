@@ -271,6 +271,8 @@ class _Lowering:
     ) -> list[Insn]:
         insn = block.body[position]
         last = insn.operands[-1]
+        if last == operand and insn.op != "push":
+            raise Unsupported(f"{insn.mnemonic} cannot end with a constant")
         suffix = isa.SUFFIX_WIDTH.get(insn.mnemonic[len(insn.op) :], 64)
         width = REGISTERS[last][1] if last in REGISTERS else suffix
         load = insn.spelled(operand, self._constant(value)).replace("movabs", "mov")

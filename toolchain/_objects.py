@@ -68,8 +68,14 @@ def members(archive: bytes) -> list[tuple[str, bytes]]:
     return found
 
 
-def foreign(data: bytes) -> list[str]:
-    """The members of an archive whose code occlum-cc did not rewrite; [""] for such an object."""
-    files = members(data) if data.startswith(ARCHIVE) else [("", data)]
-    elves = ((name, Elf(contents)) for name, contents in files)
-    return [name for name, elf in elves if elf.code_size and MADE_BY not in elf.section(".comment")]
+def foreign(data: bytes) -> dict[str, bool]:
+    """The members of an archive whose code occlum-cc did not rewrite; "" stands for an object.
+
+    Each maps to whether a compiler made it. If not, it may well be sandboxed by hand.
+    """
+    found = {}
+    for name, contents in members(data) if data.startswith(ARCHIVE) else [("", data)]:
+        elf = Elf(contents)
+        if elf.code_size and MADE_BY not in elf.section(".comment"):
+            found[name] = bool(elf.section(".comment"))
+    return found

@@ -173,6 +173,8 @@ class _Survey:
 
     def _declare(self, index: int, word: str, parts: list[str], kind: int) -> None:
         unit = self.unit
+        if not parts[0] or (word == ".weak" and not all(parts)):
+            raise Unsupported(f"{word} needs a symbol's name")
         if word in (".globl", ".global", ".weak"):
             unit.globals.update(parts)
             unit.weak.update(parts if word == ".weak" else ())

@@ -20,6 +20,7 @@ SECTIONS {
     *(.text.unlikely .text.unlikely.*) *(.text.exit .text.exit.*) *(.text.startup .text.startup.*)
     *(.text.hot .text.hot.*) *(.text .text.*) *(.init) *(.fini) *(.plt .plt.* .iplt)
     INPUT_SECTION_FLAGS(SHF_EXECINSTR) *(*)
+    KEEP(*(.occlum.reach))
     HIDDEN(__occlum_code_end = .);
   } :code
   PROVIDE(__executable_start = __occlum_code_start);

@@ -138,6 +138,16 @@ def test_a_foreign_object_links_and_is_rejected(capfd):
     assert Elf(data).section(".occlum.foreign").endswith(b" twice.o\n")
 
 
+@pytest.mark.parametrize("flags", [[], ["-flto"], ["-s", "-Wl,--gc-sections", "-Wl,-Map=map"]])
+def test_foreign_code_that_only_a_pointer_reaches_is_rejected(flags):
+    Path("other.c").write_text("void first(void) { for (;;); }\nint main(void) { return 0; }")
+    subprocess.run(["gcc", "-c", "-fPIE", "other.c"], check=True)
+    assert occlum_cc(*flags, "other.o") == 0
+    findings = verify(Path("a.out").read_bytes()).findings
+    assert "return-instruction" in {finding.rule for finding in findings}
+    assert any("other.o" in (finding.cause or "") for finding in findings)
+
+
 def test_profiles_cannot_be_mixed(capfd):
     assert occlum_cc("--profile=mpx", "-c", "twice.c") == 0
     assert occlum_cc("main.c", "twice.o") == 1

@@ -40,6 +40,11 @@ PROGRAMS = {
         movq $10,-8(%rsp); movq $0,-128(%rsp); mov $12,%r10d; mov $20,%r11d
         mov $-2,%rcx; lea 8(%rsp),%rdx; add %r10,(%rdx,%rcx,8); add %r11,-112(%rsp,%rcx,8)
         mov -8(%rsp),%rax; add -128(%rsp),%rax; lea -32(%rax,%r10),%rax; add %r11,%rax; ret""",
+    "a loop whose base register is saved and restored for an indexed address": """
+        push %rbx; push $0; push %rsp; mov (%rsp),%rbx; mov $14,%r10d; mov $3,%r11d
+        xor %eax,%eax; xor %ecx,%ecx; mov %rbx,%rdx
+        1: add %r10,(%rdx,%rcx); mov (%rbx),%rax; dec %r11d; jnz 1b
+        pop %rcx; pop %rcx; pop %rbx; ret""",
     "a high byte beside an indexed address": """
         movq $0,-8(%rsp); mov $42<<8,%eax; mov $-1,%rcx; mov %ah,(%rsp,%rcx,8)
         mov -8(%rsp),%eax; ret""",
@@ -86,6 +91,8 @@ def test_runs(name, profile, tmp_path):
         ("mov $1,%r11d; call 1f; mov %r11d,%eax; 1: ret", "do not survive a call"),
         ("lea 1f(%rip),%rax; cmp %esi,%edi; jmp *%rax; 1: sete %al; ret", "flags are in use"),
         ("mov %rdi,%r10; call *%r11", "%r10 or %r11"),
+        (".weak", "needs a symbol's name"),
+        ("imul $0x1b841f0f", "cannot end with a constant"),
         (".data; ret", "not executable"),
     ],
 )
@@ -186,6 +193,7 @@ def checks(body, *, optimize=True):
         ("mov (%rdi),%eax; movzbl %al,%eax; mov (%rdi,%rax,8),%rax", 1),
         ("mov (%rdi),%eax; movzwl %ax,%eax; mov (%rdi,%rax,8),%rax", 2),
         ("mov (%rdi,%rsi,4),%eax; mov %eax,(%rdx,%rsi); mov %eax,4(%rdx,%rsi)", 2),
+        ("movzbl %al,%eax; mov (%rdi,%rax,4),%ecx; movzbl %cl,%ecx; mov (%rcx,%rdi),%cl", 1),
         ("mov (%rbx),%eax; call g; mov (%rbx),%eax", 2),
         ("mov 8(%rsp),%rax; mov %rax,16(%rsp)", 0),
     ],
