@@ -42,6 +42,12 @@
     and $\components, %eax
 .endm
 
+/* bndcl and bndcu of %rcx, as bytes because newer assemblers have dropped MPX. */
+.macro check_rcx bound
+    .byte 0xf3, 0x0f, 0x1a, 0xc1 + 8 * \bound
+    .byte 0xf2, 0x0f, 0x1a, 0xc1 + 8 * \bound
+.endm
+
     .text
 
 /* void platform_run(struct cpu *) */
@@ -246,7 +252,7 @@ global try_fsgsbase
 /* bool try_long_bound_check(address): false if the CPU takes the check to be longer than it is. */
 global try_long_bound_check
     xor %eax, %eax
-    bndcl 8(%rdi), %bnd0
+    .byte 0xf3, 0x0f, 0x1a, 0x47, 8 /* bndcl 8(%rdi), %bnd0 */
     stc
     setc %al
     ret
@@ -260,11 +266,9 @@ global try_bound_check
     jmp *%rax /* without BNDPRESERVE this resets the bounds */
 1:  test %esi, %esi
     jnz 2f
-    bndcl %rcx, %bnd0
-    bndcu %rcx, %bnd0
+    check_rcx 0
     jmp .Lsucceeded
-2:  bndcl %rcx, %bnd1
-    bndcu %rcx, %bnd1
+2:  check_rcx 1
 .Lsucceeded:
     mov $1, %eax
     ret

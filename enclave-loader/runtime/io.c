@@ -100,7 +100,8 @@ long sys_lseek(struct call *call)
         return -ESPIPE;
     if ((int)call->a[2] != SEEK_SET || call->a[1] > INT_MAX)
         return -EINVAL;
-    return file->position = (long)call->a[1];
+    file->position = (long)call->a[1];
+    return (long)call->a[1];
 }
 
 long sys_fstat(struct call *call)

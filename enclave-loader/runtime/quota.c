@@ -1,5 +1,6 @@
 #include "quota.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 struct quota *quota_new(struct quota *parent)
@@ -34,7 +35,7 @@ bool quota_charge(struct quota *quota, enum resource resource, long amount)
 {
     bool within = true;
     for (struct quota *q = quota; q; q = q->parent)
-        within &= (q->used[resource] += amount) <= q->limit[resource];
+        within &= atomic_fetch_add(&q->used[resource], amount) + amount <= q->limit[resource];
     if (!within)
         quota_refund(quota, resource, amount);
     return within;

@@ -18,8 +18,8 @@ from tests.support import loader
         ("threads", ["--max-threads", "10"], [9], errno.EAGAIN),
         ("threads", ["--max-processes", "16"], [13], errno.EAGAIN),
         ("descriptors", ["--max-descriptors", "23"], [20], errno.EMFILE),
-        ("memory", ["--memory", "32M"], range(16, 32), errno.ENOMEM),
-        ("memory", ["--total-memory", "256M"], range(200, 224), errno.ENOMEM),
+        ("memory", ["--memory", "32M"], range(24, 32), errno.ENOMEM),
+        ("memory", ["--memory=1G", "--total-memory=256M"], range(200, 224), errno.ENOMEM),
     ],
 )
 def test_a_process_at_its_limit_does_not_starve_its_parent(

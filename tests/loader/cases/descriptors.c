@@ -22,7 +22,7 @@ enum { STREAM = 3 << 20 };
 
 static void *produce(void *fd)
 {
-    static unsigned char bytes[STREAM];
+    unsigned char *bytes = malloc(STREAM);
     for (int i = 0; i < STREAM; i++)
         bytes[i] = i % 251;
     for (int at = 0, size = 1; at < STREAM; at += size, size = size * 7 % 150001) {

@@ -141,6 +141,54 @@ static void with_victim(const char *program, void (*act)(uintptr_t, uintptr_t))
 
 static void sweep(uintptr_t data, uintptr_t code) { CHECK(!run("sweep", hex(data))); }
 
+/* Makes calls at random, on descriptors of every kind, with a timer to end those that block. */
+static uint64_t state;
+static uint64_t any(uint64_t limit) { return ((state = state * 6364136223846793005 + 1) >> 33) % limit; }
+static void ignore(int signal, siginfo_t *info, void *context) {}
+
+ROLE(call_at_random)
+{
+    uintptr_t victim;
+    int ends[2];
+    uint64_t *words = (uint64_t *)map(16 * PAGE);
+    const char *paths[] = {"/work/a", "/work/b", "/work", "/work/a/b", "..", "/dev/zero", "/ro/text", "s"};
+    CHECK(sscanf(argument, "%lx %lu", &victim, &state) == 2 && !close(2));
+    pipe(ends), socketpair(AF_UNIX, SOCK_STREAM, 0, ends), socket(AF_UNIX, SOCK_STREAM, 0);
+    open("/work/a", O_RDWR | O_CREAT, 0666), open("/", O_RDONLY), syscall(SYS_epoll_create1, 0);
+    handle(SIGALRM, ignore, 0), handle(SIGPIPE, ignore, 0), tick_every(500);
+    for (int i = 0; i < 1500; i++) {
+        long number = any(30) ? any(335) : 1000 + any(8);
+        for (int j = 0; j < 24; j++) {
+            const uint64_t kinds[] = {any(12), any(12), any(3), -any(3), -100, any(2 * PAGE), 1 << any(20), victim,
+                                      (uintptr_t)(words + any(24)), (uintptr_t)(words + 512 * any(16)),
+                                      (uintptr_t)paths[any(8)]};
+            words[j] = kinds[any(11)];
+        }
+        if (number != SYS_exit && number != SYS_exit_group && number != SYS_rt_sigreturn &&
+            number != SYS_fallocate && number != SYS_sendfile && number != SYS_fsync && number != SYS_fdatasync)
+            syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+        if (number == SYS_alarm || number == SYS_setitimer || number == SYS_rt_sigprocmask)
+            sigrelse(SIGALRM), tick_every(500);
+    }
+}
+
+/* The callers may die or hang. The victim, the host and a later process must not suffer. */
+static void storm(uintptr_t data, uintptr_t code)
+{
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    handle(SIGALRM, ignore, 0);
+    for (int seed = 0; seed < (getenv("SEEDS") ? atoi(getenv("SEEDS")) : 8); seed++) {
+        char argument[40];
+        sprintf(argument, "%lx %d", data, seed);
+        pid_t pid = start_as("/bin/stranger", "call_at_random", argument, null, null);
+        tick_every(500000);
+        int ended = waitpid(pid, NULL, 0) == pid;
+        tick_every(0);
+        CHECK(pid > 0 && (ended || (!kill(pid, SIGKILL) && finish(pid) != 99)));
+    }
+}
+
+CASE(random_calls_harm_nobody_else) { with_victim("/bin/cases", storm); }
 CASE(a_victim_is_out_of_reach) { with_victim("/bin/cases", attack); }
 CASE(every_call_refuses_a_victims_memory) { with_victim("/bin/cases", sweep); }
 CASE(the_runtime_survives_unmapped_buffers) { CHECK(!run("race_munmap", NULL)); }

@@ -125,8 +125,8 @@ CASE(only_signed_files_are_spawned)
 /* The change keeps the size and the modification time, and comes at once or after a rest. */
 CASE(a_changed_file_is_not_served_from_the_cache)
 {
-    static char bytes[4 << 20];
-    ssize_t size = read(open("/bin/cases", O_RDONLY), bytes, sizeof bytes);
+    char *bytes = map(4 << 20);
+    ssize_t size = read(open("/bin/cases", O_RDONLY), bytes, 4 << 20);
     char *text = memmem(bytes, size, "QUIET", 5);
     for (int rest = 0; rest < 2; rest++) {
         struct stat status;
@@ -143,8 +143,8 @@ CASE(a_changed_file_is_not_served_from_the_cache)
 
 CASE(nor_is_one_changed_through_a_mapping)
 {
-    static char bytes[4 << 20];
-    ssize_t size = read(open("/bin/cases", O_RDONLY), bytes, sizeof bytes);
+    char *bytes = map(4 << 20);
+    ssize_t size = read(open("/bin/cases", O_RDONLY), bytes, 4 << 20);
     int fd = open("/work/copy", O_RDWR | O_CREAT, 0755);
     CHECK(size > 128 << 10 && !ftruncate(fd, size));
     char *mapped = memcpy(mmap(NULL, size, RW, MAP_SHARED, fd, 0), bytes, size);
