@@ -1,12 +1,12 @@
 """The fixed point: the order of work, replaying a block, and the budgets."""
 
-from itertools import permutations
+from itertools import permutations, product
 
 import pytest
 
 from occlum_verify.disasm import table
-from occlum_verify.disasm.registers import NONE
-from occlum_verify.rangeanalysis import fixpoint, intervals
+from occlum_verify.disasm.registers import NONE, canonical
+from occlum_verify.rangeanalysis import fixpoint, intervals, state
 from occlum_verify.verifier import _stages, verify
 from tests.support import elf
 
@@ -40,8 +40,8 @@ def test_a_replay_shows_the_settled_state_and_changes_nothing():
 
     def replayed(name):
         seen = []
-        state = analysis.machine.state
-        analysis.replay(at[name], lambda place: seen.append((place, state.near(RAX, NONE, 1))))
+        facts = analysis.machine.state
+        analysis.replay(at[name], lambda place: seen.append((place, facts.near(RAX, NONE, 1))))
         return seen
 
     expected = [(at["a"], (0, 4)), (at["b"], (0, 0)), (at["c"], (3, 3)), (at["d"], (3, 3))]
@@ -152,3 +152,34 @@ def test_the_queries_that_explanations_use():
     assert [program.next_label(at) for at in (0, 1, 2, 9, 10, 19)] == [0, 9, 9, 9, 19, 19]
     assert [program.next_block(at) for at in (1, 10)] == [9, 19]
     assert [at for at in range(-25, 25) if program.shape_at(at)] == [0, 8, 9, 17]
+
+
+def test_a_state_holds_a_fact_about_every_sum_and_number_at_once():
+    terms = [*range(16), NONE]
+    sums = {canonical(*each) for each in product(terms, terms, (1, 2, 4, 8))}
+    numbers = [state.number_key(register) for register in range(16)]
+    keys = [*(state.key_of(*each) for each in sums), *numbers]
+    facts = state.State()
+    for place, key in enumerate(keys):
+        facts.learn(key, (place, place))
+    assert [facts.get(key) for key in keys] == [(place, place) for place in range(len(keys))]
+    assert [key for key in keys if state.is_number(key)] == numbers
+
+    facts.forget(1 << RAX)
+    kept = [RAX not in each[:2] for each in sums] + [register != RAX for register in range(16)]
+    expected = [(place, place) if keep else intervals.top() for place, keep in enumerate(kept)]
+    assert [facts.get(key) for key in keys] == expected
+
+
+def test_each_sum_has_one_spelling():
+    assert canonical(3, 3, 4) == (NONE, 3, 5)
+    assert canonical(3, 1, 1) == canonical(1, 3, 1) == (1, 3, 1)
+    assert canonical(NONE, 3, 1) == canonical(3, NONE, 0) == (3, NONE, 1)
+    assert canonical(3, 1, 2) == (3, 1, 2)
+
+
+def test_a_block_can_be_replayed_after_the_budget_is_spent(monkeypatch):
+    with_budget(monkeypatch, FREE_STEPS=3, STEPS_PER_BYTE=0)
+    seen = []
+    _stages.check(elf.wrap(elf.LABEL + b"\x90" + elf.UD2)).analysis.replay(0, seen.append)
+    assert seen == [0, 8, 9]

@@ -1,7 +1,11 @@
 """Zydis fences VEX: whatever the lifter gets wrong or cannot say, it earns no approval."""
 
+import os
+import tempfile
+
 import pytest
 
+from occlum_verify.disasm import _zydis
 from occlum_verify.rangeanalysis import effects, vex
 from occlum_verify.verifier import _stages, verify
 from tests.support import elf
@@ -58,3 +62,81 @@ def test_a_disagreement_rejects(monkeypatch, instead):
 )
 def test_a_write_that_vex_does_not_explain_is_unknown(monkeypatch, instead):
     assert rules_when_vex_sees(monkeypatch, instead) == {"unproven-access"}
+
+
+NAMES = ["rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16))]
+NAMES += ["operand", "unknown", ""]
+
+# With d for the displacement and i for the immediate; None if the policy gives no value.
+EFFECTS = {
+    "mov %rax,%r15": "r15 = 64(rax)",
+    "mov %r15d,%eax": "rax = 32(r15)",
+    "mov $5,%rbx": "rbx = 64(i)",
+    "mov $5,%ebx": "rbx = 32(i)",
+    "movabs $5,%rbx": "rbx = 64(i)",
+    "movzbl %cl,%ebx": "rbx = 8(rcx)",
+    "movzbl %ch,%ebx": "rbx = 8(unknown)",
+    "movzwq %cx,%rbx": "rbx = 16(rcx)",
+    "movzbl (%rsp),%ebx": "rbx = 8(unknown)",
+    "mov (%rsp),%ebx": "rbx = 32(unknown)",
+    "mov (%rsp),%rbx": None,
+    "mov %gs:8,%rbx": "rbx = 64(operand)",
+    "addr32 mov %gs:8,%rax": "rax = 64(operand)",
+    "mov %gs:8,%ebx": "rbx = 32(unknown)",
+    "mov %fs:8,%rbx": None,
+    "mov %gs:8(%eax),%rbx": None,
+    "mov %gs:8(,%eax,2),%rbx": None,
+    "add %gs:8,%rbx": "rbx = 64(rbx + operand*1)",
+    "add $8,%rbx": "rbx = 64(rbx + i)",
+    "sub $1000,%rbx": "rbx = 64(rbx + i*-1)",
+    "add %rbx,%rbx": "rbx = 64(rbx*2)",
+    "sub %rcx,%rbx": "rbx = 64(rbx + rcx*-1)",
+    "sub %rbx,%rbx": "rbx = 64()",
+    "inc %rbx": "rbx = 64(rbx + 1)",
+    "dec %rbx": "rbx = 64(rbx + -1)",
+    "inc %ebx": None,
+    "and $15,%ebx": "rbx = 32(rbx) & i",
+    "and $1000,%rbx": "rbx = 64(rbx) & i",
+    "and %rcx,%rbx": None,
+    "and %ecx,%ebx": None,
+    "lea 1000(%rax),%rbx": "rbx = 64(rax + d)",
+    "lea 8(%rax,%rcx,8),%rbx": "rbx = 64(rax + rcx*8 + d)",
+    "lea (%rcx,%rax,2),%ebx": "rbx = 32(rcx + rax*2)",
+    "lea (%rax,%rax,8),%rbx": "rbx = 64(rax*9)",
+    "lea 8(%eax),%rbx": "rbx = 32(rax + d)",
+    "lea 8,%rbx": "rbx = 64(d)",
+    "lea 8(%rip),%rbx": "rbx = 64(operand)",
+    "lea 8(%rip),%ebx": "rbx = 32(unknown)",
+    "lea 8(%eip),%rbx": "rbx = 32(unknown)",
+    "push %rax": "rsp = 64(rsp + -8)",
+    "pushw $1": "rsp = 64(rsp + -2)",
+    ".byte 0x66,0x48,0x6a,1": "rsp = 64(rsp + -8)",
+    ".byte 0x66,0x40,0x6a,1": "rsp = 64(rsp + -2)",
+    ".byte 0x66,0x49,0x6a,1": "rsp = 64(rsp + -8)",
+    "pop %rax": "rsp = 64(rsp + 8)",
+    "pop %rsp": None,
+    "call .": "rsp = 64(rsp + -8)",
+    "leave": "rsp = 64(rbp + 8)",
+    "bsf %ecx,%ebx": None,
+}
+
+
+def formula(effect):
+    if not NAMES[effect.register]:
+        return None
+    terms = [NAMES[effect.base], NAMES[effect.index] and f"{NAMES[effect.index]}*{effect.scale}"]
+    terms += ["d" * effect.displacement_factor, ["", "i", "i*-1"][effect.immediate_factor]]
+    total = " + ".join(str(term) for term in [*terms, effect.constant] if term)
+    return f"{NAMES[effect.register]} = {effect.bits}({total}){' & i' * effect.masked}"
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_what_vex_says_of_each_kind_of_instruction(monkeypatch, stored):
+    if not stored:
+        monkeypatch.setattr(effects, "FORMS", {})
+    for text, code in zip(EFFECTS, elf.assemble_many([*EFFECTS], "gs", bare=True), strict=True):
+        assert formula(effects.effect_of(_zydis.decode(code, 0))) == EFFECTS[text], text
+
+
+def test_importing_the_lifter_leaves_the_temporary_directory_as_it_was():
+    assert os.path.isdir(tempfile.gettempdir())
