@@ -22,10 +22,13 @@ def alone(file, profile, budget=SMALL):
     return second_opinion(file, Report(profile=profile, findings=()), budget)
 
 
-def corpus_sample(per_entry, seed):
+def corpus_sample(per_entry, entries, seed):
     """Up to `per_entry` malicious and as many approved programs of each entry and profile."""
     rng = random.Random(seed)
-    for family in cases.families():
+    families = cases.families()
+    if entries is not None:
+        families = rng.sample([f for f in families if cases.STAGES.get(f.rule, 0) >= 3], entries)
+    for family in families:
         programs = cases.programs(family)
         malicious = [p for p in programs if p.rule and cases.STAGES[p.rule] >= 3]
         for group in (malicious, [p for p in programs if p.rule is None]):
@@ -34,7 +37,7 @@ def corpus_sample(per_entry, seed):
 
 def corpus(options):
     tried, found, seen, vetoes = Counter(), Counter(), set(), 0
-    for program in corpus_sample(options.per_entry, options.seed):
+    for program in corpus_sample(options.per_entry, options.entries, options.seed):
         if program.file in seen:
             continue
         seen.add(program.file)
@@ -93,6 +96,7 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--per-entry", type=int, default=3, help="corpus programs of each entry")
+    parser.add_argument("--entries", type=int, help="only so many stage 3 and 4 entries, at random")
     parser.add_argument("--generated", type=int, default=2000, help="closed-loop programs")
     parser.add_argument("--program", action="append", help="a real program; may be repeated")
     parser.add_argument("--misses", action="store_true", help="list what it does not find")
