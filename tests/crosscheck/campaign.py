@@ -82,7 +82,7 @@ def programs(options):
             file = program(name, profile).read_bytes()
             report, start = verify(file), time.process_time()
             assert report.approved
-            opinion = second_opinion(file, report)
+            opinion = second_opinion(file, report, Budget(seconds=options.seconds))
             print(f"{name}, {profile}, {time.process_time() - start:.0f} s: {opinion.note}")
             for escape in opinion.escapes:
                 vetoes += 1
@@ -99,6 +99,7 @@ def main():
     parser.add_argument("--entries", type=int, help="only so many stage 3 and 4 entries, at random")
     parser.add_argument("--generated", type=int, default=2000, help="closed-loop programs")
     parser.add_argument("--program", action="append", help="a real program; may be repeated")
+    parser.add_argument("--seconds", type=float, default=Budget.seconds, help="for a real program")
     parser.add_argument("--misses", action="store_true", help="list what it does not find")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
