@@ -3,6 +3,8 @@
 # make test-full    the slow tests too
 # make assure       the long campaigns of docs/assurance.md
 # make bench        the benchmarks of docs/performance.md; wants an idle machine
+# make bench-libos  and bench-service: those of docs/library-os.md and docs/service.md
+# make test-image   builds and runs the container image, with buildah; needs root
 # make build        only the set-up: the commands end up in .venv/bin
 
 PYTHON ?= python3
@@ -17,7 +19,7 @@ NATIVE := $(foreach pxd,$(wildcard disasm/*.pxd rangeanalysis/*.pxd),$(pxd) $(px
           rangeanalysis/vex.py rangeanalysis/precompute.py
 STRICT_C := -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/include
 
-.PHONY: build demo test-tools lint test test-full test-image assure bench clean
+.PHONY: build demo test-tools lint test test-full test-image assure bench-tools bench bench-libos bench-service clean
 .NOTPARALLEL:
 
 build: .venv/.built
@@ -69,6 +71,38 @@ test-full: test
 test-image: build
 	@scripts/system-packages buildah debootstrap
 	scripts/test-image.sh
+
+assure: test-tools
+	pytest -q tests/corpus
+	python -m tests.assurance.mutation.run
+	python -m tests.assurance.decoders.sweep
+	python -m tests.assurance.decoders.caches
+	python -m tests.assurance.cpu.oracle
+	python -m tests.assurance.proofs.prove
+	python -m tests.assurance.closed_loop.campaign
+	python -m tests.assurance.closed_loop.planted
+	python -m tests.crosscheck.campaign
+	python -m tests.assurance.compiler.campaign torture
+	python -m tests.assurance.compiler.campaign csmith
+	pytest -q -m '' tests/loader
+	python -m tests.assurance.python_fuzz.campaign
+	python -m tests.assurance.core_fuzz
+	python -m benchmarks.hostile
+	scripts/trusted-lines
+
+bench-tools: test-tools
+	@scripts/system-packages musl-tools
+	@echo "Installing benchmarks/requirements.txt into .venv"
+	@$(PIP) --requirement benchmarks/requirements.txt
+
+bench: bench-tools
+	mkdir -p build/bench
+	python -m benchmarks.overhead --json build/bench/overhead.json
+	python -m benchmarks.verification --json build/bench/verification.json
+	python -m benchmarks.charts build/bench docs/images
+
+bench-libos bench-service: bench-%: bench-tools
+	python -m benchmarks.$*
 
 clean:
 	rm -rf .venv .cache build *.egg-info disasm/zydis/target enclave-loader/rust/target

@@ -1,0 +1,58 @@
+"""Draws the charts of docs/performance.md:  python -m benchmarks.charts FIGURES_DIR IMAGES_DIR"""
+
+import json
+import sys
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+Spread = dict[str, float]  # ratio, low, high
+COLOURS = ("#2f6db5", "#7fb0e0", "#c9803a")
+
+
+def bars(axes: Axes, names: list[str], series: dict[str, list[Spread | None]]) -> None:
+    width = 0.8 / len(series)
+    for number, (label, values) in enumerate(series.items()):
+        shown = [(place + number * width, v) for place, v in enumerate(values) if v]
+        errors = [
+            [v["ratio"] - v["low"] for _, v in shown],
+            [v["high"] - v["ratio"] for _, v in shown],
+        ]
+        places, heights = [place for place, _ in shown], [v["ratio"] for _, v in shown]
+        axes.bar(places, heights, width, yerr=errors, label=label, color=COLOURS[number])
+    axes.set_xticks([place + 0.4 - width / 2 for place in range(len(names))], names)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, ncols=len(series), loc="lower left", bbox_to_anchor=(0, 1))
+
+
+def draw(path: Path, unit: str, names: list[str], series: dict[str, list[Spread | None]]) -> None:
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    axes = figure.subplots()
+    bars(axes, names, series)
+    axes.set_ylabel(unit)
+    figure.savefig(path, dpi=110)
+
+
+def main(figures: Path, images: Path) -> None:
+    programs = json.loads((figures / "overhead.json").read_text())["programs"]
+    variants = {"gs": "gs", "gs with -flto": "gs_flto", "Wasmtime": "wasmtime"}
+    series = {
+        label: [program["time"].get(key) for program in programs.values()]
+        for label, key in variants.items()
+    }
+    draw(images / "overhead.png", "time ÷ native (lower is better)", list(programs), series)
+
+    rows = json.loads((figures / "verification.json").read_text())
+    names = [f"{row['program']}\n{row['profile']}, {row['code_mb']:.3g} MB" for row in rows]
+    rivals = {
+        "warm, against a Zydis decode": "warm_vs_zydis",
+        "cold, against objdump -d": "cold_vs_objdump",
+    }
+    series = {label: [row.get(key) for row in rows] for label, key in rivals.items()}
+    draw(images / "verification.png", "times as fast (higher is better)", names, series)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:3]))
