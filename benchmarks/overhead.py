@@ -1,0 +1,219 @@
+"""Measures what the sandbox costs at run time, in code size and in build time.
+
+    python -m benchmarks.overhead [--json FILE] [--rounds N] [--only PART,...] [PROGRAM...]
+
+The parts are `time` (gs beside native and Wasmtime), `counts` (instructions and mpx checks
+executed, by valgrind) and `build` (occlum-cc beside gcc). Times are CPU seconds, interleaved, and
+each figure is a ratio within one run.
+"""
+
+import argparse
+import functools
+import json
+import os
+import random
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from benchmarks import overhead_peers as peers
+from occlum_verify.toolchain import _objects, _tools
+from tests.support import loader
+from tests.support.programs import program
+from tests.support.sources import run, source
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAMS = ("lua", "speedtest1", "zlib", "bzip2", "zstd", "tcc")
+_COUNTED_BIAS = 0x40000000  # as in overhead_counted.c
+
+Figures = dict[str, Any]
+
+
+def workload(name: str, folder: Path, scale: int) -> tuple[list[str], Path]:
+    """The arguments and the standard input. At scale 4 a run takes a few tenths of a second."""
+    amalgamation = source("sqlite") / "build/sqlite3.c"
+    text = folder / "input"
+    text.write_bytes(amalgamation.read_bytes()[: scale << 19])
+    if name == "lua":
+        return [str(ROOT / "tests/programs/workload.lua"), str(scale)], text
+    if name == "speedtest1":
+        return ["--size", str(scale * 3), ":memory:"], text
+    if name == "tcc":
+        headers = [f"-I{each}" for each in _tools.include_flags()[2:9:2]]
+        flags = ["-c", "-w", "-nostdinc", *headers, f"-I{source('tcc')}/include"]
+        return [*flags, *[str(amalgamation)] * ((scale + 1) // 2)], text
+    return [{"zlib": "3", "bzip2": "1", "zstd": "8"}[name]], text
+
+
+def cpu_seconds(command: list[str], folder: Path, text: Path = Path(os.devnull)) -> float:
+    with open(text, "rb") as stdin, open(folder / "output", "wb") as stdout:
+        process = subprocess.Popen(command, cwd=folder, stdin=stdin, stdout=stdout)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0, command
+    return usage.ru_utime + usage.ru_stime
+
+
+def interleaved(runs: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(rounds):
+        for name in random.sample(list(runs), len(runs)):
+            times[name].append(runs[name]())
+    return times
+
+
+def ratio(times: list[float], baseline: list[float]) -> Figures:
+    """The median and quartiles of the rounds' ratios, and the ratio of the fastest rounds."""
+    ratios = [time / base for time, base in zip(times, baseline, strict=True)]
+    low, median, high = (round(each, 3) for each in statistics.quantiles(ratios, n=4))
+    return {"ratio": median, "low": low, "high": high, "best": round(min(times) / min(baseline), 3)}
+
+
+def measure_time(name: str, folder: Path, rounds: int) -> Figures:
+    arguments, text = workload(name, folder, 4)
+    files = {
+        "native": peers.native(name, folder / "native"),
+        "native_own_strings": peers.native(name, folder / "own", own_strings=True),
+        "gs": program(name, "gs"),
+        "gs_flto": program(name, "gs", "-flto"),
+    }
+    granted = [
+        str(folder),
+        f"{ROOT}:{ROOT}:ro",
+        f"{_tools.libc_sources()}:{_tools.libc_sources()}:ro",
+    ]
+    options = [word for each in granted for word in ("--dir", each)]
+    runs: dict[str, Callable[[], float]] = {}
+    for variant, path in files.items():
+        command = [str(path), *arguments]
+        if variant.startswith("gs"):
+            command = loader.command(loader.approve(path), *arguments, options=options)
+        runs[variant] = functools.partial(cpu_seconds, command, folder, text)
+    if name in peers.WASM_PROGRAMS:
+        module = peers.wasm(name)
+        runs["wasmtime"] = functools.partial(
+            peers.run_wasm, module, arguments, text, folder / "out"
+        )
+    times = interleaved(runs, rounds)
+    sizes = {each: _objects.Elf(path.read_bytes()).code_size for each, path in files.items()}
+    return {
+        "native_seconds": round(statistics.median(times["native"]), 3),
+        "time": {each: ratio(times[each], times["native"]) for each in runs if each != "native"}
+        | {"gs_over_own_strings": ratio(times["gs"], times["native_own_strings"])},
+        "code_size": {each: round(sizes[each] / sizes["native"], 3) for each in ("gs", "gs_flto")},
+    }
+
+
+def executed(command: list[str], folder: Path, text: Path) -> Counter[int]:
+    """How often each address ran."""
+    flags = [
+        "--dump-instr=yes",
+        "--dump-line=no",
+        "--compress-pos=no",
+        "--callgrind-out-file=counts",
+    ]
+    valgrind = ["valgrind", "-q", "--log-file=log", "--tool=callgrind", *flags]
+    cpu_seconds([*valgrind, *command], folder, text)
+    own_costs = re.sub(r"(?m)^calls=.*\n.*", "", (folder / "counts").read_text())
+    counts: Counter[int] = Counter()
+    for address, count in re.findall(r"(?m)^0x([0-9a-f]+) (\d+)$", own_costs):
+        counts[int(address, 16)] += int(count)
+    return counts
+
+
+def measure_counts(name: str, folder: Path) -> Figures:
+    arguments, text = workload(name, folder, 1)
+    runner = str(folder / "counted")
+    run(["gcc", "-O1", "-static-pie", Path(__file__).with_name("overhead_counted.c"), "-o", runner])
+    baseline = peers.native(name, folder / "own", own_strings=True)
+    total = executed([str(baseline), *arguments], folder, text).total()
+    figures: Figures = {"instructions": {}, "checks": {}}
+    for variant, path in {
+        "gs": program(name, "gs"),
+        "mpx": program(name, "mpx"),
+        "mpx_every_check": program(name, "mpx", "--no-check-elimination"),
+    }.items():
+        counts = executed([runner, str(path), *arguments], folder, text)
+        figures["instructions"][variant] = round(counts.total() / total, 3)
+        if variant != "gs":
+            listing = subprocess.check_output(["objdump", "-d", str(path)], text=True)
+            checks: Counter[bool] = Counter()
+            for address, register in re.findall(r"(?m)^ *(\w+):.*\tbndcl +(%\w+),%bnd0", listing):
+                checks[register == "%rsp"] += counts[_COUNTED_BIAS + int(address, 16)]
+            figures["checks"][variant] = {"all": checks.total(), "beside_rsp": checks[False]}
+    kept, every = figures["checks"]["mpx"], figures["checks"]["mpx_every_check"]
+    figures["checks_removed"] = {each: round(1 - kept[each] / every[each], 3) for each in kept}
+    return figures
+
+
+def measure_build(folder: Path, rounds: int) -> Figures:
+    """occlum-cc's CPU time beside gcc's, with the C library already built."""
+    compiler = str(Path(sys.executable).with_name("occlum-cc"))
+    hello, large = str(ROOT / "samples/hello.c"), str(source("lua") / "lparser.c")
+    # An installed package has its bytecode, whatever this environment says.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+    cpu_seconds([compiler, hello], folder)
+    figures = {}
+    for name, arguments in {
+        "hello -O2 -c": ["-O2", "-c", hello],
+        "hello -O2, linked": ["-O2", hello],
+        "lparser.c -O0 -c": ["-O0", "-c", large],
+        "lparser.c -O2 -c": ["-O2", "-c", large],
+        "lparser.c -O2 -g -c": ["-O2", "-g", "-c", large],
+    }.items():
+        commands = {"gcc": ["gcc", *arguments], "occlum_cc": [compiler, *arguments]}
+        runs: dict[str, Callable[[], float]] = {
+            each: functools.partial(cpu_seconds, words, folder) for each, words in commands.items()
+        }
+        times = interleaved(runs, rounds)
+        figures[name] = {each: round(statistics.median(times[each]), 4) for each in times}
+    return figures
+
+
+def geomeans(programs: dict[str, Figures]) -> Figures:
+    """Over the programs that have each figure, which for Wasmtime is not all."""
+    values: dict[str, dict[str, list[float]]] = {}
+    for figures in programs.values():
+        for part in ("time", "code_size", "instructions"):
+            for variant, value in figures.get(part, {}).items():
+                number = value["ratio"] if part == "time" else value
+                values.setdefault(part, {}).setdefault(variant, []).append(number)
+    return {
+        part: {name: round(statistics.geometric_mean(each), 3) for name, each in variants.items()}
+        for part, variants in values.items()
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("programs", nargs="*", metavar="PROGRAM", default=PROGRAMS)
+    parser.add_argument("--only", default="time,counts,build")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--json", type=Path)
+    options = parser.parse_args()
+    parts = options.only.split(",")
+    results: Figures = {"rounds": options.rounds, "programs": {}}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name in options.programs if {"time", "counts"} & set(parts) else ():
+            figures = measure_time(name, folder, options.rounds) if "time" in parts else {}
+            figures |= measure_counts(name, folder) if "counts" in parts else {}
+            results["programs"][name] = figures
+            print(name, json.dumps(figures), flush=True)
+        results["geomean"] = geomeans(results["programs"])
+        print("geomean", json.dumps(results["geomean"]))
+        if "build" in parts:
+            results["build"] = measure_build(folder, options.rounds)
+            print("build", json.dumps(results["build"]))
+    if options.json:
+        options.json.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
