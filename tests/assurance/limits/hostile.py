@@ -172,7 +172,7 @@ def every_fact_at_every_branch(size):
     return _program(_every_pair_fact() + _repeated(b"\x75\x00", size), "mpx")
 
 
-@_hostile("unproven-access")
+@_hostile("unproven-access", refusal="analysis-budget")
 def every_fact_through_a_block_that_fails(size):
     return _program(_every_pair_fact() + WILD_LOAD + b"\x50" * size + WILD_LOAD, "mpx")
 
@@ -203,7 +203,7 @@ def every_access_unproven(size):
     return _program(_repeated(b"\xac", size))
 
 
-@_hostile("unproven-access")
+@_hostile("unproven-access", refusal="analysis-budget")
 def every_block_unproven(size):
     return _program(_repeated(b"\xac\x75\x00", size))
 
