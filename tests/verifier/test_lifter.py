@@ -6,6 +6,7 @@ import tempfile
 import pytest
 
 from occlum_verify.disasm import _zydis
+from occlum_verify.disasm.registers import NONE, UNKNOWN
 from occlum_verify.rangeanalysis import effects, vex
 from occlum_verify.verifier import _stages, verify
 from tests.support import elf
@@ -140,3 +141,43 @@ def test_what_vex_says_of_each_kind_of_instruction(monkeypatch, stored):
 
 def test_importing_the_lifter_leaves_the_temporary_directory_as_it_was():
     assert os.path.isdir(tempfile.gettempdir())
+
+
+# No listed instruction leads VEX to these today; a later release of it may.
+ALL = 2**64 - 1
+RAX, RCX, LOW_RAX = (vex._Value({r: 1}, 0, mask) for r, mask in ((0, ALL), (1, ALL), (0, 255)))
+
+
+@pytest.mark.parametrize(
+    ("operation", "a", "b"),
+    [
+        ("Iop_And64", RAX, RCX),
+        ("Iop_Shl64", RAX, RCX),
+        ("Iop_Add64", LOW_RAX, RCX),
+        ("Iop_Add64", RCX, LOW_RAX),
+        ("Iop_Or64", RAX, RCX),
+        ("Iop_Sub64", *[vex._Value({UNKNOWN: 1}, 0, ALL)] * 2),
+    ],
+)
+def test_what_is_not_a_sum_is_not_taken_for_one(operation, a, b):
+    assert vex._combine(operation, a, b) is None
+
+
+def test_a_shift_scales_the_constant_too():
+    shifted = vex._combine("Iop_Shl64", RAX._replace(constant=3), vex._Value({}, 2, ALL))
+    assert shifted == ({0: 4}, 12, ALL)
+
+
+@pytest.mark.parametrize("terms", [{0: 10}, {0: -2}, {0: 2, 1: 2}, {0: 1, 1: 1, 2: 1}, {5: 1}])
+def test_a_sum_that_no_address_could_spell_is_unknown(terms):
+    assert vex._sum(terms, [0, 1, 2])[:2] == (UNKNOWN, NONE)
+
+
+def test_a_formula_must_name_the_same_registers_for_every_probe():
+    assert vex._fit([(probe, RAX) for probe in vex._PROBES]) is not None
+    assert vex._fit(list(zip(vex._PROBES, (RAX, RAX, RAX, RCX), strict=True))) is None
+
+
+def test_an_operation_on_one_value_is_not_taken_for_a_move():
+    instruction = _zydis.decode(elf.assemble("not %rbx", "gs", bare=True), 0)
+    assert vex.lift(instruction, [3]) is None
