@@ -80,7 +80,7 @@ def _arguments(test) -> list[dict]:
     for mark in getattr(test, "pytestmark", []):
         names, rows = mark.args
         one = isinstance(names, str)
-        rows = [getattr(row, "values", [row] if one else row) for row in rows]
+        rows = [r.values if hasattr(r, "marks") else [r] if one else r for r in rows]
         choices.append([list(zip([names] if one else names, row, strict=True)) for row in rows])
     return [dict(itertools.chain(*choice)) for choice in itertools.product(*choices)]
 
