@@ -6,6 +6,7 @@ wrk.
 """
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -72,15 +73,18 @@ def web_server(folder: Path, rounds: int) -> None:
     (folder / "page").write_bytes(bytes(10_000))
     native, signed = recipes.lighttpd("musl-gcc"), loader.approve(recipes.lighttpd("gs"))
 
+    # Left to the scheduler, server and client share a CPU in some rounds and not in others.
+    server, client = (["taskset", "-c", str(pick(os.sched_getaffinity(0)))] for pick in (min, max))
+
     def requests(side: str) -> float:
         def command(port: int, arguments: list[object]) -> list[object]:
             if side == "linux":
-                return [native, *arguments]
+                return [*server, native, *arguments]
             grants = ["--dir", f"{folder}:ro", "--listen", f"127.0.0.1:{port}"]
-            return loader.command(signed, *arguments, options=grants)
+            return [*server, *loader.command(signed, *arguments, options=grants)]
 
         with recipes.serving(folder, command) as (url, _):
-            load = ["wrk", "-t1", "-c32", "-d2", f"{url}/page"]
+            load = [*client, "wrk", "-t1", "-c32", "-d2", f"{url}/page"]
             report = subprocess.check_output(load, text=True)
         assert "Non-2xx" not in report, report
         return float(re.findall(r"Requests/sec: *(\S+)", report)[0])

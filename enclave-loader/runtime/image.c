@@ -60,11 +60,11 @@ static bool same_status(const struct stat *a, const struct stat *b)
 
 /* Timestamps alone decide only for a large file that was at rest when it was last compared. */
 static bool snapshot_matches(struct snapshot *snapshot, int file, const struct stat *status,
-                             bool mapped)
+                             bool compare)
 {
     if (!same_status(&snapshot->status, status) || snapshot->size != (size_t)status->st_size)
         return false;
-    if (snapshot->settled && !mapped && snapshot->size > ALWAYS_COMPARE)
+    if (snapshot->settled && !compare && snapshot->size > ALWAYS_COMPARE)
         return true;
     bool settled = has_settled(status);
     uint8_t chunk[32 << 10];
@@ -154,21 +154,19 @@ static int still_trusted(struct admission *admission, const struct image *image,
         return 0;
     struct trust_store *latest = &admission->latest;
     struct stat status;
-    int error = stat(admission->trust_path, &status) ? -errno : 0;
+    int file = open(admission->trust_path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    int error = file < 0 || fstat(file, &status) ? -errno : 0;
 
     pthread_mutex_lock(&admission->lock);
-    if (!error && !(latest->file.settled && same_status(&latest->file.status, &status))) {
-        int file = open(admission->trust_path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-        error = file < 0 ? -errno : 0;
+    if (!error && !snapshot_matches(&latest->file, file, &status, true)) {
         store_clear(latest);
-        if (!error) {
-            error = store_read(latest, &admission->crypto, file, why, &(size_t){0});
-            close(file);
-        }
+        error = store_read(latest, &admission->crypto, file, why, &(size_t){0});
     }
     occlum_status verdict = occlum_trust_allows(&latest->trust, &image->checked.approval);
     pthread_mutex_unlock(&admission->lock);
 
+    if (file >= 0)
+        close(file);
     if (!error && verdict == OCCLUM_OK)
         return 0;
     *why = error ? "the trust store can no longer be read" : occlum_status_message(verdict);

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum { READER, WRITER };
-enum { RING = 64 << 10, STEP = 16 << 10, MOVED = -4096 };
+enum { RING = 256 << 10, HOST_PIPE = 64 << 10, STEP = 16 << 10, MOVED = -4096 };
 
 struct pipe {
     struct side {
@@ -126,6 +126,8 @@ static int move_locked(struct pipe *pipe)
     uint64_t held = room(pipe, READER), at = pipe->side[READER].passed % RING;
     uint64_t first = held < RING - at ? held : RING - at;
     const struct iovec contents[] = {{pipe->ring + at, first}, {pipe->ring, held - first}};
+    if (held > HOST_PIPE)
+        fcntl(ends[WRITER], F_SETPIPE_SZ, RING);
     bool moved = writev(ends[WRITER], contents, 2) == (ssize_t)held;
     for (int end = READER; end <= WRITER; end++) {
         if (!moved || pipe->closed[end]) {

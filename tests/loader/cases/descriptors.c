@@ -70,16 +70,16 @@ CASE(small_pipe_writes_do_not_interleave)
 
 CASE(a_nonblocking_pipe_fills_and_drains)
 {
-    static char bytes[100000];
+    static char bytes[300000];
     int ends[2], held;
     CHECK(!pipe2(ends, O_NONBLOCK));
     FAILS(read(ends[0], bytes, 1), EAGAIN);
     CHECK(write(ends[1], bytes, 100) == 100 && read(ends[0], bytes, 100) == 100);
-    CHECK(write(ends[1], bytes, sizeof bytes) == 65536);
+    CHECK(write(ends[1], bytes, sizeof bytes) == 262144);
     FAILS(write(ends[1], bytes, 1), EAGAIN);
-    CHECK(!ioctl(ends[0], FIONREAD, &held) && held == 65536);
+    CHECK(!ioctl(ends[0], FIONREAD, &held) && held == 262144);
     CHECK(poll(&(struct pollfd){ends[1], POLLOUT}, 1, 0) == 0);
-    CHECK(read(ends[0], bytes, sizeof bytes) == 65536);
+    CHECK(read(ends[0], bytes, sizeof bytes) == 262144);
     FAILS(read(ends[0], bytes, 1), EAGAIN);
 }
 
