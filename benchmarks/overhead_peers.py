@@ -52,7 +52,8 @@ def wasm(name: str) -> Path:
     files, flags = recipe(name)
     sources = [str(path) for path in files if path.suffix == ".c"]
     if name == "speedtest1":
-        flags = [*flags, "-DSQLITE_OS_OTHER", str(Path(__file__).with_name("overhead_wasi.c"))]
+        flags = [*flags, "-DSQLITE_OS_OTHER"]
+        sources.append(str(Path(__file__).with_name("overhead_wasi.c")))
     command = [sys.executable, "-m", "ziglang", "cc", "-target", "wasm32-wasi", "-O2", "-s", "-w"]
 
     def build(folder: Path) -> None:

@@ -9,6 +9,12 @@ static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int
     return SQLITE_CANTOPEN;
 }
 
+static int delete_file(sqlite3_vfs *vfs, const char *name, int sync)
+{
+    (void)vfs, (void)name, (void)sync;
+    return SQLITE_OK;
+}
+
 static int randomness(sqlite3_vfs *vfs, int size, char *bytes)
 {
     (void)vfs;
@@ -27,7 +33,7 @@ int sqlite3_os_init(void)
 {
     static sqlite3_vfs vfs = {.iVersion = 1, .szOsFile = sizeof(sqlite3_file), .mxPathname = 512,
                               .zName = "none", .xOpen = open_file, .xRandomness = randomness,
-                              .xCurrentTime = now};
+                              .xDelete = delete_file, .xCurrentTime = now};
     return sqlite3_vfs_register(&vfs, 1);
 }
 

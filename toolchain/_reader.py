@@ -35,6 +35,7 @@ _INERT = {
     ".att_syntax",
 }
 _INERT_LINES = ("\t.cfi_", "\t.loc", "\t.stab")
+_SYMBOL_LINES = tuple(f"\t{word}" for word in _DECLARATIONS | _ASSIGNMENTS)  # in any section
 _PLAIN_DATA = ("\t.string", "\t.asci", "\t.zero")
 _COLD = re.compile(r"\.cold(\.\d+)?$")
 _CODE, _DATA, _UNLOADED = range(3)
@@ -85,7 +86,7 @@ class _Survey:
                     pass
                 elif line.startswith(_SWITCH_LINES) and line.split()[0] in _SWITCHES:
                     kind, table = self._switch(index, line), ""
-                elif kind == _UNLOADED:
+                elif kind == _UNLOADED and not line.startswith(_SYMBOL_LINES):
                     pass
                 elif line[0] != "\t":
                     if kind == _CODE:

@@ -70,6 +70,14 @@ def test_runs(name, profile, tmp_path):
     assert result.returncode == 42, result.stderr
 
 
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_symbol_can_be_made_global_from_any_section(profile, tmp_path):
+    source = tmp_path / "main.s"
+    source.write_text('.section .note.GNU-stack,""\n.globl main\n.text\nmain: mov $42,%eax; ret\n')
+    result = loader.run(loader.approve(compile_files([source], tmp_path / "elf", profile)))
+    assert result.returncode == 42, result.stderr
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

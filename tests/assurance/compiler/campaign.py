@@ -129,7 +129,7 @@ def check(job) -> dict[str, str]:
         expected = _reference(job, path, flags, folder)
         if expected is None:
             return dict.fromkeys(PROFILES, NO_REFERENCE)
-        flags = ["-w", job.level, *flags]
+        flags = ["-w", "-Wno-psabi", job.level, *flags]
         return {each: _check_profile(each, path, flags, folder, expected) for each in PROFILES}
 
 
