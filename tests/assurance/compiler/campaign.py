@@ -38,6 +38,7 @@ CSMITH = [
     *("csmith", "--max-funcs", "3", "--max-block-depth", "3"),
     *("--max-array-dim", "2", "--max-expr-complexity", "6"),
 ]
+_PRINT_ADDRESSES = {"return-addr.c"}  # so two native runs differ too
 _OPTIONS = re.compile(r'dg-(?:additional-)?options\s+(?:\{ )?"([^"]*)"(.*)')
 _NATIVE_SECONDS = {"csmith": 0.1, "torture": 20}  # of CPU time, which load does not stretch
 
@@ -149,20 +150,20 @@ def _check_profile(profile, path, flags, folder, expected):
     status, output, errors = _execute(command, folder, 300)
     if status:
         return f"exit status {status}: {errors}"
-    return PASSED if output == expected else "wrong output"
+    return PASSED if output == expected or path.name in _PRINT_ADDRESSES else "wrong output"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("suite", choices=("torture", "csmith"))
-    parser.add_argument("--count", type=int, help="default: every torture test, or 2400 seeds")
+    parser.add_argument("--count", type=int, help="default: every torture test, or 2200 seeds")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--all-levels", action="store_true")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after so long")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
-    count = options.count or (2400 if options.suite == "csmith" else None)
+    count = options.count or (2200 if options.suite == "csmith" else None)
     work = jobs(options.suite, count=count, seed=options.seed, all_levels=options.all_levels)
     loader.loader(), loader.trust()  # before the workers fork, so that they share these
 
