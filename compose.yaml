@@ -26,7 +26,7 @@ services:
       OCCLUM_SIGNING_KEY: ${OCCLUM_SIGNING_KEY:?set it to the text of a key from occlum-key new}
     volumes:
       - store:/data
-      - private:/data/private # tokens, jobs and the audit log, which the workers do not get
+      - private:/data/private # tokens, jobs and the audit log, which the workers cannot read
     networks: [front, back]
     healthcheck:
       test:

@@ -17,7 +17,7 @@ from pathlib import Path
 from occlum_verify.api import _files
 from occlum_verify.api._errors import Problem, try_later
 from occlum_verify.api._metrics import Metrics
-from occlum_verify.api._notary import Notary, NotSigned
+from occlum_verify.api._notary import Notary, NotSigned, SignerFailed
 from occlum_verify.api._queue import Queue, QueueDown
 from occlum_verify.api._space import Space
 from occlum_verify.api._store import VERIFIER, Store, Task
@@ -25,6 +25,7 @@ from occlum_verify.api._tokens import Token
 from occlum_verify.api._uploads import Upload
 
 JOB_ID = "[0-9a-f]{32}"
+_LISTED_FILES = 2000  # a list of jobs ends with the one that passes this
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +113,8 @@ class Jobs:
         )
         with self.space.paused():
             to_do = self._admit(job.tasks)
+            if to_do and len(_files.names(self._open)) >= self._max_queue:
+                raise try_later(429, f"the queue is full: it holds {self._max_queue} jobs", 5)
             for upload in uploads:
                 upload.keep(self._store.upload(upload.sha256))
                 (self._owners / f"{token.id}.{upload.sha256}").touch()
@@ -167,12 +170,20 @@ class Jobs:
         opened = (name.partition(".") for name in _files.names(self._open))
         ids = {job_id for owner, _, job_id in opened if owner == token.id}
         ids.update(_files.names(self._finished / token.id))
-        newest = sorted(ids, reverse=True)[:limit]
-        return [job for job_id in newest if (job := self.find(token.id, job_id))]
+        jobs, files = [], 0
+        for job_id in sorted(ids, reverse=True)[:limit]:
+            if files < _LISTED_FILES and (job := self.find(token.id, job_id)):
+                jobs.append(job)
+                files += len(job.entries)
+        return jobs
+
+    def can_finish(self, job: Job) -> bool:
+        """A node with no key leaves signing to one that has it."""
+        return self._notary is not None or not job.sign
 
     def advance(self, job: Job) -> Job:
         """Finish a job if all its tasks are settled; else see that the others are pending."""
-        if job.finished:
+        if job.finished or not self.can_finish(job):
             return job
         if to_do := [task for task in job.tasks if not self._store.settled(task)]:
             with suppress(QueueDown):
@@ -194,13 +205,19 @@ class Jobs:
         outcomes = {task: self._outcome(task) for task in job.tasks}
         if (None, None) in outcomes.values():  # a record was torn
             return job
-        entries = []
+        entries, signer_down = [], None
         for entry in job.entries:
             verdict, error = outcomes[job.task(entry)]
             entry = replace(entry, verdict=verdict, error=error)
-            entries.append(
-                self._signed(job, entry) if job.sign and verdict == "approved" else entry
-            )
+            if job.sign and verdict == "approved":
+                try:
+                    if signer_down:  # it may take minutes to fail, or count wrong PINs
+                        raise signer_down
+                    entry = self._signed(job, entry)
+                except NotSigned as reason:
+                    signer_down = reason if isinstance(reason, SignerFailed) else None
+                    entry = replace(entry, error=f"was not signed: {reason}")
+            entries.append(entry)
         job = replace(job, entries=tuple(entries), finished_by=VERIFIER)
         (self._finished / job.token).mkdir(exist_ok=True)
         _files.write_json(self._finished / job.token / job.id, asdict(job), durable=job.durable)
@@ -217,29 +234,26 @@ class Jobs:
         return None, reason and f"could not be checked: {reason}"
 
     def _signed(self, job: Job, entry: Entry) -> Entry:
-        try:
-            if self._notary is None:
-                raise NotSigned("the service has no key")
-            block, size = self._notary.sign(
-                job.task(entry), token_hash=job.token_hash, job=job.id, path=entry.path
-            )
-        except NotSigned as reason:
-            return replace(entry, error=f"was not signed: {reason}")
+        assert self._notary is not None
+        block, size = self._notary.sign(
+            job.task(entry), token_hash=job.token_hash, job=job.id, path=entry.path
+        )
         self._metrics.signatures.inc()
         return replace(entry, signature=base64.b64encode(block).decode(), signed_size=size)
 
-    def tend(self) -> None:
+    def tend(self, advance_aside: Callable[[Job], object]) -> None:
         """Recover from whatever died: queue again what is pending, and finish what is settled.
 
         A task that a worker is busy with is queued again too; whoever takes that copy drops it.
+        Jobs that sign go to `advance_aside`, since a signer can be slow.
         """
         pending = self._store.pending_tasks()
         self._metrics.pending.set(len(pending))
         self._metrics.stored.set(self.space.used)
         steps: list[Callable[[], object]] = [partial(self._check_disk, bool(pending))]
         steps += [partial(self._queue_again, pending), self.space.sweep_if_due]
-        steps += [  # a node with no key leaves signing to one that has it
-            partial(self.advance, job) for job in self._open_jobs() if self._notary or not job.sign
+        steps += [
+            partial(advance_aside if job.sign else self.advance, job) for job in self._open_jobs()
         ]
         first_error = None
         for step in steps:  # one that fails does not hold up the others

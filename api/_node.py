@@ -60,6 +60,7 @@ class Node:
         self.trust_store = _trust_store(signer, options.trust)
         self.draining = False
         self._waiters: dict[Task, set[asyncio.Event]] = {}
+        self._aside: set[str] = set()
         self._signing = ThreadPoolExecutor(4)  # a slow signer must not hold up other requests
 
     @contextmanager
@@ -79,14 +80,14 @@ class Node:
         finally:
             stop.set()
             tender.join()
-            self._signing.shutdown()
+            self._signing.shutdown(cancel_futures=True)
 
     def _tend(self, stop: threading.Event) -> None:
         last_trouble = ""
         while not stop.is_set():
             started = time.monotonic()
             try:
-                self.jobs.tend()
+                self.jobs.tend(self._advance_aside)
                 last_trouble = ""
             except Exception as error:
                 if (trouble := f"{type(error).__name__}: {error}") != last_trouble:
@@ -94,6 +95,19 @@ class Node:
                     _log.warning("upkeep: %r", trouble, exc_info=not expected)
                     last_trouble = trouble
             stop.wait(min(10, max(_TEND_SECONDS, 10 * (time.monotonic() - started))))
+
+    def _advance_aside(self, job: Job) -> None:
+        def advance() -> None:
+            try:
+                self.jobs.advance(job)
+            except Exception as error:
+                _log.warning("job=%s is held up: %r", job.id, error)
+            finally:
+                self._aside.discard(job.id)
+
+        if job.id not in self._aside and not self.jobs.disk_full:
+            self._aside.add(job.id)
+            self._signing.submit(advance)
 
     def _wake(self, task: Task) -> None:
         for event in self._waiters.get(task, ()):
@@ -128,6 +142,13 @@ class Node:
             for task in job.tasks:
                 if not await self.settled(task, deadline, give_up):
                     return job
+            if not self.jobs.can_finish(job):
+                if time.monotonic() >= deadline or await give_up():
+                    return job
+                await asyncio.sleep(_POLL_SECONDS)
+                found = await asyncio.to_thread(self.jobs.find, job.token, job.id)
+                job = found or job
+                continue
             pool = self._signing if job.sign else None
             job = await loop.run_in_executor(pool, self.jobs.advance, job)
         return job

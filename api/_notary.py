@@ -20,6 +20,10 @@ class NotSigned(Exception):
     """The message is for the client."""
 
 
+class SignerFailed(NotSigned):
+    pass
+
+
 class Notary:
     def __init__(self, store: Store, tokens: Tokens, signer: _signing.Signer) -> None:
         self._store, self._tokens, self._signer = store, tokens, signer
@@ -56,7 +60,7 @@ class Notary:
         except (_signing.SigningError, _signing.Untrusted) as error:
             # After a colon may come what a signing command printed, which may be a PIN.
             _log.error("job=%s not signed: %s", job, str(error).partition(": ")[0])
-            raise NotSigned("the service's signer failed") from None
+            raise SignerFailed("the service's signer failed") from None
 
         # 5. The signature is on record before anyone sees it.
         self._record(

@@ -63,7 +63,7 @@ def main() -> None:
             reply = {"out_of_memory": True}
         except Exception:
             reply = {"bug": traceback.format_exc()}
-        _send(channel, reply)
+        _send(channel, {**reply, "task": task.name})
 
 
 if __name__ == "__main__":

@@ -17,10 +17,10 @@ from occlum_verify.api import _confine
 from occlum_verify.api._errors import SetupError
 from occlum_verify.api._queue import Queue, open_queue
 from occlum_verify.api._store import Store
+from occlum_verify.api._tokens import STRONG_LENGTH
 from occlum_verify.api._worker import Limits, Workers
 
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
-_MIN_EXPOSED_TOKEN = 16
 
 _log = logging.getLogger("occlum-serve")
 
@@ -52,7 +52,7 @@ def work(options: argparse.Namespace) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     store = Store(options.data_dir)
     with _workers(options, store, open_queue(store, options.redis), wanted=True) as workers:
-        workers.warn_if_exposed([store.root])
+        workers.check_confinement(store.root, [])
         _log.info("working on %s", store.root)
         signal.sigwait(_STOP_SIGNALS)
         workers.stop_taking()
@@ -93,9 +93,9 @@ def _preset_token(exposed: bool) -> str | None:
     secret = os.environ.pop("OCCLUM_SERVE_TOKEN", "").strip()
     if not re.fullmatch("[!-~]{0,1024}", secret):
         raise SetupError("OCCLUM_SERVE_TOKEN must be printable ASCII with no spaces")
-    if exposed and 0 < len(secret) < _MIN_EXPOSED_TOKEN:
+    if exposed and 0 < len(secret) < STRONG_LENGTH:
         raise SetupError(
-            f"beyond loopback, OCCLUM_SERVE_TOKEN needs {_MIN_EXPOSED_TOKEN} characters or more; "
+            f"beyond loopback, OCCLUM_SERVE_TOKEN needs {STRONG_LENGTH} characters or more; "
             "`openssl rand -hex 32` makes one"
         )
     return secret or None
@@ -108,6 +108,7 @@ def serve(options: argparse.Namespace) -> None:
     from occlum_verify.api._http import impatient_protocol
     from occlum_verify.api._node import Node
     from occlum_verify.verifier._signing import load_signer
+    from occlum_verify.verifier._signing._keys import PASSPHRASE_FILE
 
     _prepare()
     signer = load_signer(options.key, public_key=options.public_key) if options.key else None
@@ -125,6 +126,10 @@ def serve(options: argparse.Namespace) -> None:
             _log.warning("the token in OCCLUM_SERVE_TOKEN was revoked, and stays so")
     elif first := node.tokens.create_first():
         print(f"First token, with both scopes. It is shown only now:\n\n  {first}\n", flush=True)
+    node.tokens.admit_weak = not exposed
+    for token in node.tokens.all():
+        if token.weak and not token.revoked:
+            _log.warning("token %s is short enough to guess, and works only on loopback", token.id)
     if exposed and tls is None:
         _log.warning("tokens cross the network in clear: give --tls-cert, or use a TLS proxy")
 
@@ -158,7 +163,8 @@ def serve(options: argparse.Namespace) -> None:
     for stop in _STOP_SIGNALS:
         signal.signal(stop, server.handle_exit)
     with _workers(options, store, node.queue, wanted=not options.redis) as workers:
-        secrets = [store.root, options.tls_key, options.key and options.key.removeprefix("file:")]
-        workers.warn_if_exposed([Path(s) for s in secrets if s and os.path.exists(s)])
+        keys = [options.tls_key or options.tls_cert, os.environ.get(PASSPHRASE_FILE)]
+        keys.append(options.key and options.key.removeprefix("file:"))
+        workers.check_confinement(store.root, [Path(k) for k in keys if k and os.path.exists(k)])
         server.run([listener])
     _log.info("stopped")

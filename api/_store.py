@@ -13,6 +13,7 @@ changing an answer.
 import hashlib
 import os
 import re
+import stat
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +54,15 @@ class Task:
         return cls(sha256, None if profile == "any" else profile, kind)
 
 
+def _refuse_if_shared(directory: Path, *, sticky_will_do: bool = False) -> None:
+    """Whoever can write a result can have a file signed."""
+    status = directory.stat()
+    if status.st_uid != 0 and os.geteuid() not in (0, status.st_uid):
+        raise SetupError(f"{directory} belongs to another user, who could forge verdicts")
+    if status.st_mode & 0o022 and not (sticky_will_do and status.st_mode & stat.S_ISVTX):
+        raise SetupError(f"others can write {directory}, and so forge verdicts: chmod go-w it")
+
+
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -61,9 +71,11 @@ class Store:
         self.results = root / "results"
         self.private = root / "private"
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _refuse_if_shared(root, sticky_will_do=True)
         self._check_version()
         for directory in (self.uploads, self.pending, self.results):
-            directory.mkdir(exist_ok=True)
+            directory.mkdir(mode=0o700, exist_ok=True)
+            _refuse_if_shared(directory)
 
     def _check_version(self) -> None:
         used = any(map(_files.names, (self.uploads, self.pending, self.results, self.private)))
@@ -81,6 +93,7 @@ class Store:
 
     def private_directory(self, name: str) -> Path:
         self.private.mkdir(mode=0o700, exist_ok=True)
+        _refuse_if_shared(self.private)
         (self.private / name).mkdir(exist_ok=True)
         return self.private / name
 

@@ -13,6 +13,7 @@ from occlum_verify.api._errors import SetupError, try_later
 from occlum_verify.api._store import Store
 
 SCOPES = ("verify", "sign")
+STRONG_LENGTH = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class Token:
     scopes: list[str]
     created: float
     preset: bool = False
+    weak: bool = False
     revoked: bool = False
 
 
@@ -36,9 +38,11 @@ class Tokens:
     def __init__(self, store: Store) -> None:
         self._directory = store.private_directory("tokens")
         self._lock = self._directory / ".lock"
+        self.admit_weak = True  # until the node is known to listen beyond loopback
 
     def authenticate(self, secret: str) -> Token | None:
-        return self.valid(_hash(secret))
+        token = self.valid(_hash(secret))
+        return None if token is None or (token.weak and not self.admit_weak) else token
 
     def valid(self, token_hash: str) -> Token | None:
         token = self._read(token_hash)
@@ -86,6 +90,7 @@ class Tokens:
                 scopes=[scope for scope in SCOPES if scope in scopes],
                 created=time.time(),
                 preset=preset,
+                weak=len(secret) < STRONG_LENGTH,
             )
         )
 

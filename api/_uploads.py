@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -17,6 +18,7 @@ from occlum_verify.api._space import BLOCK, Space
 
 MAX_NAME = 1024
 MAX_FILES = 1000
+_MAX_NAMES = 256 << 10  # bytes of all the names of one request, as JSON
 _MIN_RATE = 16 << 10  # bytes a second, on average
 _BATCH = 1 << 20  # bytes gathered for one hand-over to a thread
 _FORM_OVERHEAD = 16 << 10  # what a form's own text may add to the limit
@@ -68,13 +70,16 @@ class _Body:
     def __init__(self, name: str, directory: Path, space: Space, limit: int) -> None:
         self.uploads: list[Upload] = []
         self._name, self._directory, self._space, self._limit = name, directory, space, limit
-        self._total = 0
+        self._total = self._names = 0
 
     def _begin(self, name: str) -> None:
         if len(self.uploads) == MAX_FILES:
             raise Problem(413, f"a request may hold {MAX_FILES} files")
         if len(name) > MAX_NAME:
             raise Problem(400, f"a file's name may have {MAX_NAME} characters")
+        self._names += len(json.dumps(name))
+        if self._names > _MAX_NAMES:
+            raise Problem(413, f"the names of a request's files may have {_MAX_NAMES} bytes in all")
         self.uploads.append(Upload(name, self._directory, self._space))
 
     def _write(self, data: bytes) -> None:

@@ -39,6 +39,13 @@ class _Died(Exception):
     pass
 
 
+def _environment() -> dict[str, str]:
+    """A parser may read all of PYTHONPATH, where a relative entry would come to mean `/`."""
+    kept = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    entries = filter(None, kept.pop("PYTHONPATH", "").split(os.pathsep))
+    return {**kept, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries))}
+
+
 class _Parser:
     """The worker's end of `_parser.py`. The process dies with the thread that started it."""
 
@@ -50,7 +57,7 @@ class _Parser:
                 [sys.executable, "-P", "-m", "occlum_verify.api._parser", str(limits.memory)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+                env=_environment(),
                 cwd="/",
                 process_group=0,
             )
@@ -63,11 +70,18 @@ class _Parser:
             raise SetupError(f"the parser process did not start: {error}") from error
 
     def ask(self, task: Task, descriptor: int) -> dict[str, Any]:
+        """Whatever goes wrong ends the process, so that no later task gets this one's reply."""
         try:
             socket.send_fds(self._channel, [task.name.encode()], [descriptor])
-        except ConnectionError as error:
-            raise _Died("it died") from error
-        return self._reply(self._limits.seconds)
+            reply = self._reply(self._limits.seconds)
+            if reply.get("task") != task.name:
+                raise _Died("its reply was about another task")
+        except BaseException as error:
+            self.close()
+            if isinstance(error, ConnectionError):
+                raise _Died("it died") from error
+            raise
+        return reply
 
     def _reply(self, seconds: float) -> dict[str, Any]:
         deadline = time.monotonic() + seconds
@@ -216,6 +230,8 @@ class _Worker:
                     value = Report.from_dict(value).to_dict()
             except (KeyError, TypeError, ValueError) as error:
                 raise _Died("its reply was malformed") from error
+            if task.kind == "survey":  # that code is not trusted with the verdicts that follow
+                self.drop_parser()
             self._store.record(task, value)
 
     def _fail(self, task: Task, reason: str) -> None:
@@ -249,16 +265,18 @@ class Workers:
         finally:
             worker.drop_parser()
 
-    def warn_if_exposed(self, secrets: list[Path]) -> None:
+    def check_confinement(self, store: Path, keys: list[Path]) -> None:
         if not self._greeting:
             return
         if not self._greeting["confined"]:
             _log.warning("this kernel has no Landlock: parsers can open all that this user can")
-        for secret in secrets:
-            if any(secret.resolve().is_relative_to(path) for path in self._greeting["reads"]):
-                _log.warning(
-                    "%s lies among Python's or the system's files, which parsers read", secret
-                )
+        for secret in [*keys, store]:
+            for path in self._greeting["reads"]:
+                if secret.resolve().is_relative_to(path):
+                    trouble = f"{secret} lies in {path}, where parsers may read: move it"
+                    if secret in keys:
+                        raise SetupError(trouble)
+                    _log.warning("%s", trouble)
 
     def __enter__(self) -> "Workers":
         for thread in self._threads:

@@ -8,6 +8,7 @@ import os
 import random
 import re
 import ssl
+import sys
 import time
 import urllib.error
 import urllib.parse
@@ -56,7 +57,13 @@ class Remote:
         if not re.fullmatch("[!-~]+", token):
             raise RemoteError("the token holds a character that no token has")
         self._headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
-        self._opener = urllib.request.build_opener(_NoRedirect)
+        host = urllib.parse.urlsplit(self._url).hostname or ""
+        local = re.fullmatch(r"localhost|::1|127(\.[0-9]+){3}", host)
+        if not local and self._url.lower().startswith("http:"):
+            warning = "over http://, others can read the token and forge verdicts: use https://"
+            print(f"occlum-verify: warning: {warning}", file=sys.stderr)
+        proxies = urllib.request.ProxyHandler({} if local else None)
+        self._opener = urllib.request.build_opener(_NoRedirect, proxies)
 
     def check(
         self, data: bytes, *, require_profile: str | None = None, sign: bool = False, name: str = ""

@@ -101,7 +101,7 @@ def test_a_client_that_does_not_read_is_dropped(strict):
         until(lambda: ends not in Path("/proc/net/tcp").read_text(), "the service's end to go")
 
 
-def test_a_full_queue_refuses_only_new_work(strict):
+def test_a_full_queue_refuses_more_work(strict):
     _, client = strict.new_token("verify")
     first = approved()
     late = client.post("/v1/verify", content=first)
@@ -111,7 +111,7 @@ def test_a_full_queue_refuses_only_new_work(strict):
     for route in ("/v1/jobs", "/v1/verify"):
         refused = client.post(route, content=approved())
         assert "queue is full" in problem(refused, 429) and int(refused.headers["retry-after"]) > 0
-    assert client.post("/v1/jobs", content=first).status_code == 202
+    assert "2 jobs" in problem(client.post("/v1/jobs", content=first), 429)
     batch = [("file", approved()) for _ in range(3)]
     assert "split the batch" in problem(client.post("/v1/jobs", files=batch), 413)
     assert len(list(strict.store.uploads.iterdir())) == 2

@@ -103,6 +103,12 @@ def test_a_bad_url_is_refused_at_once(url):
     assert "secret" not in str(refusal.value)
 
 
+def test_plain_http_beyond_loopback_gets_a_warning(capsys):
+    for url, warned in [("http://a.invalid", 1), ("https://a.invalid", 0), ("http://[::1]", 0)]:
+        Remote(url)  # which connects to nothing
+        assert capsys.readouterr().err.count("use https://") == warned
+
+
 def test_a_missing_token_is_named(monkeypatch):
     for name in _remote.TOKEN_VARIABLES:
         monkeypatch.delenv(name, raising=False)

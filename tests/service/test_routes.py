@@ -182,9 +182,10 @@ FORM = {"Content-Type": "multipart/form-data; boundary=b"}
         (PART.replace(b'"file"; filename="a"', b'"sign"') + b"--b--\r\n", FORM, 400, "query"),
         (PART.replace(b'"a"', b"a" * 1025) + b"--b--\r\n", FORM, 400, "1024 characters"),
         (PART * 1001 + b"--b--\r\n", FORM, 413, "1000 files"),
+        (PART.replace(b'"a"', b"\xff" * 1024) * 50 + b"--b--\r\n", FORM, 413, "in all"),
         (b"x", {"Content-Encoding": "gzip"}, 415, "Content-Encoding"),
     ],
-    ids=["cut", "empty", "garbage", "no-boundary", "field", "long-name", "many", "gzip"],
+    ids=["cut", "empty", "garbage", "no-boundary", "field", "long-name", "many", "names", "gzip"],
 )
 def test_a_bad_upload_is_named_and_leaves_nothing(service, body, headers, status, cause):
     assert cause in problem(service.post("/v1/verify", content=body, headers=headers), status)

@@ -18,6 +18,7 @@ from occlum_verify.api._store import VERIFIER
 from occlum_verify.api._tokens import Tokens
 from occlum_verify.verifier._signing import image_digest, key_id, load_signer
 from tests.service.harness import (
+    FAULTS,
     TOKEN,
     approved,
     problem,
@@ -149,7 +150,8 @@ def test_a_result_counts_only_for_its_own_file_and_revision(service):
 
 
 def test_a_parser_has_no_key_and_cannot_get_one(start, key):
-    node = start(env={"OCCLUM_SERVE_KEY": "env:THE_KEY", "THE_KEY": key.read_text()}).ready()
+    variables = {"OCCLUM_SERVE_KEY": "env:THE_KEY", "THE_KEY": key.read_text()}
+    node = start(env={**variables, "PYTHONPATH": f":{FAULTS}"}).ready()
     earlier = approved()
     assert "signature" in result(node.post("/v1/sign", content=earlier))
     secrets = [key, node.data / "private/audit.log", node.store.upload(sha256(earlier))]
@@ -165,6 +167,11 @@ def test_a_parser_has_no_key_and_cannot_get_one(start, key):
     assert seen == {"read": [json.__file__], "write": False, "connect": False}
     with open(f"/proc/{node.process.pid}/maps") as maps:
         assert not re.search("zydis|pyvex", maps.read()), "the key's process loaded a decoder"
+
+
+def test_it_does_not_start_with_a_key_that_parsers_could_read(start, key):
+    node = start("--key", key, env={"PYTHONPATH": str(key.parent)})
+    assert node.process.wait() == 2 and "where parsers may read" in node.log
 
 
 class _Touch:

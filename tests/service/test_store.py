@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import signal
+import socket
 import time
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from occlum_verify.api._store import Store
 from occlum_verify.api._tokens import Tokens
 from occlum_verify.api._uploads import Upload
 from occlum_verify.api._views import job_answer, results
+from occlum_verify.api._worker import Limits, _Parser, _Worker
 from occlum_verify.verifier import verify
 from occlum_verify.verifier._signing import (
     SigningError,
@@ -145,7 +147,7 @@ def test_a_damaged_job_holds_up_no_other(parts):
         parts.work(data)
     parts.store.record(task_of(files[2]), {})
     with pytest.raises(KeyError):
-        parts.jobs.tend()
+        parts.jobs.tend(parts.jobs.advance)
     finished = [parts.jobs.find(parts.token.id, job.id).finished for job in jobs]
     assert finished == [True, True, False, True, True]
 
@@ -174,7 +176,7 @@ def test_a_failure_is_remembered_for_a_while(parts, monkeypatch):
 def test_a_task_whose_marker_was_lost_is_started_again(parts):
     parts.submit(data := approved(), work=False)
     parts.store.marker(task_of(data)).unlink()
-    parts.jobs.tend()
+    parts.jobs.tend(parts.jobs.advance)
     assert parts.store.pending_tasks() == [task_of(data)]
 
 
@@ -249,3 +251,59 @@ def test_a_directory_of_other_files_is_not_taken_over(tmp_path):
     (tmp_path / "results" / "thesis.tex").touch()
     with pytest.raises(SetupError, match="no store"):
         Store(tmp_path)
+
+
+def test_a_store_that_others_can_write_is_refused(tmp_path):
+    tmp_path.chmod(0o755)
+    store = Store(tmp_path)
+    assert store.uploads.stat().st_mode & 0o777 == 0o700
+    for directory in (store.results, tmp_path):
+        directory.chmod(0o775)
+        with pytest.raises(SetupError, match="others can write"):
+            Store(tmp_path)
+        directory.chmod(0o700)
+
+
+def test_a_weak_preset_works_only_on_loopback(parts):
+    parts.tokens.preset("x")
+    _, strong = parts.tokens.create("strong", ["sign"])
+    assert parts.tokens.authenticate("x")
+    parts.tokens.admit_weak = False
+    assert parts.tokens.authenticate("x") is None and parts.tokens.authenticate(strong)
+
+
+def test_a_node_with_no_key_leaves_a_job_to_one_that_has_it(parts):
+    job = parts.submit(data := approved(), sign=True, work=False)
+    parts.work(data)
+    limits = {"max_queue": 1, "max_storage": 1 << 20, "keep": DAY}
+    keyless = Jobs(parts.store, open_queue(parts.store, None), None, Metrics(), **limits)
+    assert not keyless.advance(job).finished
+    assert parts.jobs.advance(job).entries[0].signature
+
+
+@pytest.mark.parametrize("fault", ["a failed read", "a stray reply"])
+def test_no_file_gets_the_reply_about_another(parts, monkeypatch, fault):
+    good, bad = approved(), rejected()
+    for data in (good, bad):
+        parts.submit(data, work=False)
+    worker = _Worker(parts.store, open_queue(parts.store, None), Limits(180, 4 << 30))
+    try:
+        parser = worker.warm_parser()
+        if fault == "a stray reply":
+            with parts.store.upload(sha256(good)).open("rb") as file:
+                socket.send_fds(parser._channel, [task_of(good).name.encode()], [file.fileno()])
+            worker._handle(task_of(bad))
+            assert not parts.store.settled(task_of(bad))
+        else:
+
+            def no_memory(*_):
+                raise OSError(12, "Cannot allocate memory")
+
+            with monkeypatch.context() as patch, pytest.raises(OSError, match="allocate"):
+                patch.setattr(_Parser, "_read", no_memory)
+                worker._handle(task_of(good))
+        assert parser.process.poll() is not None
+        worker._handle(task_of(bad))
+    finally:
+        worker.drop_parser()
+    assert parts.store.report(task_of(bad)).findings[0].rule == "return-instruction"
