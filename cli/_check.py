@@ -61,7 +61,7 @@ def check_all(args: argparse.Namespace, names: list[str]) -> list[Result]:
         if remote is None:
             result = _verify(args, name, data)
         else:
-            report, block = _ask(remote, args, data)
+            report, block = _ask(remote, args, name, data)
             result = Result(path=name, report=report)
         return result.to_dict(), result.notes, None if signing is None else data, block
 
@@ -133,13 +133,17 @@ def _connect(url: str) -> Any:
         raise Failed(str(error)) from None
 
 
-def _ask(remote: Any, args: argparse.Namespace, data: bytes) -> tuple[Report, bytes | None]:
+def _ask(
+    remote: Any, args: argparse.Namespace, name: str, data: bytes
+) -> tuple[Report, bytes | None]:
     from occlum_verify.cli._remote import RemoteError
     from occlum_verify.verifier._signing import BLOCK_SIZE
 
     try:
         sign = args.key is not None
-        report, signed = remote.check(data, require_profile=args.require_profile, sign=sign)
+        report, signed = remote.check(
+            data, require_profile=args.require_profile, sign=sign, name=name
+        )
     except RemoteError as error:
         raise Failed(str(error)) from None
     return report, None if signed is None else signed[-BLOCK_SIZE:]

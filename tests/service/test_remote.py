@@ -66,6 +66,7 @@ def test_it_signs_as_the_local_command_does(service, key, command, tmp_path):
     assert command("good.elf", "--sign", key, "-o", "here")[0] == 0
     assert command("good.elf", *remote, "-o", "there")[0] == 0
     assert (tmp_path / "there").read_bytes() == (tmp_path / "here").read_bytes()
+    assert service.audit()[-1]["path"] == "good.elf"
     assert command("bad.elf", *remote, "-o", "never")[0] == 1
     assert not (tmp_path / "never").exists()
 
