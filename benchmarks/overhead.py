@@ -43,7 +43,8 @@ def workload(name: str, folder: Path, scale: int) -> tuple[list[str], Path]:
     if name == "lua":
         return [str(ROOT / "tests/programs/workload.lua"), str(scale)], text
     if name == "speedtest1":
-        return ["--size", str(scale * 3), ":memory:"], text
+        # The cache is large enough that VACUUM needs no temporary file.
+        return ["--size", str(scale * 3), "--cachesize", "20000", ":memory:"], text
     if name == "tcc":
         headers = [f"-I{each}" for each in _tools.include_flags()[2:9:2]]
         flags = ["-c", "-w", "-nostdinc", *headers, f"-I{source('tcc')}/include"]

@@ -156,14 +156,14 @@ def _check_profile(profile, path, flags, folder, expected):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("suite", choices=("torture", "csmith"))
-    parser.add_argument("--count", type=int, help="default: every torture test, or 2200 seeds")
+    parser.add_argument("--count", type=int, help="default: every torture test, or 2300 seeds")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--all-levels", action="store_true")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after so long")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
-    count = options.count or (2200 if options.suite == "csmith" else None)
+    count = options.count or (2300 if options.suite == "csmith" else None)
     work = jobs(options.suite, count=count, seed=options.seed, all_levels=options.all_levels)
     loader.loader(), loader.trust()  # before the workers fork, so that they share these
 
