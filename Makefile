@@ -17,7 +17,7 @@ TEST_PACKAGES := $(shell sed 's/\#.*//' tests/debian-packages.txt)
 NATIVE := $(foreach pxd,$(wildcard disasm/*.pxd rangeanalysis/*.pxd),$(pxd) $(pxd:.pxd=.py)) \
           $(wildcard disasm/zydis/Cargo.toml disasm/zydis/src/*.rs) disasm/allowed.txt \
           rangeanalysis/vex.py rangeanalysis/precompute.py
-STRICT_C := -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/include
+STRICT_C := -std=c11 -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/include
 
 .PHONY: build demo test-tools lint test test-full test-image assure bench-tools bench bench-libos bench-service clean
 .NOTPARALLEL:
@@ -83,8 +83,8 @@ assure: test-tools
 	python -m tests.assurance.closed_loop.planted
 	python -m tests.crosscheck.campaign
 	python -m tests.assurance.compiler.campaign torture
-	python -m tests.assurance.compiler.campaign csmith
-	pytest -q -m '' tests/loader
+	python -m tests.assurance.compiler.campaign csmith --count 2200
+	pytest -q -m '' tests/loader tests/programs
 	python -m tests.assurance.python_fuzz.campaign
 	python -m tests.assurance.core_fuzz
 	python -m benchmarks.hostile
