@@ -83,7 +83,7 @@ assure: test-tools
 	python -m tests.assurance.closed_loop.planted
 	python -m tests.crosscheck.campaign
 	python -m tests.assurance.compiler.campaign torture
-	python -m tests.assurance.compiler.campaign csmith --count 2200
+	python -m tests.assurance.compiler.campaign csmith
 	pytest -q -m '' tests/loader tests/programs
 	python -m tests.assurance.python_fuzz.campaign
 	python -m tests.assurance.core_fuzz

@@ -45,7 +45,7 @@ def main(figures: Path, images: Path) -> None:
     draw(images / "overhead.png", "time ÷ native (lower is better)", list(programs), series)
 
     rows = json.loads((figures / "verification.json").read_text())
-    names = [f"{row['program']}\n{row['profile']}, {row['code_mb']:.3g} MB" for row in rows]
+    names = [f"{row['program']}\n{row['profile']}\n{row['code_mb']:.2f} MB" for row in rows]
     rivals = {
         "warm, against a Zydis decode": "warm_vs_zydis",
         "cold, against objdump -d": "cold_vs_objdump",

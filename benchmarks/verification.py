@@ -33,7 +33,9 @@ def linked_copies(megabytes: int, profile: str, folder: Path) -> Path:
     objects = []
     for name in ("sqlite", "lua", "zstd"):
         merged = folder / f"{name}-{profile}.o"
-        subprocess.run(["ld", "-r", *programs.objects(name, profile), "-o", merged], check=True)
+        # Not zstd's driver, whose buffers would fill the 2 GiB that an image may span.
+        parts = programs.objects(name, profile)[: -1 if name == "zstd" else None]
+        subprocess.run(["ld", "-r", *parts, "-o", merged], check=True)
         hide = ["--wildcard", "--localize-symbol=*", "--remove-section=.occlum.*"]
         subprocess.run(["objcopy", *hide, merged], check=True)
         objects.append(merged)
@@ -107,7 +109,7 @@ def measure(name: str, path: Path, rounds: int) -> dict[str, Any]:
             command(COMMAND, path), command("objdump", "-d", path), rounds
         )
     if name == "hello":
-        python = command(Path(sys.executable).resolve(), "-c", "pass")  # outside the venv
+        python = command(sys.executable, "-S", "-c", "pass")  # -S: no .pth file slows it
         row["cold_vs_python"] = race(command(COMMAND, path), python, rounds)
     return row
 
