@@ -3,8 +3,8 @@
     python -m benchmarks.overhead [--json FILE] [--rounds N] [--only PART,...] [PROGRAM...]
 
 The parts are `time` (gs beside native and Wasmtime), `counts` (instructions and mpx checks
-executed, by valgrind) and `build` (occlum-cc beside gcc). Times are CPU seconds, interleaved, and
-each figure is a ratio within one run.
+executed, by valgrind) and `build` (occlum-cc beside gcc, and its first use). Times are CPU
+seconds, interleaved, and each figure is a ratio within one run.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -70,7 +71,7 @@ def interleaved(runs: dict[str, Callable[[], float]], rounds: int) -> dict[str, 
 
 def ratio(times: list[float], baseline: list[float]) -> Figures:
     """The median and quartiles of the rounds' ratios, and the ratio of the fastest rounds."""
-    ratios = [time / base for time, base in zip(times, baseline, strict=True)]
+    ratios = [own / base for own, base in zip(times, baseline, strict=True)]
     low, median, high = (round(each, 3) for each in statistics.quantiles(ratios, n=4))
     return {"ratio": median, "low": low, "high": high, "best": round(min(times) / min(baseline), 3)}
 
@@ -79,7 +80,7 @@ def measure_time(name: str, folder: Path, rounds: int) -> Figures:
     arguments, text = workload(name, folder, 4)
     files = {
         "native": peers.native(name, folder / "native"),
-        "native_own_strings": peers.native(name, folder / "own", own_strings=True),
+        "native_own_libc": peers.native(name, folder / "own", own_libc=True),
         "gs": program(name, "gs"),
         "gs_flto": program(name, "gs", "-flto"),
     }
@@ -105,7 +106,7 @@ def measure_time(name: str, folder: Path, rounds: int) -> Figures:
     return {
         "native_seconds": round(statistics.median(times["native"]), 3),
         "time": {each: ratio(times[each], times["native"]) for each in runs if each != "native"}
-        | {"gs_over_own_strings": ratio(times["gs"], times["native_own_strings"])},
+        | {"gs_over_own_libc": ratio(times["gs"], times["native_own_strings"])},
         "code_size": {each: round(sizes[each] / sizes["native"], 3) for each in ("gs", "gs_flto")},
     }
 
@@ -131,7 +132,7 @@ def measure_counts(name: str, folder: Path) -> Figures:
     arguments, text = workload(name, folder, 1)
     runner = str(folder / "counted")
     run(["gcc", "-O1", "-static-pie", Path(__file__).with_name("overhead_counted.c"), "-o", runner])
-    baseline = peers.native(name, folder / "own", own_strings=True)
+    baseline = peers.native(name, folder / "own", own_libc=True)
     total = executed([str(baseline), *arguments], folder, text).total()
     figures: Figures = {"instructions": {}, "checks": {}}
     for variant, path in {
@@ -177,6 +178,19 @@ def measure_build(folder: Path, rounds: int) -> Figures:
     return figures
 
 
+def measure_first_use(folder: Path) -> Figures:
+    """The first link in each profile, from an empty cache, on all the cores that are allowed."""
+    compiler = str(Path(sys.executable).with_name("occlum-cc"))
+    figures: Figures = {"cores": len(os.sched_getaffinity(0))}
+    with tempfile.TemporaryDirectory() as empty:
+        for profile in ("gs", "mpx"):
+            command = ["env", f"OCCLUM_CC_CACHE={empty}", compiler, f"--profile={profile}"]
+            started = time.monotonic()
+            cpu = cpu_seconds([*command, str(ROOT / "samples/hello.c")], folder)
+            figures[profile] = {"wall": round(time.monotonic() - started, 1), "cpu": round(cpu, 1)}
+    return figures
+
+
 def geomeans(programs: dict[str, Figures]) -> Figures:
     """Over the programs that have each figure, which for Wasmtime is not all."""
     values: dict[str, dict[str, list[float]]] = {}
@@ -211,7 +225,9 @@ def main() -> None:
         print("geomean", json.dumps(results["geomean"]))
         if "build" in parts:
             results["build"] = measure_build(folder, options.rounds)
-            print("build", json.dumps(results["build"]))
+            print("build", json.dumps(results["build"]), flush=True)
+            results["first_use"] = measure_first_use(folder)
+            print("first_use", json.dumps(results["first_use"]))
     if options.json:
         options.json.write_text(json.dumps(results, indent=1) + "\n")
 

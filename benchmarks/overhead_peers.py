@@ -32,13 +32,25 @@ def _object(path: Path, flags: list[str]) -> Path:
     return cached(f"native-{path.stem}-{key}", lambda folder: run(command, folder)) / "file.o"
 
 
-def native(name: str, output: Path, *, own_strings: bool = False) -> Path:
-    """With `own_strings` it has occlum-cc's memcpy, memmove, memset and memcmp for musl's."""
+def _own_pieces() -> list[Path]:
+    files = [
+        Path(path)
+        for path in _libc.overlay_files()
+        if Path(path).relative_to(_tools.HERE).parts[1] in ("string", "malloc")
+    ]
+
+    def build(folder: Path) -> None:
+        run(["gcc", "-c", "-fPIE", *_musl.flags(), *(f for f in files if f.suffix == ".c")], folder)
+
+    key = _cache.key([_libc.musl_key()], list(map(str, files)))
+    return sorted(cached(f"native-own-{key}", build).glob("*.o"))
+
+
+def native(name: str, output: Path, *, own_libc: bool = False) -> Path:
+    """With `own_libc` it has every piece that occlum-cc's libc replaces for the sake of speed."""
     files, flags = recipe(name)
     objects = [_object(path, ["-O2", *flags, *_tools.include_flags()]) for path in files]
-    if own_strings:
-        strings = sorted(Path(_tools.HERE, "libc/string").glob("*.c"))
-        objects += [_object(path, _musl.flags()) for path in strings]
+    objects += _own_pieces() if own_libc else []
     musl = _musl_archive()
     libraries = [musl / "libc.a", "-lgcc"]
     run(["gcc", "-static-pie", "-nostdlib", musl / "rcrt1.o", *objects, *libraries, "-o", output])

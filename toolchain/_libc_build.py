@@ -34,10 +34,7 @@ def overlay_assembly() -> Assembly:
     headers = [str(path) for path in files if path.suffix == ".h"]
     flags = [*musl.flags(), *SANDBOX_FLAGS, f"-I{Path(tools.HERE, 'libc', 'process', 'include')}"]
     sources = {
-        f"{path.parts[-3 if path.parent.name == 'x86_64' else -2]}/{path.stem}": path
-        for path in files
-        if path.suffix != ".h"
-    }
+        _overlay_name(path): path for path in files if path.suffix != ".h"}
     found: Assembly = {}
 
     def compile_one(name: str) -> None:
@@ -46,13 +43,18 @@ def overlay_assembly() -> Assembly:
             found[name] = path, False
             return
         folder = cache.entry(
-            f"overlay-{cache.key([musl_key(), path.name], [str(path), *headers])}",
+            f"overlay-{cache.key([musl_key(), name], [str(path), *headers])}",
             lambda new: tools.run(["gcc", "-S", *flags, str(path), "-o", f"{new}/file.s"]),
         )
         found[name] = Path(folder, "file.s"), True
 
     musl.in_parallel("compiling the rest of libc", compile_one, list(sources))
     return dict(sorted(found.items()))
+
+
+def _overlay_name(path: Path) -> str:
+    name = str(path.relative_to(Path(tools.HERE, "libc")).with_suffix(""))
+    return name.removeprefix("process/src/").replace("/x86_64", "")
 
 
 def object_name(name: str) -> str:

@@ -1,0 +1,3 @@
+#include "../pool.h"
+
+#include <../malloc/mallocng/free.c>
