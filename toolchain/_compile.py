@@ -8,8 +8,6 @@ from occlum_verify.toolchain._options import Input, Options
 from occlum_verify.toolchain._source import REWRITTEN, SECTION, STATIC_CHAIN_MARK, Source
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
-# These come before the user's flags, which override them.
-_DEFAULTS = ["-mtune=generic"]  # other tunings emit gathers
 _OVERRIDES = ["-mindirect-branch=keep", "-mfunction-return=keep"]
 _OUTSIDE_POLICY = ["-mno-avx512f", "-mno-sse4a", "-mno-3dnow", "-mno-tbm", "-mno-rtm", "-mno-gfni"]
 
@@ -29,7 +27,7 @@ _MARK_STATIC_CHAIN = (
 
 def gcc_command(options: Options) -> list[str]:
     flags = options.compiler
-    command = ["gcc", *_DEFAULTS, *flags, *tools.SANDBOX_FLAGS, *_OVERRIDES]
+    command = ["gcc", *tools.TUNING_FLAGS, *flags, *tools.SANDBOX_FLAGS, *_OVERRIDES]
     if "-march=native" in flags:
         command += _OUTSIDE_POLICY
     if "-nostdinc" in flags or not options.default_libraries:

@@ -34,7 +34,7 @@ def is_safe(state: State, memory: Memory, size: int) -> bool:
     if memory.offset is None or memory.base is None:
         return False
     if memory.index is None:
-        return reaches(state.get(memory.registers), memory.offset, size)
+        return memory.registers in state and reaches(state[memory.registers], memory.offset, size)
     return reaches(_sum(state, memory.base, memory.index, memory.scale), memory.offset, size)
 
 
@@ -61,13 +61,15 @@ def learn(state: State, key: int, offset: int) -> None:
 
 
 def forget(state: State, registers: int) -> None:
-    for key in [key for key in state if key & registers]:
-        del state[key]
+    for key in tuple(state):
+        if key & registers:
+            del state[key]
 
 
-def move_stack(state: State, fact: tuple[int, int], amount: int) -> None:
-    forget(state, STACK)
-    state[STACK] = (fact[0] + amount, fact[1] + amount)
+def move_stack(state: State, offset: int, amount: int) -> None:
+    """A push or pop has accessed `offset` from %rsp, whose value is known to be near."""
+    lo, hi = state[STACK]
+    state[STACK] = (max(lo, -offset) + amount, min(hi, -offset) + amount)
 
 
 def apply(state: State, insn: Insn, data: dict[str, int]) -> None:

@@ -1,5 +1,6 @@
 """Reads one AT&T instruction. Equal lines share one `Insn`, which must therefore never change."""
 
+import functools
 import re
 
 from occlum_verify.toolchain import _isa as isa
@@ -12,7 +13,7 @@ JUMP, INDIRECT_JUMP, RETURN, TRAP, BRANCH = range(9, 14)
 SYMBOL = re.compile(r"(?<![\w.$%@])\$?((?:[^\W\d]|\.)[\w.$]*)")
 _OPERAND = re.compile(r"(?:[^,(]+|\([^)]*\)?)+")
 _ADDRESS = re.compile(r"(?:%(\w\w):)?(.*?)(?:\((%\w+)?(?:,(%\w+)(?:,([1248]))?)?\))?")
-_AVX512 = re.compile(r"%(?:zmm|k\d|[xy]mm(?:1[6-9]|[23]\d))")
+_AVX512 = r"%(?:zmm|k\d|[xy]mm(?:1[6-9]|[23]\d))"  # compiled only if needed
 _TARGET = re.compile(r"((?:[^\W\d]|[.$])[\w.$]*)(?:@PLT|@plt)?")
 _BITS: dict[int | None, int] = {None: 0, RIP: 0} | {each: 1 << each for each in range(16)}
 
@@ -119,19 +120,13 @@ def _parse(line: str) -> Insn:
     while len(words) > 1 and (words[0] in isa.PREFIXES or words[0] in isa.IGNORED_PREFIXES):
         word = words.pop(0)
         insn.prefix += word + " " if word in isa.PREFIXES else ""
-    insn.mnemonic = op = words[0].lower()
-    if op not in isa.SUFFIXED and op[-1] in "bwlq" and op[:-1] in isa.SUFFIXED:
-        op = op[:-1]
-    insn.op = op
+    insn.mnemonic = mnemonic = words[0].lower()
+    insn.op = op = _operation(mnemonic)
     rest = "".join(words[1:])
     insn.operands = tuple(
         _OPERAND.findall(rest) if "(" in rest else rest.split(",") if rest else ()
     )
-    if op in isa.FORBIDDEN or op.startswith(isa.FORBIDDEN_STEMS):
-        raise Unsupported(f"the sandbox policy forbids {insn.mnemonic}")
-    if not op.isalnum() or f"%{op}" in isa.SEGMENTS or op.startswith(("addr", "data", "rex")):
-        raise Unsupported(f"the prefix or statement {insn.mnemonic} cannot be instrumented")
-    if op[0] in "vk" and _AVX512.search(rest):
+    if op[0] in "vk" and re.search(_AVX512, rest):
         raise Unsupported("the sandbox policy forbids AVX-512; the limit is -march=x86-64-v3")
 
     insn.kind = PLAIN
@@ -146,6 +141,19 @@ def _parse(line: str) -> Insn:
         _read_operands(insn, insn.operands)
         _read_effects(insn)
     return insn
+
+
+@functools.cache
+def _operation(mnemonic: str) -> str:
+    """The mnemonic without its size suffix."""
+    op = mnemonic
+    if op not in isa.SUFFIXED and op[-1] in "bwlq" and op[:-1] in isa.SUFFIXED:
+        op = op[:-1]
+    if op in isa.FORBIDDEN or op.startswith(isa.FORBIDDEN_STEMS):
+        raise Unsupported(f"the sandbox policy forbids {mnemonic}")
+    if not op.isalnum() or f"%{op}" in isa.SEGMENTS or op.startswith(("addr", "data", "rex")):
+        raise Unsupported(f"the prefix or statement {mnemonic} cannot be instrumented")
+    return op
 
 
 def _read_transfer(insn: Insn) -> None:

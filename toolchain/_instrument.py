@@ -1,5 +1,6 @@
 """Guards each memory access that the range analysis cannot prove safe, and writes the result."""
 
+import functools
 import heapq
 
 from occlum_verify.toolchain import _facts as facts
@@ -15,6 +16,7 @@ from occlum_verify.toolchain._guards import (
 )
 from occlum_verify.toolchain._hoist import Code, checks_base, hoist
 from occlum_verify.toolchain._insn import (
+    BRANCH,
     CALL,
     INDIRECT_CALL,
     INDIRECT_JUMP,
@@ -34,6 +36,7 @@ from occlum_verify.toolchain._isa import FLAGS, R32, R64, SP
 from occlum_verify.toolchain._unit import RED_ZONE, Block, Unit
 
 _JUMP_ALIGNMENT = ("\t.p2align 4,,10", "\t.p2align 3")
+_TIGHT_LOOP = 4  # blocks, with no call and no jump
 _EMITS_NOTHING = ("\t.cfi_", "\t.loc", "\t.file", "#", ".L")
 
 
@@ -88,7 +91,7 @@ class _Walker:
         for position, insn in enumerate(block.body):
             text, memory = insn.text, insn.memory
             try:
-                if insn.size and memory and memory.registers:
+                if memory and insn.size and memory.registers:
                     text = self._access(block, position, memory, code)
                 if insn.kind > PLAIN:
                     self._held = None
@@ -117,7 +120,7 @@ class _Walker:
             and (plain or reaches(state.get(STACK), -8, 16))
         ):
             if not self.mpx:
-                return _through_gs(insn, memory)
+                return _through_gs(insn)
             if checks_base(memory, memory.offset, insn.size):
                 register = memory.base or 0
             elif plain and (table := facts.table_of(state, memory, insn.size)) is not None:
@@ -189,9 +192,9 @@ class _Walker:
             known = facts.widened(state) if kind in (RETURN, INDIRECT_CALL) else state
             if not reaches(known.get(STACK), offset, 8):
                 before = self._confine(block, position, SP, state)
-            facts.learn(state, STACK, offset)
-            facts.move_stack(state, state[STACK], 8 if offset == 0 else -8)
-            if kind >= CALL:
+            if kind < CALL:
+                facts.move_stack(state, offset, 8 if kind == POP else -8)
+            else:
                 state.clear()
                 state.update(AT_LABEL)
                 text += f"; {LABEL}" if kind < UNLABELLED_CALL else ""
@@ -237,7 +240,10 @@ class _Walker:
         return "\t" + "; ".join(before + steps + after) + ";"
 
 
-def _through_gs(insn: Insn, memory: Memory) -> str:
+@functools.cache
+def _through_gs(insn: Insn) -> str:
+    memory = insn.memory
+    assert memory
     if "@" in memory.displacement:  # as refuses @tpoff beside 32-bit registers; this is the same
         return "\t.byte 0x67;" + insn.spelled(memory.text, "%gs:" + memory.text)
     return insn.spelled(memory.text, "%gs:" + memory.spelled(R32, memory.displacement))
@@ -255,20 +261,23 @@ def _has_high_byte(insn: Insn) -> bool:
     return any(operand in isa.HIGH_BYTES for operand in insn.operands)
 
 
-def _not_worth_aligning(unit: Unit) -> set[Block]:
-    """gcc pads before jump targets. Dropping that where nothing falls in pays for some labels."""
-    return {
-        block.next
-        for block in unit.blocks
-        if block.next and not block.falls and not block.next.entry and not block.function.written
-    }
+def _worth_aligning(unit: Unit) -> set[Block]:
+    """gcc pads before jump targets. Keeping that only for tight loops pays for some labels."""
+    found = {block for block in unit.blocks if block.function.written}
+    for place, block in enumerate(unit.blocks):
+        if block.last.kind == BRANCH and (head := unit.named.get(block.last.target)):
+            recent = unit.blocks[max(0, place + 1 - _TIGHT_LOOP) : place + 1]
+            loop = recent[recent.index(head) :] if head in recent else []
+            if loop and not any(CALL <= insn.kind <= RETURN for each in loop for insn in each.body):
+                found.add(head)
+    return found
 
 
 def _write(unit: Unit, code: dict[Block, Code], stubs: dict[Block, list[str]]) -> str:
     out: list[str] = []
     waiting: dict[str, list[str]] = {}  # by section: stubs, for the next place not fallen into
     needs_trap = False
-    unaligned = _not_worth_aligning(unit)
+    aligned = _worth_aligning(unit)
     for count, block in enumerate(unit.blocks):
         lines = code[block].lines
         if block in stubs:
@@ -282,15 +291,15 @@ def _write(unit: Unit, code: dict[Block, Code], stubs: dict[Block, list[str]]) -
             skip = bool(lines) and block.body[0].kind == TEXT
             skip = skip and all(each.startswith(_EMITS_NOTHING) for each in lines[0].split("\n"))
             lines.insert(skip, f"\t{LABEL}")
-        if block in unaligned:
-            out += [line for line in block.lead if line not in _JUMP_ALIGNMENT]
-        else:
+        if not block.lead or block in aligned:
             out += block.lead
+        else:
+            out += [line for line in block.lead if line not in _JUMP_ALIGNMENT]
         if block.name:
             out.append(block.name + ":")
         out += lines
         out += code[block].on_fall
-        needs_trap = needs_trap or any(TO_TRAP in line for line in lines)
+        needs_trap = needs_trap or TO_TRAP in "".join(lines)
         if not block.falls or not block.next:
             if needs_trap or block.falls:
                 out.append(TRAP)

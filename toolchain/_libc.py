@@ -8,8 +8,9 @@ import functools
 import os
 
 from occlum_verify.toolchain import _cache as cache
-from occlum_verify.toolchain._tools import HERE, SANDBOX_FLAGS, libc_sources
+from occlum_verify.toolchain._tools import HERE, SANDBOX_FLAGS, TUNING_FLAGS, libc_sources
 
+FLAGS = [*TUNING_FLAGS, *SANDBOX_FLAGS]  # beside musl's own
 _REWRITER = (
     *(
         "_facts",
@@ -44,7 +45,7 @@ def overlay_files() -> list[str]:
 
 def musl_key() -> str:
     version = os.path.join(libc_sources(), "musl", "src", "internal", "version.h")
-    return cache.key([cache.tool_identity("gcc"), *SANDBOX_FLAGS], [*_modules("_musl"), version])
+    return cache.key([cache.tool_identity("gcc"), *FLAGS], [*_modules("_musl"), version])
 
 
 @functools.cache

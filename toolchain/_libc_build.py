@@ -9,19 +9,20 @@ from occlum_verify.toolchain import _musl as musl
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._compile import assemble
 from occlum_verify.toolchain._insn import Unsupported
-from occlum_verify.toolchain._libc import musl_key, overlay_files
+from occlum_verify.toolchain._libc import FLAGS, musl_key, overlay_files
 from occlum_verify.toolchain._rewriter import rewrite
-from occlum_verify.toolchain._source import Source
-from occlum_verify.toolchain._tools import SANDBOX_FLAGS, BuildError
+from occlum_verify.toolchain._source import LIBC_MARK, Source
+from occlum_verify.toolchain._tools import BuildError
 
 _START = "crt/start"
+_SHARED = "crt/shared"  # never rewritten again: a guard for trampolines would change %r10
 
 # The assembly of each of the library's objects, by name, and whether gcc wrote it.
 Assembly = dict[str, tuple[Path, bool]]
 
 
 def musl_assembly() -> Assembly:
-    folder = cache.entry(f"musl-{musl_key()}", lambda new: musl.compile_all(new, SANDBOX_FLAGS))
+    folder = cache.entry(f"musl-{musl_key()}", lambda new: musl.compile_all(new, FLAGS))
     return {
         name: (Path(folder, f"{name}.s"), path.suffix == ".c")
         for name, path in musl.sources().items()
@@ -32,9 +33,8 @@ def overlay_assembly() -> Assembly:
     """A file `FOLDER/[x86_64/]STEM.c` or `.s` takes the place of musl's `FOLDER/STEM`."""
     files = [Path(path) for path in overlay_files()]
     headers = [str(path) for path in files if path.suffix == ".h"]
-    flags = [*musl.flags(), *SANDBOX_FLAGS, f"-I{Path(tools.HERE, 'libc', 'process', 'include')}"]
-    sources = {
-        _overlay_name(path): path for path in files if path.suffix != ".h"}
+    flags = [*musl.flags(), *FLAGS, f"-I{Path(tools.HERE, 'libc', 'process', 'include')}"]
+    sources = {_overlay_name(path): path for path in files if path.suffix != ".h"}
     found: Assembly = {}
 
     def compile_one(name: str) -> None:
@@ -88,14 +88,15 @@ class LibcBuild:
     def _assemble(self, files: Assembly, folder: str) -> list[str]:
         def build_one(name: str) -> None:
             path, compiled = files[name]
-            text = tools.read_text(str(path))
+            text = tools.read_text(str(path)) + LIBC_MARK
             source = Source(text, name, self._profile, compiled=compiled, optimize=self._optimize)
             try:
                 text = rewrite([source])[0]
             except Unsupported as error:
                 raise BuildError(f"in the C library, {error.where}: {error}") from None
+            record = b"" if name == _SHARED else source.pack()
             with tools.Scratch() as scratch:
-                assemble(text, source.pack(), os.path.join(folder, object_name(name)), [], scratch)
+                assemble(text, record, os.path.join(folder, object_name(name)), [], scratch)
 
         musl.in_parallel(f"instrumenting libc for {self._profile}", build_one, list(files))
         return [os.path.join(folder, object_name(name)) for name in files]

@@ -180,11 +180,13 @@ class _Lowering:
         if self.unit.live(block, position + 1, FLAGS):
             raise Unsupported("the flags do not survive a system call in the sandbox")
         load, call = _insns("mov __occlum_gate(%rip),%r11", "call *%r11")
-        call = call.changed("\t" + guarded(self.profile, "call", R11, isa.CX), call.kind)
-        call.op, call.reads = "syscall", block.body[position].reads | 1 << R11
+        inline = not self.unit.in_libc
+        text = guarded(self.profile, "call", R11, isa.CX) if inline else "call __occlum_syscall"
+        call = call.changed("\t" + text, call.kind)
+        call.op, call.reads = "syscall", block.body[position].reads | inline << R11
         call.kills = isa.mask(isa.CX, R11) | FLAGS  # every other register survives the gate
         down, up = _insns(f"lea -{RED_ZONE}(%rsp),%rsp", f"lea {RED_ZONE}(%rsp),%rsp")
-        return [down, load, call, up]
+        return [down, load, call, up] if inline else [down, call, up]
 
     def _bit_test(self, block: Block, position: int) -> list[Insn]:
         """Moves the part of the bit offset that reaches past the operand into the address."""

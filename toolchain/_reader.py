@@ -15,8 +15,7 @@ from occlum_verify.toolchain._insn import (
     number,
     parse,
 )
-from occlum_verify.toolchain._source import STATIC_CHAIN_MARK
-from occlum_verify.toolchain._statements import Statements
+from occlum_verify.toolchain._source import LIBC_MARK, STATIC_CHAIN_MARK
 from occlum_verify.toolchain._unit import Block, Function, Unit
 
 _SWITCHES = {".text", ".data", ".bss", ".section", ".pushsection", ".popsection", ".previous"}
@@ -43,14 +42,20 @@ _CODE, _DATA, _UNLOADED = range(3)
 
 def read(text: str, name: str, *, compiled: bool) -> Unit:
     """`compiled` says that gcc wrote the text, under the flags that occlum-cc gives it."""
-    statements = Statements(name)
-    if compiled:
-        statements.add_compiled(text)
-    else:
-        statements.add_written(text)
     unit = Unit(name)
-    unit.lines, unit.origins = statements.lines, statements.origins
+    if compiled and "\n#APP\n" not in text:
+        unit.lines = text.split("\n")
+    else:  # most files have no hand-written part, and are spared this import
+        from occlum_verify.toolchain._statements import Statements
+
+        statements = Statements(name)
+        if compiled:
+            statements.add_compiled(text)
+        else:
+            statements.add_written(text)
+        unit.lines, unit.origins = statements.lines, statements.origins
     unit.has_static_chain_calls = STATIC_CHAIN_MARK in text
+    unit.in_libc = text.endswith(LIBC_MARK)
     survey = _Survey(unit)
     survey.run()
     _build_blocks(unit, survey)

@@ -2,6 +2,9 @@
 
 A function is closed when every call that can reach it is in sight. If those are few, it returns by
 comparing its return address with theirs and jumping directly, and their sites need no label.
+
+A return that is seldom run, or is a small part of what its function costs, is shared with others.
+That saves room, and makes its target harder to predict.
 """
 
 from occlum_verify.toolchain import _isa as isa
@@ -10,7 +13,9 @@ from occlum_verify.toolchain._insn import CALL, INDIRECT_JUMP, JUMP, RETURN, UNL
 from occlum_verify.toolchain._unit import Block, Function, Unit
 
 _MAX_DIRECT_SITES = 4
-_NEVER_RETURN = {"abort", "exit", "_exit", "_Exit", "__assert_fail", "longjmp", "_longjmp"}
+_MAX_SLOW_SITES = 2  # more compares than this take more room than labels and a shared return
+_SLOW_CALLS = 2
+_COLD_SECTIONS = (".text.startup", ".text.unlikely", ".text.exit")
 
 # A site in any other section may be one that the linker drops.
 _KEPT_SECTIONS = {".text", ".text.hot", ".text.startup", ".text.unlikely", ".text.exit"}
@@ -21,10 +26,13 @@ _Site = tuple[Block, int]
 def plan_returns(units: list[Unit], profile: str, exported: set[str] | None) -> None:
     """`exported` is every symbol that code outside `units` may use; None means all globals."""
     graph = _CallGraph(units, exported)
+    slow = {each for each in graph.returning if not each.written and _is_slow(each)}
     direct = {
         function: sites
         for function, sites in graph.return_sites.items()
-        if sites is not None and not function.written
+        if sites is not None
+        and not function.written
+        and (len(sites) <= _MAX_SLOW_SITES or function not in slow)
     }
     # A site needs a label if the function that it calls, or one that this jumps to, is not direct.
     indirect = [each for each in graph.returning if each not in direct] + list(graph.escaping)
@@ -50,13 +58,47 @@ def plan_returns(units: list[Unit], profile: str, exported: set[str] | None) -> 
                 text += "; ud2"
             block.body[position] = call.changed(text, UNLABELLED_CALL)
 
+    shared_returns: dict[tuple[Unit, str], list[Block]] = {}
     for count, (function, blocks) in enumerate(graph.returning.items()):
         if function in direct:
             text = _direct_return([names[site] for site in direct[function]])
+        elif function.written:
+            text = _guarded_return(profile, isa.R11, isa.R10)
+        elif function in slow:
+            for block in blocks:
+                if function.unit.in_libc:
+                    block.body[-1] = parse("\tjmp __occlum_return")
+                else:  # within a section, so that the linker can still drop one
+                    shared_returns.setdefault((function.unit, block.section), []).append(block)
+            continue
         else:
-            target, scratch = (isa.R11, isa.R10) if function.written else (isa.CX, isa.R11)
-            text = f"pop {isa.R64[target]}; {guarded(profile, 'jmp', target, scratch)}"
+            text = _guarded_return(profile, isa.CX, isa.R11)
         _place_return(blocks, text, f".Lleave{count}")
+    for count, blocks in enumerate(shared_returns.values()):
+        _place_return(blocks, _guarded_return(profile, isa.CX, isa.R11), f".Lshared{count}")
+
+
+def _is_slow(function: Function) -> bool:
+    """Whether every path to a return makes several calls or a system call, or runs cold code."""
+    fewest = {function.blocks[0]: 0}
+    work = list(fewest)
+    while work:
+        block = work.pop()
+        calls = fewest[block] + _SLOW_CALLS * block.section.startswith(_COLD_SECTIONS)
+        for insn in block.body:
+            if CALL <= insn.kind < JUMP:
+                calls += _SLOW_CALLS if insn.op == "syscall" else 1
+        if calls < _SLOW_CALLS and block.last.kind == RETURN:
+            return False
+        for successor in function.unit.successors(block)[0]:
+            if successor.function is function and calls < fewest.get(successor, _SLOW_CALLS):
+                fewest[successor] = calls
+                work.append(successor)
+    return True
+
+
+def _guarded_return(profile: str, target: int, scratch: int) -> str:
+    return f"pop {isa.R64[target]}; {guarded(profile, 'jmp', target, scratch)}"
 
 
 def _direct_return(sites: list[str]) -> str:
@@ -121,7 +163,7 @@ class _CallGraph:
                         self.calls.setdefault(target.function, []).append((block, position))
                         if block.section not in _KEPT_SECTIONS:
                             self._open.append(target.function)
-                    elif insn.target in _NEVER_RETURN and self._ends(block, position):
+                    elif self._ends(block, position):
                         block.body[position] = insn.changed(insn.text, UNLABELLED_CALL)
                 elif insn.kind == RETURN:
                     self.returning.setdefault(function, []).append(block)

@@ -19,6 +19,13 @@ SANDBOX_FLAGS = [
     "-masm=att",
 ]
 
+# What suits the sandbox's costs. These precede the user's flags, which override them.
+TUNING_FLAGS = [
+    "-mtune=generic",  # other tunings emit gathers
+    "-falign-functions=4",  # more padding was measured to buy no time
+    "--param=case-values-threshold=12",  # a jump table needs a guard, and a label for each case
+]
+
 
 class BuildError(Exception):
     """The build cannot go on. The text is empty when a tool has already said why."""

@@ -11,7 +11,7 @@ from occlum_verify.toolchain._guards import guarded, memory_guard
 from occlum_verify.toolchain._isa import R10, R11, R64
 
 _EXECUTABLE_STACK = '\t.section\t.note.GNU-stack,"x"'
-_NESTED = re.compile(r"^\t\.type\t([^.\s]+\.\d+), @function$", re.MULTILINE)
+_NESTED = r"(?m)^\t\.type\t([^.\s]+\.\d+), @function$"
 
 
 def has_trampolines(text: str) -> bool:
@@ -21,7 +21,7 @@ def has_trampolines(text: str) -> bool:
 def with_stubs(text: str) -> str:
     """gcc's output, with each nested function's address replaced by that of its stub."""
     stubs = ""
-    for name in _NESTED.findall(text):
+    for name in re.findall(_NESTED, text):
         address = f"\tleaq\t{name}(%rip)"
         if address in text:
             text = text.replace(address, f"\tleaq\t{name}.stub(%rip)")

@@ -69,6 +69,7 @@ class Unit:
         self.data_sizes: dict[str, int] = {}  # the data defined here; 0 if the size is not given
         self.written_calls: set[Insn] = set()  # the direct calls that were written by hand
         self.has_static_chain_calls = False
+        self.in_libc = False
 
     def local(self, name: str) -> Block | None:
         """The block that a branch to `name` is sure to reach, if it is in this file."""

@@ -10,9 +10,10 @@ from tests.support import loader
 from tests.support.toolchain import PROFILES, compile_files
 
 FEATURES = sorted(Path(__file__).with_name("features").glob("*.c"))
-QUICK = ["-O0", "-O2", "-O3 -march=x86-64-v3 -g"]
+TABLES = "--param=case-values-threshold=4"  # or the small switches would have no jump tables
+QUICK = ["-O0", f"-O2 {TABLES}", "-O3 -march=x86-64-v3 -g"]
 SLOW = [
-    *("-O1", "-Os", "-O2 -flto", "-O2 --no-check-elimination"),
+    *(f"-O0 {TABLES}", "-O1", f"-Os {TABLES}", "-O2", "-O2 -flto", "-O2 --no-check-elimination"),
     "-O2 -fstack-protector-all -fstack-clash-protection -fno-omit-frame-pointer -fexceptions",
     "-O2 -fPIC -fno-plt -ffunction-sections -fdata-sections -Wl,--gc-sections -march=native",
 ]
