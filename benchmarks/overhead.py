@@ -106,7 +106,7 @@ def measure_time(name: str, folder: Path, rounds: int) -> Figures:
     return {
         "native_seconds": round(statistics.median(times["native"]), 3),
         "time": {each: ratio(times[each], times["native"]) for each in runs if each != "native"}
-        | {"gs_over_own_libc": ratio(times["gs"], times["native_own_strings"])},
+        | {"gs_over_own_libc": ratio(times["gs"], times["native_own_libc"])},
         "code_size": {each: round(sizes[each] / sizes["native"], 3) for each in ("gs", "gs_flto")},
     }
 
