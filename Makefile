@@ -16,8 +16,11 @@ BUILD_PACKAGES := gcc libc6-dev binutils libsodium-dev pkg-config
 TEST_PACKAGES := $(shell sed 's/\#.*//' tests/debian-packages.txt)
 NATIVE := $(foreach pxd,$(wildcard disasm/*.pxd rangeanalysis/*.pxd),$(pxd) $(pxd:.pxd=.py)) \
           $(wildcard disasm/zydis/Cargo.toml disasm/zydis/src/*.rs) disasm/allowed.txt \
-          rangeanalysis/vex.py rangeanalysis/precompute.py
+          rangeanalysis/vex.py rangeanalysis/precompute.py \
+          rangeanalysis/joining.py rangeanalysis/stand_in.c
 STRICT_C := -std=c11 -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/include
+STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
+PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
 .PHONY: build demo test-tools lint test test-full test-image assure bench-tools bench bench-libos bench-service clean
 .NOTPARALLEL:
@@ -59,7 +62,8 @@ lint: test-tools
 	cargo clippy --quiet --all-targets --all-features --manifest-path enclave-loader/rust/Cargo.toml -- -D warnings
 	$(MAKE) --no-print-directory -C enclave-loader lint
 	$(CC) $(STRICT_C) samples/*.c
-	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability samples
+	$(CC) $(STRICT_C) $(STAND_IN) -isystem "$$(python -c '$(PYTHON_HEADERS)')"
+	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability samples $(STAND_IN)
 
 test: lint
 	@echo "The tests fetch pinned sources of real programs, and some checkers, into .cache/"

@@ -1,9 +1,11 @@
 """Builds the native parts: the Zydis binding, the compiled hot loops, and VEX's stored answers."""
 
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import ClassVar
 
 from Cython.Build import cythonize
@@ -13,6 +15,13 @@ from setuptools_rust import RustExtension
 
 FOLDERS = ("api", "cli", "disasm", "rangeanalysis", "toolchain", "verifier")
 LINKS = Path("build", "links")
+GENERATED = Path("build", "generated")
+INLINING = [
+    f"--param={limit}=2000"
+    for limit in ("max-inline-insns-single", "inline-unit-growth", "large-function-growth")
+]
+
+joining = SimpleNamespace(**runpy.run_path("rangeanalysis/joining.py"))
 
 
 def link_package() -> None:
@@ -24,15 +33,30 @@ def link_package() -> None:
             link.symlink_to(Path("..", "..", "..", folder))
 
 
+def generated(name: str, text: str) -> str:
+    path = GENERATED / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+    return str(path)
+
+
+def hot_files(suffix: str) -> dict[str, str]:
+    return {module: Path(module + suffix).read_text() for module in joining.HOT}
+
+
 def compiled_modules() -> list[Extension]:
     """Each module with a .pxd file, which gives its C types. Bounds checks stay on."""
     link_package()
-    sources = [path.with_suffix(".py") for f in FOLDERS for path in sorted(Path(f).glob("*.pxd"))]
-    flags = ["-O2", "-g0", "-fwrapv", "-fno-semantic-interposition"]
-    modules = [
-        Extension(f"occlum_verify.{s.parent}.{s.stem}", [str(s)], extra_compile_args=flags)
-        for s in sources
-    ]
+    stem = joining.JOINED.replace(".", "/")
+    generated(f"{stem}.pxd", joining.joined_types(hot_files(".pxd")))
+    sources = {joining.JOINED: generated(f"{stem}.py", joining.joined_source(hot_files(".py")))}
+    for path in (path for folder in FOLDERS for path in sorted(Path(folder).glob("*.pxd"))):
+        if str(path.with_suffix("")) not in joining.HOT:
+            sources[f"occlum_verify.{path.parent}.{path.stem}"] = str(path.with_suffix(".py"))
+    flags = ["-O2", "-g0", "-fwrapv", "-fno-semantic-interposition", "-fno-plt", *INLINING]
+    flags.append("-Wno-maybe-uninitialized")  # Cython returns no interval beside an exception
+    modules = [Extension(name, [path], extra_compile_args=flags) for name, path in sources.items()]
     directives = {
         "language_level": 3,
         "annotation_typing": False,
@@ -43,11 +67,19 @@ def compiled_modules() -> list[Extension]:
     }
     return cythonize(
         modules,
-        include_path=[str(LINKS)],
+        include_path=[str(LINKS), str(GENERATED)],
         build_dir="build/cython",
         compiler_directives=directives,
         quiet=True,
     )
+
+
+def stand_in(module: str) -> Extension:
+    # A copy for each, since an object file is named after its source.
+    source = generated(f"{module}.c", Path("rangeanalysis/stand_in.c").read_text())
+    macros = [("JOINED", f'"{joining.JOINED}"'), ("INIT", f"PyInit_{Path(module).name}")]
+    name = joining.module_name(module)
+    return Extension(name, [source], define_macros=macros, extra_compile_args=["-g0"])
 
 
 class BuildForms(Command):
@@ -79,7 +111,7 @@ setup(
         if any(Path(*name.split(".")).glob("*.py"))
     ],
     package_dir={f"occlum_verify.{folder}": folder for folder in FOLDERS},
-    ext_modules=compiled_modules(),
+    ext_modules=[*compiled_modules(), *map(stand_in, joining.HOT)],
     rust_extensions=[
         RustExtension("occlum_verify.disasm._zydis", "disasm/zydis/Cargo.toml", debug=False)
     ],

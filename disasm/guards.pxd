@@ -3,7 +3,7 @@ cimport cython
 from occlum_verify.disasm.shapes cimport Shape
 from occlum_verify.disasm.table cimport ShapeTable
 
-cdef long _RSP, _RIP, _NONE, _MINUS_MAGIC, _BASE_PAGE
+cdef long _MINUS_MAGIC, BASE_PAGE
 
 cpdef long guard_end(ShapeTable table, bytes code, long at, Shape first) except -1
 cdef long _gs_cfi_guard(ShapeTable table, bytes code, long at, Shape first) except -1

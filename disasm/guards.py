@@ -1,12 +1,12 @@
 """Matches guard sequences, on the roles and registers that shapes.py noted."""
 
-from occlum_verify.disasm import policy, registers
+from occlum_verify.disasm import policy
+from occlum_verify.disasm.policy import BASE_PAGE
+from occlum_verify.disasm.registers import NONE, RIP, RSP
 from occlum_verify.disasm.shapes import Shape
 from occlum_verify.disasm.table import ShapeTable
 
-_RSP, _RIP, _NONE = registers.RSP, registers.RIP, registers.NONE
 _MINUS_MAGIC = -int.from_bytes(policy.MAGIC, "little")
-_BASE_PAGE = policy.BASE_PAGE
 
 
 def guard_end(table: ShapeTable, code: bytes, at: int, first: Shape) -> int:
@@ -30,10 +30,10 @@ def _gs_cfi_guard(table: ShapeTable, code: bytes, at: int, first: Shape) -> int:
     target = add.source
     if add.displacement(code, at) != 0 or not _usable(target, first.register):
         return 0
-    at = _part(table, code, at + add.length, "jne", _NONE, _NONE, 0)
+    at = _part(table, code, at + add.length, "jne", NONE, NONE, 0)
     at = _part(table, code, at, "truncate", target, target, 0)
-    at = _part(table, code, at, "add base", target, _NONE, _BASE_PAGE)
-    return _part(table, code, at, "transfer", target, _NONE, 0)
+    at = _part(table, code, at, "add base", target, NONE, BASE_PAGE)
+    return _part(table, code, at, "transfer", target, NONE, 0)
 
 
 def _mpx_cfi_guard(table: ShapeTable, code: bytes, at: int, first: Shape) -> int:
@@ -44,11 +44,11 @@ def _mpx_cfi_guard(table: ShapeTable, code: bytes, at: int, first: Shape) -> int
     if check is None or check.source != first.register:
         return 0
     at = _bound_checks(table, code, at, check, "bndcl bnd1", "bndcu bnd1")
-    return _part(table, code, at, "transfer", first.source, _NONE, 0)
+    return _part(table, code, at, "transfer", first.source, NONE, 0)
 
 
 def _usable(target: int, scratch: int) -> bool:
-    return target != scratch and target != _RSP and scratch != _RSP and target != _NONE
+    return target != scratch and target != RSP and scratch != RSP and target != NONE
 
 
 def _part(
@@ -78,7 +78,7 @@ def _bound_checks(
         return 0
     if one.base != other.base or one.index != other.index or one.scale != other.scale:
         return 0
-    drift = second.length if one.base == _RIP else 0
+    drift = second.length if one.base == RIP else 0
     if first.displacement(code, at) != second.displacement(code, middle) + drift:
         return 0
     return middle + second.length

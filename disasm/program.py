@@ -1,4 +1,3 @@
-# cython: wraparound=False
 """Stage 1: every instruction that a label can reach. Positions count from the code's start."""
 
 from occlum_verify.disasm import _zydis, guards, policy
@@ -8,7 +7,8 @@ from occlum_verify.disasm.shapes import Shape
 from occlum_verify.disasm.table import ShapeTable
 
 # What is noted of each byte. A guard sequence counts as one instruction, with one START.
-_START, _INSIDE, _LABEL, _TARGET, _GUARD = 1, 2, 4, 8, 16
+_START, _INSIDE, _LABEL, _TARGET, _GUARDED = 1, 2, 4, 8, 16
+_NUMBER = 5  # the bits from here up number the shape that starts at the byte
 _LABEL_SIZE = policy.LABEL_SIZE
 
 
@@ -19,9 +19,9 @@ class Program:
         self.size = len(code)
         self.faults = Faults()
         self._table = table
-        self._marks = zeros("B", self.size + 1)
-        self._numbers = zeros("i", self.size + 1)  # of the shape that starts at each position
-        self._branches: list[int] = []  # whose targets are still to be followed
+        self._marks = zeros("i", self.size + 1)
+        self._branches = zeros("i", self.size, 0)  # a stack, of those still to be followed
+        self._waiting = 0
         self._walk()
 
     def _walk(self) -> None:
@@ -40,7 +40,7 @@ class Program:
         """The reachable instruction that starts at `at`; each part of a guard is one here."""
         if not 0 <= at < self.size:
             return None
-        number = self._numbers[at]
+        number = self._marks[at] >> _NUMBER
         return self._table.shapes[number]
 
     def is_label(self, at: int) -> bool:
@@ -51,7 +51,7 @@ class Program:
         return self._marks[at] & (_LABEL | _TARGET) != 0
 
     def in_guard(self, at: int) -> bool:
-        return self._marks[at] & _GUARD != 0
+        return self._marks[at] & _GUARDED != 0
 
     def next_label(self, at: int) -> int:
         """The first label at or after `at`, or the code's size."""
@@ -70,9 +70,10 @@ class Program:
         while True:
             while at >= 0:
                 at, source = self._take(at, source), at
-            if not self._branches:
+            if not self._waiting:
                 return
-            source = self._branches.pop()
+            self._waiting -= 1
+            source = self._branches[self._waiting]
             branch = self.shape_at(source)
             assert branch is not None
             at = branch.target(self.code, source)
@@ -95,11 +96,10 @@ class Program:
             return self._undecodable(at)
         guard_end = guards.guard_end(self._table, self.code, at, shape) if shape.may_open else 0
         end = guard_end or at + shape.length
+        self._marks[at] |= _START
         for inner in range(at + 1, end):
             if self._marks[inner] & (_START | _INSIDE):
                 return self._overlap(at, inner)
-        self._marks[at] |= _START
-        for inner in range(at + 1, end):
             self._marks[inner] |= _INSIDE
         while True:
             self._record(at, shape, guard_end != 0)
@@ -110,15 +110,16 @@ class Program:
             assert shape is not None
 
     def _record(self, at: int, shape: Shape, guarded: bool) -> None:
-        self._numbers[at] = shape.number
+        self._marks[at] |= shape.number << _NUMBER
         if guarded:
-            self._marks[at] |= _GUARD
+            self._marks[at] |= _GUARDED
         elif shape.indirect:
             self._fault("unguarded-transfer", at, "no cfi_guard checks the target of this transfer")
         if shape.breach is not None:
             self._fault(shape.breach[0], at, shape.breach[1])
         if shape.direct:
-            self._branches.append(at)
+            self._branches[self._waiting] = at
+            self._waiting += 1
 
     def _undecodable(self, at: int) -> int:
         try:

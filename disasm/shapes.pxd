@@ -1,24 +1,30 @@
 cimport cython
 
 from occlum_verify.disasm.accesses cimport Access
+from occlum_verify.rangeanalysis.effects cimport Effect
+
+cdef long NONE, RIP, RSP
 
 
 @cython.final
 @cython.no_gc
 cdef class Shape:
-    cdef readonly int length, displacement_size, immediate_size, writes, bit_offset
-    cdef readonly bint falls_through, direct, indirect, may_open
+    # In the order of use, so that most instructions need one cache line.
+    cdef readonly unsigned char length, displacement_size, immediate_size, bit_offset
+    cdef readonly unsigned char falls_through, direct, indirect, may_open
+    cdef readonly int writes
     cdef public int number
-    cdef readonly tuple accesses, breach
-    cdef public object effect
+    cdef readonly tuple accesses
+    cdef public Effect effect
+    cdef readonly Access checked
+    cdef readonly tuple breach
     cdef readonly str role
     cdef readonly int register, source
-    cdef readonly Access checked
     cdef readonly object instruction
 
-    cpdef long displacement(self, bytes code, long at)
-    cpdef long immediate(self, bytes code, long at)
-    cpdef long target(self, bytes code, long at)
+    cpdef inline long displacement(self, bytes code, long at)
+    cpdef inline long immediate(self, bytes code, long at)
+    cpdef inline long target(self, bytes code, long at)
 
 
 @cython.locals(value=long)

@@ -1,4 +1,3 @@
-# cython: wraparound=False
 """A shape is an instruction less its displacement and immediate. Each is studied once."""
 
 from occlum_verify.disasm import accesses, screen
@@ -6,6 +5,7 @@ from occlum_verify.disasm._zydis import Instruction
 from occlum_verify.disasm.accesses import Access
 from occlum_verify.disasm.faults import Breach
 from occlum_verify.disasm.registers import NONE, RIP, RSP
+from occlum_verify.rangeanalysis.effects import Effect
 
 # Past these there is often no instruction, and following on would only invent findings.
 _DEAD_ENDS = frozenset(("jmp", "call", "ret", "ud2", "ud1", "ud0", "hlt", "int3", "iretq"))
@@ -18,7 +18,7 @@ class Shape:
         self.displacement_size = instruction.displacement_size
         self.immediate_size = instruction.immediate_size
         self.number = 0  # its place in the table that holds it
-        self.effect: object = None  # kept here for the range analysis
+        self.effect: Effect | None = None  # kept here for the range analysis
         self.breach: Breach | None = screen.screen(instruction, profile)
         self.accesses: tuple[Access, ...] = ()
         self.bit_offset = NONE

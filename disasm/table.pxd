@@ -11,7 +11,7 @@ cdef class ShapeTable:
     cdef long _nodes
 
     @cython.locals(edge=long, end=long, byte=cython.uchar, shape=Shape)
-    cpdef Shape lookup(self, bytes code, long at)
+    cpdef inline Shape lookup(self, bytes code, long at)
 
     @cython.locals(node=long, head=bytes, byte=cython.uchar, shape=Shape)
     cdef Shape _learn(self, bytes code, long at)

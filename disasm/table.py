@@ -1,4 +1,3 @@
-# cython: wraparound=False
 """The shapes seen so far, in a trie over their bytes, so that Zydis decodes each only once.
 
 A decoder reads an instruction's head from left to right, and the head alone fixes the length. So

@@ -22,14 +22,15 @@ cdef class Analysis:
     cdef set _failed
     cdef bint _settled
 
+    cpdef replay(self, long start, object visit)
     @cython.locals(start=long, end=long, reached=bint)
     cdef void _solve(self)
     @cython.locals(stack_fits=bint, last=bint, shape=Shape, at=long, following=long, breach=tuple)
     cdef long _run(self, long start, object visit) except -1
     @cython.locals(number=long, entry=long, word=long)
-    cdef void _enter(self, long start)
+    cdef inline void _enter(self, long start)
     @cython.locals(entry=long, changed=bint)
-    cdef bint _edge(self, long target) except -1
+    cdef inline bint _edge(self, long target) except -1
     @cython.locals(number=long, entry=long, word=long, key=long)
     cdef bint _store(self, long target) except -1
     @cython.locals(number=long, word=long, key=long, old=Pair, changed=bint)

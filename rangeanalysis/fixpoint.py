@@ -1,4 +1,3 @@
-# cython: wraparound=False
 """Stage 4: runs every block until the states at their entries settle.
 
 A block starts at a label or a branch target, and runs on past conditional branches to the next.
@@ -37,7 +36,7 @@ class Analysis:
         self._faults = faults
         self._budget = FREE_STEPS + STEPS_PER_BYTE * program.size
         # An entry state is [whether it is queued, count], then [key, lo, hi] for each fact.
-        self._words = zeros("l", FREE_WORDS + WORDS_PER_BYTE * program.size)
+        self._words = zeros("l", FREE_WORDS + WORDS_PER_BYTE * program.size, program.size // 4)
         self._used = 1
         self._entries = zeros("i", program.size + 1)  # where each block's state is, or 0
         self._sweep = 0
@@ -131,7 +130,7 @@ class Analysis:
         return True
 
     def _store(self, target: int) -> bool:
-        entry, count = self._used, self._state.count
+        entry, count = self._used, self._state.list_keys()
         self._used += 2 + 3 * count
         if self._used > len(self._words):
             raise _OverBudget(target)

@@ -1,100 +1,120 @@
-# cython: wraparound=False
-"""What is known at one point: a short list of facts, each an interval under a key.
+"""What is known at one point: some facts, each an interval under a key.
 
-A key packs `base | index << 5 | (scale + 1) << 10`, and its fact says where that sum is near. With
-0 in place of `scale + 1`, the fact is instead about `base` as a number.
+A register's own number is the key of what it holds as a number, and that plus _NEAR of where it is
+near. The keys from _SUM on pack `base | index << 5 | (scale + 1) << 10`, and their facts say where
+that sum is near. Those are rare, so they are listed, while a mask tells which others are held.
 """
 
-from occlum_verify.disasm import registers
 from occlum_verify.disasm.flat import zeros
+from occlum_verify.disasm.registers import NONE
 from occlum_verify.rangeanalysis import intervals
 from occlum_verify.rangeanalysis.intervals import Interval
 
-_NONE = registers.NONE
-_KEYS = 11 << 10
-_MOST_FACTS = 2048  # there are fewer sums than this
+_NEAR, _SUM = 32, 64
+_KEYS = _SUM + (11 << 10)
+_MOST_FACTS = 2048  # there are fewer keys in use than this
+_ONE = 1  # compiled, a plain 1 would be shifted as 32 bits
+
+# The 64 bits leave different remainders by 67.
+_KEY_OF_BIT = bytes(next((k for k in range(_SUM) if 2**k % 67 == r), 0) for r in range(67))
 
 
 def key_of(base: int, index: int, scale: int) -> int:
-    return base | index << 5 | (scale + 1) << 10
+    if index == NONE:
+        return _NEAR + base
+    return _SUM + (base | index << 5 | (scale + 1) << 10)
 
 
 def number_key(register: int) -> int:
-    return key_of(register, _NONE, -1)
+    return register
 
 
 def is_number(key: int) -> bool:
-    return key >> 10 == 0 and key >> 5 == _NONE
+    return key < _NEAR
 
 
-def _mentions(key: int) -> int:
-    return 1 << (key & 31) | 1 << (key >> 5 & 31)
+def _terms(key: int) -> int:
+    """The two registers of a sum, as bits."""
+    return 1 << ((key - _SUM) & 31) | 1 << ((key - _SUM) >> 5 & 31)
 
 
 class State:
     def __init__(self) -> None:
         self.count = 0
-        self.keys = zeros("l", _MOST_FACTS)
-        self._bounds = zeros("l", 2 * _MOST_FACTS)
-        self._places = zeros("i", _KEYS)  # 1 + where each key stands in the list, or 0
-        self._mentioned = 0  # at least the registers that some fact is about
+        self._sums = 0
+        self.keys = zeros("l", _MOST_FACTS)  # those of the sums come first
+        self._listed = zeros("B", _KEYS)
+        self._held = 0
+        self._bounds = zeros("l", 2 * _KEYS)
+
+    def _holds(self, key: int) -> bool:
+        return (self._held >> key & 1 if key < _SUM else self._listed[key]) != 0
+
+    def _hold(self, key: int) -> None:
+        self.count += 1
+        if key < _SUM:
+            self._held |= _ONE << key
+        else:
+            self._listed[key] = True
+            self.keys[self._sums] = key
+            self._sums += 1
 
     def get(self, key: int) -> Interval:
-        place = self._places[key]
-        if place == 0:
+        if not self._holds(key):
             return intervals.top()
-        return self._bounds[2 * place - 2], self._bounds[2 * place - 1]
+        return self._bounds[2 * key], self._bounds[2 * key + 1]
 
     def learn(self, key: int, fact: Interval) -> None:
         if intervals.known(fact):
-            place = self._places[key]
-            if place:
+            if self._holds(key):
                 fact = intervals.meet(fact, self.get(key))
             else:
-                self.keys[self.count] = key
-                self.count += 1
-                self._places[key] = place = self.count
-                self._mentioned |= _mentions(key)
-            self._bounds[2 * place - 2] = fact[0]
-            self._bounds[2 * place - 1] = fact[1]
+                self._hold(key)
+            self._bounds[2 * key] = fact[0]
+            self._bounds[2 * key + 1] = fact[1]
 
     def mentions(self, register: int) -> bool:
         """False only if no fact is about the register."""
-        return self._mentioned >> register & 1 != 0
+        return self._holds(register) or self._holds(_NEAR + register) or self._sums != 0
 
     def forget(self, written: int) -> None:
         """Drops every fact about the registers whose bits are set."""
-        if self._mentioned & written:
-            self._mentioned &= ~written
-            for place in range(self.count - 1, -1, -1):
-                if _mentions(self.keys[place]) & written:
-                    self._drop(place)
+        lost = self._held & (written | written << _NEAR)
+        self._held -= lost
+        while lost:
+            lost &= lost - 1
+            self.count -= 1
+        for place in range(self._sums - 1, -1, -1):
+            if _terms(self.keys[place]) & written:
+                self._listed[self.keys[place]] = False
+                self.count -= 1
+                self._sums -= 1
+                self.keys[place] = self.keys[self._sums]
 
-    def _drop(self, place: int) -> None:
-        """The last fact takes the place of this one."""
-        self.count -= 1
-        key, last = self.keys[place], self.keys[self.count]
-        self.keys[place] = last
-        self._bounds[2 * place] = self._bounds[2 * self.count]
-        self._bounds[2 * place + 1] = self._bounds[2 * self.count + 1]
-        self._places[last] = place + 1
-        self._places[key] = 0
+    def list_keys(self) -> int:
+        """Puts the key of every fact at the start of `keys`, and returns how many there are."""
+        held = self._held
+        for place in range(self._sums, self.count):
+            lowest = held & -held
+            self.keys[place] = _KEY_OF_BIT[lowest % 67]
+            held -= lowest
+        return self.count
 
     def number(self, base: int, index: int, scale: int) -> Interval:
         """`base + index*scale` as a number."""
-        value = intervals.make(0, 0) if base == _NONE else self.get(number_key(base))
-        if index == _NONE:
+        value = intervals.make(0, 0) if base == NONE else self.get(number_key(base))
+        if index == NONE:
             return value
         return intervals.add(value, intervals.scale(self.get(number_key(index)), scale))
 
     def near(self, base: int, index: int, scale: int) -> Interval:
         """Where `base + index*scale` is near: as a fact of its own says, or near plus number."""
         value = self.get(key_of(base, index, scale))
-        if index == _NONE:
+        if index == NONE:
             return value
         step = intervals.scale(self.get(number_key(index)), scale)
-        value = intervals.meet(value, intervals.add(self.get(key_of(base, _NONE, 1)), step))
+        value = intervals.meet(value, intervals.add(self.get(key_of(base, NONE, 1)), step))
         if scale == 1:
-            swapped = intervals.add(self.get(key_of(index, _NONE, 1)), self.get(number_key(base)))
+            swapped = intervals.add(self.get(key_of(index, NONE, 1)), self.get(number_key(base)))
             value = intervals.meet(value, swapped)
         return value

@@ -8,7 +8,7 @@ from occlum_verify.rangeanalysis.effects cimport Effect
 from occlum_verify.rangeanalysis.intervals cimport Pair
 from occlum_verify.rangeanalysis.state cimport State
 
-cdef long _RSP, _RIP, _NONE, _OPERAND, _FS, _SLACK, _BASE_PAGE, _ONES
+cdef long OPERAND, FS, _SLACK, _LOW_HALF
 
 
 @cython.final
@@ -17,19 +17,20 @@ cdef class Machine:
     cdef Program _program
     cdef long _data_start, _data_end
 
-    cpdef void enter_label(self)
-    cpdef bint stack_fits_label(self) except -1
-    cpdef Pair address(self, Access access, Shape shape, long at)
+    cpdef inline int enter_label(self) except -1
+    cpdef inline bint stack_fits_label(self) except -1
+    cpdef inline Pair address(self, Access access, Shape shape, long at)
     @cython.locals(access=Access)
-    cpdef tuple check(self, Shape shape, long at)
+    cpdef inline tuple check(self, Shape shape, long at)
     @cython.locals(access=Access)
-    cpdef int step(self, Shape shape, long at) except -1
+    cpdef inline int step(self, Shape shape, long at) except -1
     @cython.locals(displacement=long, immediate=long)
-    cdef int _assign(self, Effect effect, Shape shape, long at) except -1
-    cdef bint _exempt(self, Shape shape, long at) except -1
-    cdef int _learn_inside(self, Access access, Shape shape, long at) except -1
-    cdef long _offset(self, Access access, Shape shape, long at)
-    cdef bint _in_data(self, Shape shape, long at, long size) except -1
+    cdef inline int _assign(self, Effect effect, Shape shape, long at) except -1
+    cdef inline bint _exempt(self, Shape shape, long at) except -1
+    cdef inline int _learn_inside(self, Access access, Shape shape, long at) except -1
+    cdef inline long _offset(self, Access access, Shape shape, long at)
+    cdef inline bint _in_data(self, Shape shape, long at, long size) except -1
 
 
 cdef Effect _effect(Shape shape)
+cdef Effect _find_effect(Shape shape)

@@ -1,19 +1,20 @@
 """One instruction and the state before it: what it requires, and what it leaves known."""
 
-from occlum_verify.disasm import policy, registers, screen
+from occlum_verify.disasm import policy
 from occlum_verify.disasm.accesses import Access
 from occlum_verify.disasm.faults import Breach
 from occlum_verify.disasm.layout import Layout
+from occlum_verify.disasm.policy import BASE_PAGE
 from occlum_verify.disasm.program import Program
+from occlum_verify.disasm.registers import NONE, RIP, RSP
+from occlum_verify.disasm.screen import FS
 from occlum_verify.disasm.shapes import Shape
 from occlum_verify.rangeanalysis import effects, intervals, state
-from occlum_verify.rangeanalysis.effects import Effect
+from occlum_verify.rangeanalysis.effects import OPERAND, Effect
 from occlum_verify.rangeanalysis.intervals import Interval
 
-_RSP, _RIP, _NONE, _OPERAND = registers.RSP, registers.RIP, registers.NONE, effects.OPERAND
-_FS, _SLACK, _BASE_PAGE = screen.FS, policy.STACK_SLACK, policy.BASE_PAGE
-
-_ONES = 0xFFFFFFFF
+_SLACK = policy.STACK_SLACK
+_LOW_HALF = 0xFFFFFFFF
 
 _UNPROVEN = "unproven-access", "the address is not shown to be in the region or a guard page"
 _RELATIVE = "rip-relative", "the %rip-relative operand is not wholly inside the data segments"
@@ -32,10 +33,10 @@ class Machine:
 
     def enter_label(self) -> None:
         self.state.forget(-1)
-        self.state.learn(state.key_of(_RSP, _NONE, 1), (-_SLACK, _SLACK))
+        self.state.learn(state.key_of(RSP, NONE, 1), (-_SLACK, _SLACK))
 
     def stack_fits_label(self) -> bool:
-        return intervals.within(self.state.near(_RSP, _NONE, 1), -_SLACK, _SLACK)
+        return intervals.within(self.state.near(RSP, NONE, 1), -_SLACK, _SLACK)
 
     def address(self, access: Access, shape: Shape, at: int) -> Interval:
         """Where an access through registers is near."""
@@ -48,19 +49,19 @@ class Machine:
         for access in shape.accesses:
             if access.segment:
                 offset = self._offset(access, shape, at)
-                if access.segment != _FS:
+                if access.segment != FS:
                     if offset < 0:
                         return _GS_RANGE
                 elif not intervals.safe((offset, offset), access.size):
                     return _FS_RANGE
-            elif access.base == _RIP:
+            elif access.base == RIP:
                 if not self._in_data(shape, at, access.size):
                     return _RELATIVE
             elif not intervals.safe(self.address(access, shape, at), access.size):
                 if not self._exempt(shape, at):
                     return _UNPROVEN
-        if shape.bit_offset != _NONE:
-            offsets = self.state.number(shape.bit_offset, _NONE, 1)
+        if shape.bit_offset != NONE:
+            offsets = self.state.number(shape.bit_offset, NONE, 1)
             if not intervals.within(offsets, 0, shape.instruction.operand_width - 1):
                 return _BIT_OFFSET
         return _DISAGREES if _effect(shape).disagrees else None
@@ -76,7 +77,7 @@ class Machine:
         if shape.checked is not None and shape.checked.proves and self._program.in_guard(at):
             self._learn_inside(shape.checked, shape, at)
         effect = _effect(shape)
-        if effect.register == _NONE or (effect.needs_base and not self.state.mentions(effect.base)):
+        if effect.register == NONE or (effect.needs_base and not self.state.mentions(effect.base)):
             self.state.forget(shape.writes)
         else:
             self._assign(effect, shape, at)
@@ -84,11 +85,11 @@ class Machine:
     def _assign(self, effect: Effect, shape: Shape, at: int) -> None:
         code = self._program.code
         displacement, immediate = shape.displacement(code, at), shape.immediate(code, at)
-        operand = state.key_of(_OPERAND, _NONE, 1)
+        operand = state.key_of(OPERAND, NONE, 1)
         if effect.relative:
             if self._in_data(shape, at, 1):
                 self.state.learn(operand, (0, 0))
-        elif displacement == _BASE_PAGE:  # an effect names the operand only if it is `%gs:d`
+        elif displacement == BASE_PAGE:  # an effect names the operand only if it is `%gs:d`
             self.state.learn(operand, intervals.window_base())
         offset = effect.displacement_factor * displacement + effect.immediate_factor * immediate
         constant = intervals.make(offset + effect.constant, offset + effect.constant)
@@ -96,14 +97,14 @@ class Machine:
         near = intervals.top()
         if effect.bits < 64:
             number = intervals.truncate(number, effect.bits)
-            immediate &= _ONES
+            immediate &= _LOW_HALF
         elif not effect.masked:
             near = intervals.add(self.state.near(effect.base, effect.index, effect.scale), constant)
         if effect.masked:
             number = intervals.mask(number, immediate)
-        self.state.forget(shape.writes | 1 << _OPERAND)
+        self.state.forget(shape.writes | 1 << OPERAND)
         self.state.learn(state.number_key(effect.register), number)
-        self.state.learn(state.key_of(effect.register, _NONE, 1), near)
+        self.state.learn(state.key_of(effect.register, NONE, 1), near)
 
     def _exempt(self, shape: Shape, at: int) -> bool:
         """The load in an mpx cfi_guard may read any address, and so proves nothing either."""
@@ -126,6 +127,9 @@ class Machine:
 
 def _effect(shape: Shape) -> Effect:
     if shape.effect is None:
-        allowed = shape.breach is None
-        shape.effect = effects.effect_of(shape.instruction) if allowed else effects.NO_EFFECT
-    return shape.effect  # type: ignore[return-value]
+        shape.effect = _find_effect(shape)
+    return shape.effect
+
+
+def _find_effect(shape: Shape) -> Effect:
+    return effects.effect_of(shape.instruction) if shape.breach is None else effects.NO_EFFECT

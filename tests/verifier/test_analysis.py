@@ -154,6 +154,11 @@ def test_the_queries_that_explanations_use():
     assert [at for at in range(-25, 25) if program.shape_at(at)] == [0, 8, 9, 17]
 
 
+def listed(facts):
+    assert facts.list_keys() == facts.count
+    return sorted(facts.keys[place] for place in range(facts.count))
+
+
 def test_a_state_holds_a_fact_about_every_sum_and_number_at_once():
     terms = [*range(16), NONE]
     sums = {canonical(*each) for each in product(terms, terms, (1, 2, 4, 8))}
@@ -164,11 +169,13 @@ def test_a_state_holds_a_fact_about_every_sum_and_number_at_once():
         facts.learn(key, (place, place))
     assert [facts.get(key) for key in keys] == [(place, place) for place in range(len(keys))]
     assert [key for key in keys if state.is_number(key)] == numbers
+    assert listed(facts) == sorted(keys)
 
     facts.forget(1 << RAX)
     kept = [RAX not in each[:2] for each in sums] + [register != RAX for register in range(16)]
     expected = [(place, place) if keep else intervals.top() for place, keep in enumerate(kept)]
     assert [facts.get(key) for key in keys] == expected
+    assert listed(facts) == sorted(key for key, keep in zip(keys, kept, strict=True) if keep)
 
 
 def test_each_sum_has_one_spelling():

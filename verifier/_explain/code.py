@@ -119,9 +119,10 @@ class Code:
             self._replay(at)
         state = self.analysis.machine.state
         state.forget(-1)
-        for key, fact in self._facts.get(at, ()):
+        facts = self._facts.get(at, ())
+        for key, fact in facts:
             state.learn(key, fact)
-        self.spend(1 + state.count)
+        self.spend(1 + len(facts))
         return state
 
     def after(self, at: int) -> State:
@@ -144,8 +145,8 @@ class Code:
             if at > start and self.program.starts_block(at):
                 return  # the state on the way out, which is not the next block's own
             if at >> _WINDOW_BITS == wanted >> _WINDOW_BITS:
-                self.spend(1 + state.count)
-                keys = [state.keys[number] for number in range(state.count)]
+                keys = [state.keys[number] for number in range(state.list_keys())]
+                self.spend(1 + len(keys))
                 self._facts[at] = [(key, state.get(key)) for key in keys]
 
         with suppress(_Enough):

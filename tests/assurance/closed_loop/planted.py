@@ -41,7 +41,7 @@ FAULTS = {
     ),
     "stack-unchecked-at-labels": (
         "rangeanalysis.transfer",
-        "return intervals.within(self.state.near(_RSP, _NONE, 1), -_SLACK, _SLACK)",
+        "return intervals.within(self.state.near(RSP, NONE, 1), -_SLACK, _SLACK)",
         "return True",
     ),
     "hidden-writes-ignored": (

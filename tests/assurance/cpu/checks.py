@@ -127,8 +127,9 @@ class Trial:
             return
         machine.step(self.shape, at)
         facts, after = machine.state, self.result.registers
-        counts["facts checked after Machine.step"] += facts.count
-        for key in (facts.keys[place] for place in range(facts.count)):
+        keys = [facts.keys[place] for place in range(facts.list_keys())]
+        counts["facts checked after Machine.step"] += len(keys)
+        for key in keys:
             lo, hi = facts.get(key)
             if key in _NUMBERS:
                 name, holds = f"number {_NUMBERS[key]}", lo <= _signed(after[_NUMBERS[key]]) <= hi

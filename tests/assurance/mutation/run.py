@@ -32,11 +32,12 @@ _FEW = 200  # checks spent on a mutant that already has a reason to survive
 
 # These decide what VEX is asked and how its answer is read, so the stored answers are not used.
 _LIFTING = ("rangeanalysis/effects.py", "rangeanalysis/vex.py")
+_BUILD_ONLY = ("precompute.py", "joining.py")
 
 
 def trusted_files() -> list[str]:
     found = [*ROOT.glob("disasm/*.py"), *ROOT.glob("rangeanalysis/*.py")]
-    names = [str(path.relative_to(ROOT)) for path in found if path.name != "precompute.py"]
+    names = [str(path.relative_to(ROOT)) for path in found if path.name not in _BUILD_ONLY]
     return [*sorted(names), "verifier/_stages.py", "verifier/_verify.py"]
 
 
