@@ -30,6 +30,8 @@ exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # imports and new shapes make many objects, and no garbage
+        gc.set_threshold(100_000)
     status = _command.guarded(NAME, lambda: _run(argv))
     if argv is None:  # the process is about to end, and need not collect its garbage first
         gc.freeze()
