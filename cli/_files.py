@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from occlum_verify.cli._workers import Failed
-from occlum_verify.disasm.layout import MAX_FILE
+from occlum_verify.disasm.policy import MAX_FILE
 
 _PROGRAM_SUFFIXES = (".elf", ".signed")
 _ET_REL = b"\x01\x00"

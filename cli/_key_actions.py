@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable
 
 from occlum_verify.cli._escape import printable
+from occlum_verify.disasm.policy import MAX_FILE
 from occlum_verify.verifier import _signing
 from occlum_verify.verifier._signing import Signature, SigningError, TrustStore, Untrusted, key_id
 from occlum_verify.verifier._signing._edit import edit_trust
 from occlum_verify.verifier._signing._files import read_at_most, write_new
-from occlum_verify.verifier._signing._image import MAX_FILE_SIZE
 from occlum_verify.verifier._signing._keys import get_passphrase, new_key_pair, parse_private_key
 from occlum_verify.verifier._signing._trust import MAX_TRUST_SIZE
 
@@ -110,7 +110,7 @@ def _binary_named(text: str) -> bytes:
 def _read(path: str) -> bytes:
     """Enough of any file to tell that it is too large for its kind."""
     is_program = os.path.isfile(path) and read_at_most(path, 4) == _ELF
-    limit = MAX_FILE_SIZE + _signing.BLOCK_SIZE
+    limit = MAX_FILE + _signing.BLOCK_SIZE
     if is_program and os.path.getsize(path) > limit:
         raise SigningError(f"{path}: {Untrusted('too-large')}")
     return read_at_most(path, os.path.getsize(path) if is_program else MAX_TRUST_SIZE + 1)

@@ -10,11 +10,7 @@ from elftools.elf.structs import ELFStructs
 
 from occlum_verify.disasm import policy
 from occlum_verify.disasm.faults import Fault, Refused, refusal
-
-MAX_FILE = 1 << 30
-MAX_CODE = 256 << 20
-MAX_HEADERS = 64
-MAX_NOTES = 64 << 10
+from occlum_verify.disasm.policy import MAX_CODE, MAX_FILE, MAX_HEADERS, MAX_NOTES
 
 PT_LOAD, PT_INTERP, PT_NOTE = 1, 3, 4
 PF_X, PF_W, PF_R = 1, 2, 4

@@ -5,7 +5,7 @@ from occlum_verify.disasm import policy
 from . import _ed25519
 from ._block import BLOCK_SIZE, END, Signature, attach, read_block, unpack_block
 from ._errors import Untrusted
-from ._image import MAX_FILE_SIZE, read_image
+from ._image import read_image
 from ._trust import TrustStore
 
 
@@ -20,7 +20,7 @@ def check_signature(data: bytes, trust: TrustStore, *, detached: bytes | None = 
         data = attach(data, detached)
 
     # 1. There is a signature that this release can read.
-    if len(data) > MAX_FILE_SIZE + BLOCK_SIZE:
+    if len(data) > policy.MAX_FILE + BLOCK_SIZE:
         raise Untrusted("too-large")
     if not data.startswith(b"\x7fELF"):
         raise Untrusted("not-elf")

@@ -12,10 +12,6 @@ from occlum_verify.disasm import policy
 
 from ._errors import Untrusted
 
-MAX_FILE_SIZE = 1 << 30
-_MAX_CODE_SIZE = 256 << 20
-_MAX_NOTE_SIZE = 64 << 10
-_MAX_HEADERS = 64
 _LOAD, _INTERP, _NOTE = 1, 3, 4
 _X, _W, _R = 1, 2, 4
 
@@ -60,13 +56,13 @@ def read_image(elf: memoryview) -> Image:
     _require(len(elf) >= _ELF_HEADER.size)
     ident, kind, machine, entry, table, entry_size, count = _ELF_HEADER.unpack_from(elf)
     _require((ident, kind, machine) == (b"\x7fELF\2\1", 3, 62))  # 64-bit, LE, ET_DYN, x86-64
-    _require(entry_size == _PROGRAM_HEADER.size and count <= _MAX_HEADERS)
+    _require(entry_size == _PROGRAM_HEADER.size and count <= policy.MAX_HEADERS)
 
     rows = _PROGRAM_HEADER.iter_unpack(_slice(elf, table, count * entry_size))
     image = Image(entry, [_Header(*row) for row in rows], [])
     for header in image.headers:
         _require(header.type != _INTERP)
-        _require(header.type != _NOTE or header.filesz <= _MAX_NOTE_SIZE)
+        _require(header.type != _NOTE or header.filesz <= policy.MAX_NOTES)
         signed = header.type in (_LOAD, _NOTE) and header.filesz > 0
         image.contents.append(_slice(elf, header.offset, header.filesz) if signed else elf[:0])
     _check_segments(image)
@@ -86,7 +82,7 @@ def _check_segments(image: Image) -> None:
         loads += 1
         if loads == 1:
             _require(header.flags & (_R | _W | _X) == _R | _X and header.vaddr % policy.PAGE == 0)
-            _require(header.filesz == header.memsz <= _MAX_CODE_SIZE)
+            _require(header.filesz == header.memsz <= policy.MAX_CODE)
             label = _slice(content, image.entry - header.vaddr, policy.LABEL_SIZE)
             _require(label[:4] == policy.MAGIC)
             lowest += policy.GUARD

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from occlum_verify.disasm import screen
 from occlum_verify.disasm.policy import PAGE
-from occlum_verify.disasm.registers import NONE, RCX, RIP, RSP
+from occlum_verify.disasm.registers import NONE, RIP, RSP
+from tests.assurance.closed_loop.encode import RCX
 from tests.assurance.cpu import native
 from tests.assurance.cpu.native import DATA, WINDOW, WINDOW_END
 from tests.assurance.decoders.encodings import edge_number

@@ -3,8 +3,9 @@
 from itertools import product
 
 from occlum_verify.disasm import policy
-from occlum_verify.disasm.registers import NONE, RCX, RIP, RSP, canonical
+from occlum_verify.disasm.registers import NONE, RIP, RSP, canonical
 from occlum_verify.rangeanalysis import intervals, state
+from tests.assurance.closed_loop.encode import RCX
 from tests.assurance.cpu import native
 from tests.assurance.cpu.cases import (
     ALL,
