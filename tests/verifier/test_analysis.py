@@ -178,6 +178,12 @@ def test_a_state_holds_a_fact_about_every_sum_and_number_at_once():
     assert listed(facts) == sorted(key for key, keep in zip(keys, kept, strict=True) if keep)
 
 
+@pytest.mark.parametrize(("write", "expected"), [("stc", []), ("not %rax", ["unproven-access"])])
+def test_a_sum_with_no_base_lasts_until_its_index_is_written(write, expected):
+    check = "bndcl (,%rax,8),%bnd0; bndcu (,%rax,8),%bnd0"
+    assert rules(elf.build(f"{check}; {write}; mov (,%rax,8),%cl", "mpx")) == expected
+
+
 def test_each_sum_has_one_spelling():
     assert canonical(3, 3, 4) == (NONE, 3, 5)
     assert canonical(3, 1, 1) == canonical(1, 3, 1) == (1, 3, 1)
