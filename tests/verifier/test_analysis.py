@@ -184,6 +184,13 @@ def test_a_sum_with_no_base_lasts_until_its_index_is_written(write, expected):
     assert rules(elf.build(f"{check}; {write}; mov (,%rax,8),%cl", "mpx")) == expected
 
 
+@pytest.mark.parametrize(("between", "expected"), [("", []), ("cfi_label", ["unproven-access"])])
+def test_a_label_forgets_what_the_block_before_it_knew_of_each_register(between, expected):
+    names = ["rax", "rcx", "rdx", "rbx", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16))]
+    snippets = [f"lea data(%rip),%{name}; {between}; mov (%{name}),%cl" for name in names]
+    assert [rules(file) for file in elf.build_many(snippets, "gs")] == [expected] * 15
+
+
 def test_each_sum_has_one_spelling():
     assert canonical(3, 3, 4) == (NONE, 3, 5)
     assert canonical(3, 1, 1) == canonical(1, 3, 1) == (1, 3, 1)
