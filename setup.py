@@ -77,6 +77,7 @@ def compiled_modules() -> list[Extension]:
 def stand_in(module: str) -> Extension:
     # A copy for each, since an object file is named after its source.
     source = generated(f"{module}.c", Path("rangeanalysis/stand_in.c").read_text())
+    os.utime(source)  # so that it replaces whatever an older build left under the module's name
     macros = [("JOINED", f'"{joining.JOINED}"'), ("INIT", f"PyInit_{Path(module).name}")]
     name = joining.module_name(module)
     return Extension(name, [source], define_macros=macros, extra_compile_args=["-g0"])

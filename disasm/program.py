@@ -23,6 +23,7 @@ class Program:
         self._branches = zeros("i", self.size, 0)  # a stack, of those still to be followed
         self._waiting = 0
         self._walk()
+        self._branches = zeros("i", 0)  # the analysis needs the address space
 
     def _walk(self) -> None:
         # Labels claim their bytes first, so that an overlap is blamed on the other instruction.
@@ -96,10 +97,11 @@ class Program:
             return self._undecodable(at)
         guard_end = guards.guard_end(self._table, self.code, at, shape) if shape.may_open else 0
         end = guard_end or at + shape.length
-        self._marks[at] |= _START
         for inner in range(at + 1, end):
             if self._marks[inner] & (_START | _INSIDE):
                 return self._overlap(at, inner)
+        self._marks[at] |= _START
+        for inner in range(at + 1, end):
             self._marks[inner] |= _INSIDE
         while True:
             self._record(at, shape, guard_end != 0)

@@ -1,9 +1,11 @@
 """Run by the build: joins the hot modules, so that the C compiler can inline across them.
 
-Their files are put end to end, and only their imports of each other change.
+Their files are put end to end, less their imports of each other. In the joined module a negative
+index is out of bounds.
 """
 
 import ast
+import builtins
 import re
 import symtable
 from collections.abc import Iterator, Mapping
@@ -24,7 +26,7 @@ def module_name(module: str) -> str:
 
 def joined_source(texts: Mapping[str, str]) -> str:
     """From the .py file of each of HOT. Two globals of one name would silently become one."""
-    origins: dict[str, str] = {}
+    origins = dict.fromkeys(dir(builtins), "the builtins")
     for module, text in texts.items():
         for name, origin in _globals(module, text):
             if origins.setdefault(name, origin) != origin:
@@ -54,6 +56,10 @@ def _globals(module: str, text: str) -> Iterator[tuple[str, str]]:
         if symbol.is_assigned():
             yield symbol.get_name(), f"{module_name(module)}.{symbol.get_name()}"
     for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Global):
+            raise ValueError(f"{module} has a global statement")
         if isinstance(node, ast.Import | ast.ImportFrom):
             for each in node.names:
-                yield each.asname or each.name, f"{getattr(node, 'module', '')}.{each.name}"
+                if each.name == "*" or each.asname:
+                    raise ValueError(f"{module} has an import with `*` or `as`")
+                yield each.name, f"{getattr(node, 'module', '')}.{each.name}"

@@ -42,9 +42,9 @@ class State:
     def __init__(self) -> None:
         self.count = 0
         self._sums = 0
-        self.keys = zeros("l", _MOST_FACTS)  # those of the sums come first
+        self.keys = zeros("l", _MOST_FACTS)  # those of the sums; of all facts after list_keys
         self._listed = zeros("B", _KEYS)
-        self._held = 0
+        self._held = 0  # a bit for each key below _SUM; no key reaches the sign bit
         self._bounds = zeros("l", 2 * _KEYS)
 
     def _holds(self, key: int) -> bool:
@@ -78,7 +78,7 @@ class State:
         return self._holds(register) or self._holds(_NEAR + register) or self._sums != 0
 
     def forget(self, written: int) -> None:
-        """Drops every fact about the registers whose bits are set."""
+        """Drops every fact about the registers whose bits are set. -1 drops all."""
         lost = self._held & (written | written << _NEAR)
         self._held -= lost
         while lost:

@@ -187,8 +187,10 @@ def test_a_sum_with_no_base_lasts_until_its_index_is_written(write, expected):
 @pytest.mark.parametrize(("between", "expected"), [("", []), ("cfi_label", ["unproven-access"])])
 def test_a_label_forgets_what_the_block_before_it_knew_of_each_register(between, expected):
     names = ["rax", "rcx", "rdx", "rbx", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16))]
-    snippets = [f"lea data(%rip),%{name}; {between}; mov (%{name}),%cl" for name in names]
-    assert [rules(file) for file in elf.build_many(snippets, "gs")] == [expected] * 15
+    near = "lea data(%rip),%{0}; {1}; mov (%{0}),%cl"
+    number = "mov $0,%{0}; {1}; mov (%rsp,%{0}),%cl"
+    snippets = [each.format(name, between) for each in (near, number) for name in names]
+    assert [rules(file) for file in elf.build_many(snippets, "gs")] == [expected] * 30
 
 
 def test_each_sum_has_one_spelling():

@@ -29,8 +29,8 @@ def test_any_hot_module_may_be_the_first_import(module):
         "_PAGE, _GUARD = 1, 2",
         "def _GUARD(): pass",
         "class _GUARD: pass",
-        "from os import sep as _GUARD",
-        "from math import pi as sep",
+        "from os.path import sep",
+        "def min(a, b): pass",
         "import sep",
     ],
 )
@@ -39,6 +39,12 @@ def test_two_globals_of_one_name_stop_the_build(second):
     with pytest.raises(ValueError, match="comes from both"):
         joining.joined_source({**first, "rangeanalysis/state": second + "\n"})
     joining.joined_source({**first, "rangeanalysis/state": "from os import sep\n_PAGE = 1\n"})
+
+
+@pytest.mark.parametrize("text", ["from os import *", "import os as o", "def f():\n global x"])
+def test_what_would_hide_a_global_stops_the_build(text):
+    with pytest.raises(ValueError, match="disasm/program has a"):
+        joining.joined_source({"disasm/program": text})
 
 
 def test_only_imports_of_hot_modules_change():

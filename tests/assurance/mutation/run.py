@@ -28,7 +28,7 @@ ROOT = Path(__file__).parents[3]
 SURVIVORS = Path(__file__).with_name("survivors.txt")
 KILLERS = ROOT / ".cache" / "mutation-killers.json"  # only a hint at which check to try first
 SECONDS_PER_CHECK = 1  # of CPU time; past it, the mutant counts as killed by a hang
-_FEW = 200  # checks spent on a mutant that already has a reason to survive
+_FEW = 200  # checks spent on a mutant that already has a reason to survive, without --checks
 
 # These decide what VEX is asked and how its answer is read, so the stored answers are not used.
 _LIFTING = ("rangeanalysis/effects.py", "rangeanalysis/vex.py")
@@ -134,7 +134,8 @@ def _campaign(mutants: list[Mutant], hints: dict[str, str], most: int | None) ->
         akin = [name for each in killers[:10] for name in families[_family(each)]]
         order = dict.fromkeys([hints.get(mutant.key), *killers, *akin, *all_checks])
         order = [name for name in order if name in all_checks]
-        if found := killer(mutant, all_checks, order[: _FEW if mutant.key in explained else most]):
+        limit = _FEW if most is None and mutant.key in explained else most
+        if found := killer(mutant, all_checks, order[:limit]):
             hints[mutant.key] = found
             recent[mutant.path].append(found)
         else:
