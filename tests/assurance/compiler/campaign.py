@@ -131,6 +131,8 @@ def check(job) -> dict[str, str]:
         if expected is None:
             return dict.fromkeys(PROFILES, NO_REFERENCE)
         flags = ["-w", "-Wno-psabi", job.level, *flags]
+        if job.level in ("-O1", "-O3"):  # by default, few of these programs would get a jump table
+            flags.append("--param=case-values-threshold=4")
         return {each: _check_profile(each, path, flags, folder, expected) for each in PROFILES}
 
 
