@@ -86,11 +86,6 @@ int platform_discard(uint64_t address, uint64_t size)
     return madvise((void *)address, size, MADV_DONTNEED) ? -errno : 0;
 }
 
-int platform_prefer_huge_pages(uint64_t address, uint64_t size)
-{
-    return madvise((void *)address, size, MADV_HUGEPAGE) ? -errno : 0;
-}
-
 static int fill_and_seal(int file, uint64_t size, bool (*fill)(uint8_t *, const void *),
                          const void *argument)
 {

@@ -40,7 +40,6 @@ int platform_map_file(uint64_t address, uint64_t size, int protection, bool shar
                       uint64_t offset);
 int platform_protect(uint64_t address, uint64_t size, int protection);
 int platform_discard(uint64_t address, uint64_t size);
-int platform_prefer_huge_pages(uint64_t address, uint64_t size);
 
 /* Returns a file of `size` bytes that `fill` wrote and that can never change again, or -errno. */
 int platform_seal(uint64_t size, bool (*fill)(uint8_t *bytes, const void *argument),

@@ -8,8 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { EXTENT_STEP = 8, PROTECTION = 0x3f, HUGE_PAGES = 0x40, FROM_FILE = 0x80, KIND = 0xff };
-enum { HUGE_PAGE = 2 << 20 };
+enum { EXTENT_STEP = 8, PROTECTION = 0x7f, FROM_FILE = 0x80, KIND = 0xff };
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 /* One change splits at most two extents. Room is charged, as each costs the host a mapping. */
@@ -256,19 +255,9 @@ long sys_mprotect(struct call *call)
         if ((error = extents_prepare(domain)) ||
             (error = platform_protect(at, stop - at, protection)))
             return error;
-        extents_set(domain, at, stop, new_use(domain, (use & KIND & ~PROTECTION) | protection));
+        extents_set(domain, at, stop, new_use(domain, (int)(use & FROM_FILE) | protection));
     }
     return 0;
-}
-
-/* Only a hint, so it may be dropped. The host splits its mapping there, and so do the extents. */
-static void prefer_huge_pages(struct domain *domain, uint64_t start, uint64_t size)
-{
-    size_t i = extent_at(domain, start);
-    if ((domain->extents[i].use & KIND) == READ_WRITE && size >= HUGE_PAGE &&
-        start + size <= extent_end(domain, i) && !extents_prepare(domain) &&
-        !platform_prefer_huge_pages(start, size))
-        extents_set(domain, start, start + size, new_use(domain, HUGE_PAGES | READ_WRITE));
 }
 
 long sys_madvise(struct call *call)
@@ -278,8 +267,6 @@ long sys_madvise(struct call *call)
         return error;
     if (advice == MADV_DONTNEED || advice == MADV_FREE)
         return platform_discard(call->a[0], pages(call->a[1]));
-    if (advice == MADV_HUGEPAGE)
-        prefer_huge_pages(call->process->domain, call->a[0], pages(call->a[1]));
     bool hint = (advice >= MADV_NORMAL && advice <= MADV_WILLNEED) ||
                 (advice >= MADV_HUGEPAGE && advice <= MADV_DODUMP);
     return hint ? 0 : -EINVAL;
@@ -303,19 +290,15 @@ long sys_mremap(struct call *call)
     if (size <= old_size)
         return replace(domain, start + size, old_size - size, EXTENT_FREE) ? -ENOMEM : (long)start;
 
-    size_t first = extent_at(domain, start), last = extent_at(domain, start + old_size - 1);
-    bool huge = domain->extents[first].use & HUGE_PAGES;
-    for (size_t i = first; i <= last; i++)
-        if ((domain->extents[i].use & KIND & ~HUGE_PAGES) != READ_WRITE)
-            return -ENOMEM;
+    size_t i = extent_at(domain, start);
+    if ((domain->extents[i].use & KIND) != READ_WRITE || extent_end(domain, i) < start + old_size)
+        return -ENOMEM;
     if (is_free(domain, start + old_size, size - old_size))
         return replace(domain, start + old_size, size - old_size, READ_WRITE) ? -ENOMEM
                                                                               : (long)start;
     uint64_t moved = call->a[3] & MREMAP_MAYMOVE ? find_free(domain, size) : 0;
     if (!moved || replace(domain, moved, size, READ_WRITE))
         return -ENOMEM;
-    if (huge)
-        prefer_huge_pages(domain, moved, size);
     platform_copy((void *)moved, (void *)start, old_size);
     replace(domain, start, old_size, EXTENT_FREE);
     return (long)moved;

@@ -58,27 +58,6 @@ CASE(mremap_grows_moves_and_shrinks)
     FAILS(mprotect(moved, 3 * PAGE, RW), ENOMEM);
 }
 
-CASE(huge_pages_change_nothing_that_a_program_sees)
-{
-    const size_t huge = 2 << 20;
-    char *area = map(4 * huge);
-    CHECK(!madvise(area + huge, 2 * huge, MADV_HUGEPAGE) && !madvise(area, PAGE, MADV_HUGEPAGE));
-    memset(area, 1, 4 * huge);
-    CHECK(!mprotect(area + 2 * huge, PAGE, PROT_READ));
-    FAILS(read(open("/dev/zero", O_RDONLY), area + 2 * huge, 1), EFAULT);
-    FAILS(mremap(area, 4 * huge, 5 * huge, MREMAP_MAYMOVE), ENOMEM);
-    CHECK(!mprotect(area + 2 * huge, PAGE, RW));
-    for (size_t size = 4 * huge; size < 7 * huge; size += huge) {
-        area = mremap(area, size, size + huge, MREMAP_MAYMOVE);
-        CHECK(area != MAP_FAILED && area[0] && area[2 * huge] && area[4 * huge - 1] && !area[size]);
-        CHECK(!madvise(area, size + huge, MADV_HUGEPAGE));
-    }
-    CHECK(!munmap(area + huge, PAGE));
-    FAILS(madvise(area, 4 * huge, MADV_HUGEPAGE), ENOMEM);
-    CHECK(mmap(area + huge, PAGE, RW, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0) == area + huge);
-    CHECK(!area[huge] && area[huge + PAGE]);
-}
-
 /* Fills the heap, and frees all but a few scattered blocks. What was freed must be usable. */
 ROLE(refill)
 {
