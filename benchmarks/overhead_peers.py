@@ -36,7 +36,7 @@ def _own_pieces() -> list[Path]:
     files = [
         Path(path)
         for path in _libc.overlay_files()
-        if Path(path).relative_to(_tools.HERE).parts[1] in ("string", "malloc")
+        if Path(path).relative_to(_tools.HERE).parts[1] in ("string", "malloc", "mman")
     ]
 
     def build(folder: Path) -> None:

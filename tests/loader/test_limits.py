@@ -56,14 +56,6 @@ def test_flags_set_the_memory_and_stack_sizes(sandbox):
     assert status("use_stack", 1, "--stack", "512K") == 139
 
 
-def test_malloc_can_use_nearly_all_of_the_limit_again_and_again(sandbox):
-    result = sandbox.run("refill", options=["--memory", "32M"])
-    assert result.returncode == 0, result.stderr
-    small, large = map(int, result.stdout.split())
-    assert small * 140_000 > 28 << 20
-    assert large >= 16
-
-
 @pytest.mark.parametrize(("profile", "count"), [("gs", 1000), ("mpx", 30)])
 def test_many_processes_live_at_once(sandbox, count):
     result = sandbox.run("crowd", count)

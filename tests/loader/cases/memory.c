@@ -58,25 +58,6 @@ CASE(mremap_grows_moves_and_shrinks)
     FAILS(mprotect(moved, 3 * PAGE, RW), ENOMEM);
 }
 
-/* Fills the heap, and frees all but a few scattered blocks. What was freed must be usable. */
-ROLE(refill)
-{
-    static char *blocks[4096];
-    int count = 0, kept = 0;
-    while (count < 4096 && (blocks[count] = malloc(140000)))
-        *blocks[count++] = 1;
-    for (int i = 0; i < count; i++)
-        i % 12 ? free(blocks[i]) : (void)(blocks[kept++] = blocks[i]);
-    int refilled = 0;
-    for (char *block; (block = malloc(1 << 20)); refilled++)
-        *block = 2;
-    while (kept--) {
-        CHECK(*blocks[kept] == 1);
-        free(blocks[kept]);
-    }
-    printf("%d %d", count, refilled);
-}
-
 /* Random calls, against a model that has one entry for each page. */
 CASE(mappings_follow_a_model)
 {

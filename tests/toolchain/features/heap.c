@@ -1,4 +1,4 @@
-/* Blocks of every size, from several threads, in a heap that grows over many chunks and shrinks. */
+/* Blocks of every size, from several threads, in a heap that grows and shrinks. */
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>

@@ -1,3 +1,0 @@
-#include "../pool.h"
-
-#include <../malloc/mallocng/realloc.c>
