@@ -290,14 +290,20 @@ long sys_mremap(struct call *call)
     if (size <= old_size)
         return replace(domain, start + size, old_size - size, EXTENT_FREE) ? -ENOMEM : (long)start;
 
-    size_t i = extent_at(domain, start);
-    if ((domain->extents[i].use & KIND) != READ_WRITE || extent_end(domain, i) < start + old_size)
-        return -ENOMEM;
+    size_t last = extent_at(domain, start + old_size - 1);
+    for (size_t i = extent_at(domain, start); i <= last; i++)
+        if ((domain->extents[i].use & KIND) != READ_WRITE)
+            return -ENOMEM;
     if (is_free(domain, start + old_size, size - old_size))
         return replace(domain, start + old_size, size - old_size, READ_WRITE) ? -ENOMEM
                                                                               : (long)start;
     uint64_t moved = call->a[3] & MREMAP_MAYMOVE ? find_free(domain, size) : 0;
-    if (!moved || replace(domain, moved, size, READ_WRITE))
+    if (!moved)
+        return -ENOMEM;
+    /* With no room above it, a block that keeps growing would be copied at every step. */
+    uint64_t roomier = find_free(domain, size + PAGE_UP(size / 8));
+    moved = roomier ? roomier : moved;
+    if (replace(domain, moved, size, READ_WRITE))
         return -ENOMEM;
     platform_copy((void *)moved, (void *)start, old_size);
     replace(domain, start, old_size, EXTENT_FREE);

@@ -58,6 +58,32 @@ CASE(mremap_grows_moves_and_shrinks)
     FAILS(mprotect(moved, 3 * PAGE, RW), ENOMEM);
 }
 
+CASE(a_mapping_that_keeps_growing_is_seldom_moved)
+{
+    char *hole = map(1024 * PAGE), *fence = map(PAGE), *area = map(64 * PAGE);
+    CHECK(fence < hole && !munmap(hole, 1024 * PAGE));
+    int moves = 0;
+    *area = 1;
+    for (size_t size = 64 * PAGE; size < 512 * PAGE; size += PAGE) {
+        char *grown = mremap(area, size, size + PAGE, MREMAP_MAYMOVE);
+        CHECK(grown != MAP_FAILED && grown[0] && !grown[size]);
+        moves += grown != area;
+        area = grown;
+    }
+    CHECK(moves < 30);
+}
+
+CASE(mremap_spans_mappings_that_are_all_writable_memory)
+{
+    char *area = memset(map(3 * PAGE), 1, 3 * PAGE);
+    CHECK(!mprotect(area + PAGE, PAGE, PROT_READ));
+    FAILS(mremap(area, 3 * PAGE, 4 * PAGE, MREMAP_MAYMOVE), ENOMEM);
+    CHECK(!mprotect(area + PAGE, PAGE, RW));
+    FAILS(syscall(SYS_mremap, area, 3 * PAGE, SIZE_MAX / 9 * 8 + 2 * PAGE, MREMAP_MAYMOVE), ENOMEM);
+    area = mremap(area, 3 * PAGE, 4 * PAGE, MREMAP_MAYMOVE);
+    CHECK(area != MAP_FAILED && area[PAGE] && area[2 * PAGE] && !area[3 * PAGE]);
+}
+
 /* Random calls, against a model that has one entry for each page. */
 CASE(mappings_follow_a_model)
 {
