@@ -298,12 +298,7 @@ long sys_mremap(struct call *call)
         return replace(domain, start + old_size, size - old_size, READ_WRITE) ? -ENOMEM
                                                                               : (long)start;
     uint64_t moved = call->a[3] & MREMAP_MAYMOVE ? find_free(domain, size) : 0;
-    if (!moved)
-        return -ENOMEM;
-    /* With no room above it, a block that keeps growing would be copied at every step. */
-    uint64_t roomier = find_free(domain, size + PAGE_UP(size / 8));
-    moved = roomier ? roomier : moved;
-    if (replace(domain, moved, size, READ_WRITE))
+    if (!moved || replace(domain, moved, size, READ_WRITE))
         return -ENOMEM;
     platform_copy((void *)moved, (void *)start, old_size);
     replace(domain, start, old_size, EXTENT_FREE);

@@ -107,3 +107,37 @@ ROLE(heap_stays_in_one_piece)
         free(blocks[count]);
     CHECK((blocks[0] = malloc(BLOCK)) && (blocks[1] = malloc(28 * MIB)));
 }
+
+ROLE(heap_leaves_no_hole)
+{
+    free(blocks[0] = malloc(7 * MIB));
+    CHECK((blocks[0] = malloc(10 * MIB)) && (blocks[1] = malloc(18 * MIB)));
+}
+
+ROLE(heap_is_trimmed_before_a_spawn)
+{
+    uintptr_t freed = (uintptr_t)(blocks[0] = malloc(7 * MIB));
+    free(blocks[0]);
+    CHECK(is_mapped(freed + MIB) && run("allocate", "1") == 0 && !is_mapped(freed + MIB));
+}
+
+static volatile sig_atomic_t handled;
+
+static void map_too_much(int signal)
+{
+    int saved_errno = errno;
+    handled += signal == SIGALRM && mmap(0, 1 << 30, RW, MAP_PRIVATE | MAP_ANON, -1, 0) == MAP_FAILED;
+    errno = saved_errno;
+}
+
+ROLE(heap_under_a_handler_that_maps)
+{
+    signal(SIGALRM, map_too_much);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    while (handled < 300) {
+        for (int i = 0; i < 40; i++)
+            CHECK(!(blocks[i] = calloc(BLOCK, 1))[BLOCK / 2]++);
+        for (int i = 0; i < 40; i++)
+            free(blocks[i * 7 % 40]);
+    }
+}

@@ -70,7 +70,7 @@ CASE(a_mapping_that_keeps_growing_is_seldom_moved)
         moves += grown != area;
         area = grown;
     }
-    CHECK(moves < 30);
+    CHECK(moves < 20);
 }
 
 CASE(mremap_spans_mappings_that_are_all_writable_memory)

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "lock.h"
+#include "pthread_impl.h"
 
 enum { PAGE = 4096, MOST_RUNS = 64, MOST_BYTES = 8 << 20 };
 
@@ -17,8 +17,14 @@ static struct run {
     char *start, *end;
 } runs[MOST_RUNS + 1]; /* from the highest down; no two touch */
 static int count;
-static size_t bytes;
-static volatile int lock[1];
+static volatile size_t bytes;
+static volatile int owner;
+
+/* Returns 0, or the thread that has the list. malloc and free do without it, and never wait. */
+static int try_lock(void)
+{
+    return a_cas(&owner, 0, __pthread_self()->tid);
+}
 
 static void drop(int i)
 {
@@ -40,19 +46,27 @@ static void trim(size_t most_bytes)
     }
 }
 
+static char *take(size_t size)
+{
+    for (int i = 0; i < count; i++)
+        if ((size_t)(runs[i].end - runs[i].start) >= size) {
+            char *start = runs[i].end -= size;
+            bytes -= size;
+            if (start == runs[i].start)
+                drop(i);
+            return start;
+        }
+    return 0;
+}
+
 void *__spare_map(size_t size)
 {
     char *start = 0;
     size += -size % PAGE;
-    LOCK(lock);
-    for (int i = 0; i < count && !start; i++)
-        if ((size_t)(runs[i].end - runs[i].start) >= size) {
-            start = runs[i].end -= size;
-            bytes -= size;
-            if (start == runs[i].start)
-                drop(i);
-        }
-    UNLOCK(lock);
+    if (!try_lock()) {
+        start = take(size);
+        a_store(&owner, 0);
+    }
     if (start)
         return memset(start, 0, size);
     return __mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -61,13 +75,12 @@ void *__spare_map(size_t size)
 void __spare_unmap(void *start, size_t size)
 {
     size += -size % PAGE;
-    if (__spare_off || size > MOST_BYTES) {
+    if (__spare_off || size > MOST_BYTES || try_lock()) {
         __munmap(start, size);
         return;
     }
     struct run run = {start, (char *)start + size};
     int i = 0;
-    LOCK(lock);
     while (i < count && runs[i].start > run.end)
         i++;
     for (; i < count && runs[i].end >= run.start; drop(i))
@@ -79,14 +92,17 @@ void __spare_unmap(void *start, size_t size)
     runs[i] = run;
     bytes += size;
     trim(MOST_BYTES);
-    UNLOCK(lock);
+    a_store(&owner, 0);
 }
 
-int __spare_release(void)
+void __spare_release(void)
 {
-    LOCK(lock);
-    int any = count;
-    trim(0);
-    UNLOCK(lock);
-    return any;
+    while (bytes && owner != __pthread_self()->tid) /* else a handler has interrupted the owner */
+        if (try_lock()) {
+            __syscall(SYS_sched_yield);
+        } else {
+            trim(0);
+            a_store(&owner, 0);
+            return;
+        }
 }

@@ -13,17 +13,17 @@ static void *map_once(void *, size_t, int, int, int, off_t);
 
 volatile int __spare_off;
 
-static int no_spare_pages(void)
-{
-    return 0;
-}
+static void no_spare_pages(void) {}
 weak_alias(no_spare_pages, __spare_release);
 
 void *__mmap(void *start, size_t size, int protection, int flags, int file, off_t offset)
 {
-    for (int saved_errno = errno;; errno = saved_errno) {
+    int saved_errno = errno;
+    for (int release = size >= SPARE_LARGE;; release = 1, errno = saved_errno) {
+        if (release)
+            __spare_release();
         void *mapped = map_once(start, size, protection, flags, file, offset);
-        if (mapped != MAP_FAILED || errno != ENOMEM || !__spare_release())
+        if (mapped != MAP_FAILED || errno != ENOMEM || release)
             return mapped;
     }
 }

@@ -8,5 +8,6 @@
 #undef mmap
 #define mmap(at, size, protection, ...)                                                            \
     ((protection) == PROT_NONE ? __mmap(at, size, protection, __VA_ARGS__) : __spare_map(size))
+#define mprotect __mprotect
 #define munmap __spare_unmap
 #include <../malloc/mallocng/malloc.c>

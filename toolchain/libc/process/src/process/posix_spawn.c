@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include <../process/fdop.h> /* musl's: found from its src/internal */
+#include "../../../malloc/spare.h"
 #include "syscall.h"
 
 #define SYS_spawn 1000
@@ -78,6 +79,7 @@ int posix_spawn(pid_t *restrict pid, const char *restrict path,
     char *found = searches ? malloc(PATH_MAX) : NULL;
     if (searches && !found)
         return ENOMEM;
+    __spare_release(); /* the child shares a memory limit with this process */
     long result = searches && (!*path || search(found, path))
                       ? -ENOENT
                       : spawn(searches ? found : path, list, attributes, argv, envp);
