@@ -126,7 +126,8 @@ static volatile sig_atomic_t handled;
 static void map_too_much(int signal)
 {
     int saved_errno = errno;
-    handled += signal == SIGALRM && mmap(0, 1 << 30, RW, MAP_PRIVATE | MAP_ANON, -1, 0) == MAP_FAILED;
+    void *mapped = mmap(0, 1 << 30, RW, MAP_PRIVATE | MAP_ANON, -1, 0);
+    handled += signal == SIGALRM && mapped == MAP_FAILED;
     errno = saved_errno;
 }
 
