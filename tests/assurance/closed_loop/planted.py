@@ -7,14 +7,10 @@ A fault is an edit to the source text as it is imported, in a process of its own
 
 import argparse
 import multiprocessing
-import sys
 import tempfile
-from importlib.machinery import PathFinder, SourceFileLoader
-from importlib.util import spec_from_file_location
-from pathlib import Path
 
 from tests.assurance.closed_loop import campaign, harness
-from tests.support.uncompiled import use_source
+from tests.support.uncompiled import use_edited_source, use_source
 
 # A name: the module, some text in it, and what replaces that text.
 FAULTS = {
@@ -90,22 +86,12 @@ def plant(name):
     """Call it before anything imports the verifier."""
     module, old, new = FAULTS[name]
 
-    class Loader(SourceFileLoader):
-        def get_code(self, fullname):
-            source = self.get_source(fullname)
-            assert source.count(old) == 1, f"{module} must hold {old!r} once: update planted.py"
-            return compile(source.replace(old, new), self.path, "exec")
-
-    class Finder(PathFinder):
-        @classmethod
-        def find_spec(cls, fullname, path=None, target=None):
-            if fullname != f"occlum_verify.{module}":
-                return None
-            file = str(Path(path[0], module.partition(".")[2] + ".py"))
-            return spec_from_file_location(fullname, file, loader=Loader(fullname, file))
+    def edit(source):
+        assert source.count(old) == 1, f"{module} must hold {old!r} once: update planted.py"
+        return source.replace(old, new)
 
     use_source()
-    sys.meta_path.insert(0, Finder)
+    use_edited_source(f"occlum_verify.{module}", edit)
 
 
 def _hunt(name, executable, count, seed):

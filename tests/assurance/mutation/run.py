@@ -18,11 +18,11 @@ import signal
 import sys
 import tempfile
 from collections import Counter, defaultdict
-from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 
 from tests.assurance.mutation import checks
 from tests.assurance.mutation.mutants import Mutant, mutants_of
+from tests.support.uncompiled import use_edited_source
 
 ROOT = Path(__file__).parents[3]
 SURVIVORS = Path(__file__).with_name("survivors.txt")
@@ -72,22 +72,8 @@ def _forget_verifier() -> None:
 
 def _install(mutant: Mutant) -> None:
     module = "occlum_verify." + mutant.path.removesuffix(".py").replace("/", ".")
-
-    class Loader(SourceFileLoader):
-        def get_code(self, name):
-            return compile(mutant.source, self.path, "exec")
-
-    class Finder(PathFinder):
-        @classmethod
-        def find_spec(cls, name, path=None, target=None):
-            if name != module:
-                return None
-            spec = super().find_spec(name, path, target)
-            spec.loader = Loader(name, spec.origin)
-            return spec
-
     checks.unit_tests_of.cache_clear()
-    sys.meta_path.insert(0, Finder)
+    use_edited_source(module, lambda _: mutant.source)
     importlib.import_module(module)
     if mutant.path in _LIFTING:
         importlib.import_module("occlum_verify.rangeanalysis.effects").FORMS.clear()
