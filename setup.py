@@ -52,8 +52,9 @@ def compiled_modules() -> list[Extension]:
     generated(f"{stem}.pxd", joining.joined_types(hot_files(".pxd")))
     sources = {joining.JOINED: generated(f"{stem}.py", joining.joined_source(hot_files(".py")))}
     for path in (path for folder in FOLDERS for path in sorted(Path(folder).glob("*.pxd"))):
-        if str(path.with_suffix("")) not in joining.HOT:
-            sources[f"occlum_verify.{path.parent}.{path.stem}"] = str(path.with_suffix(".py"))
+        module = str(path.with_suffix(""))
+        if module not in joining.HOT:
+            sources[joining.module_name(module)] = f"{module}.py"
     flags = ["-O2", "-g0", "-fwrapv", "-fno-semantic-interposition", "-fno-plt", *INLINING]
     flags.append("-Wno-maybe-uninitialized")  # Cython returns no interval beside an exception
     modules = [Extension(name, [path], extra_compile_args=flags) for name, path in sources.items()]

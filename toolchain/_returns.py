@@ -18,7 +18,7 @@ _SLOW_CALLS = 2
 _COLD_SECTIONS = (".text.startup", ".text.unlikely", ".text.exit")
 
 # A site in any other section may be one that the linker drops.
-_KEPT_SECTIONS = {".text", ".text.hot", ".text.startup", ".text.unlikely", ".text.exit"}
+_KEPT_SECTIONS = {".text", ".text.hot", *_COLD_SECTIONS}
 
 _Site = tuple[Block, int]
 

@@ -119,10 +119,9 @@ class Code:
             self._replay(at)
         state = self.analysis.machine.state
         state.forget(-1)
-        facts = self._facts.get(at, ())
-        for key, fact in facts:
+        for key, fact in self._facts.get(at, ()):
             state.learn(key, fact)
-        self.spend(1 + len(facts))
+        self.spend(1 + state.count)
         return state
 
     def after(self, at: int) -> State:
