@@ -19,6 +19,10 @@ inputs:
   signing-key:
     description: An Ed25519 private key in PEM, from a secret. Approved programs are signed.
     default: ""
+  trust:
+    description: >-
+      A trust store. The step fails rather than sign what a loader with this store would refuse.
+    default: ""
   output:
     description: The file or directory for signed programs. Without it they are signed in place.
     default: ""
@@ -46,6 +50,7 @@ runs:
         FILES: ${{ inputs.files }}
         PROFILE: ${{ inputs.require-profile }}
         REPORT: ${{ inputs.report }}
+        TRUST: ${{ inputs.trust }}
         OUTPUT: ${{ inputs.output }}
         OCCLUM_SIGNING_KEY: ${{ inputs.signing-key }}
       run: |
@@ -53,6 +58,7 @@ runs:
         if [[ -n $REPORT ]]; then options=("--report=$REPORT"); fi
         if [[ -n $PROFILE ]]; then options+=("--require-profile=$PROFILE"); fi
         if [[ -n $OCCLUM_SIGNING_KEY ]]; then options+=(--sign=env:OCCLUM_SIGNING_KEY); fi
+        if [[ -n $TRUST ]]; then options+=("--trust=$TRUST"); fi
         if [[ -n $OUTPUT ]]; then options+=("--output=$OUTPUT"); fi
         if [[ $OUTPUT == */ ]]; then mkdir -p -- "$OUTPUT"; fi
         # Split on lines only. A pattern that matches nothing stays, and fails as a missing file.

@@ -14,11 +14,13 @@ jobs:
     runs-on: ubuntu-latest
     permissions:
       contents: read
-      security-events: write
+      security-events: write # for upload-sarif
+      actions: read # for upload-sarif, in a private repository
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           submodules: true
+          persist-credentials: false
       - name: Build
         run: |
           python3 -m venv "$RUNNER_TEMP/venv"
@@ -31,14 +33,17 @@ jobs:
           require-profile: gs
           report: occlum.sarif
           install: "false"
-      - uses: github/codeql-action/upload-sarif@v3
-        if: always() && hashFiles('occlum.sarif') != ''
+      # Delete this step in a private repository that has no GitHub Code Security.
+      - uses: github/codeql-action/upload-sarif@v4
+        if: ${{ !cancelled() && hashFiles('occlum.sarif') != '' }}
         with:
           sarif_file: occlum.sarif
-      - uses: actions/upload-artifact@v4
+          category: occlum-verify
+      - uses: actions/upload-artifact@v7
         with:
           name: programs
           path: build
+          if-no-files-found: error
 
   # A job of its own, so that the key is never on a machine that ran the build. It verifies again.
   sign:
@@ -47,10 +52,11 @@ jobs:
     runs-on: ubuntu-latest
     environment: release
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           submodules: true
-      - uses: actions/download-artifact@v4
+          persist-credentials: false
+      - uses: actions/download-artifact@v8
         with:
           name: programs
           path: build
@@ -60,7 +66,8 @@ jobs:
           require-profile: gs
           signing-key: ${{ secrets.OCCLUM_SIGNING_KEY }}
           output: signed/
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: signed
           path: signed
+          if-no-files-found: error

@@ -94,6 +94,26 @@ def test_the_action_fails_if_it_checked_nothing(here, files):
     assert not Path("owned").exists()
 
 
+def test_the_action_does_not_sign_what_the_store_revokes(build):
+    assert _key.main(["add", "trust.txt", "release.pub"]) == 0
+    inputs = {"files": "good.elf", "signing-key": build, "trust": "trust.txt"}
+    assert run_action(**inputs, output="before").returncode == 0
+    assert _key.main(["revoke", "trust.txt", "--binary", "good.elf"]) == 0
+    run = run_action(**inputs, output="after")
+    assert run.returncode == 2 and "this binary has been revoked" in run.stdout
+    assert not Path("after").exists()
+
+
+def test_a_secret_that_is_not_set_fails_the_signing_step(build):
+    run = run_action(files="good.elf", output="signed/", **{"signing-key": ""})
+    assert run.returncode == 2 and "-o needs --sign" in run.stderr
+
+
+def test_the_sample_may_upload_its_report_from_a_private_repository():
+    job = yaml.safe_load((SAMPLES / "github-workflow.yml").read_text())["jobs"]["verify"]
+    assert job["permissions"] == {"contents": "read", "actions": "read", "security-events": "write"}
+
+
 def test_the_sample_workflows_uses_of_the_action(build, cli, valid_sarif):
     jobs = yaml.safe_load((SAMPLES / "github-workflow.yml").read_text())["jobs"]
     uses = [
