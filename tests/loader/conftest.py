@@ -45,6 +45,33 @@ class Sandbox:
         )
 
 
+@dataclass
+class Linux:
+    """The same layout and the same cases with no sandbox, as the oracle."""
+
+    bin: Path
+    folder: Path
+
+    def run(self, *args, input=b"", program="cases"):
+        mounts = ["--ro-bind", self.bin, "/bin", "--dev", "/dev", "--chdir", "/"]
+        mounts += ["--ro-bind", self.folder / "ro", "/ro", "--bind", self.folder / "work", "/work"]
+        words = ["bwrap", "--unshare-pid", "--die-with-parent", "--clearenv", *mounts]
+        words += [f"/bin/{program}", *map(str, args)]
+        done = subprocess.run(words, input=input, capture_output=True, timeout=10, umask=0o022)
+        assert not done.stderr.startswith(b"bwrap:"), done.stderr
+        return done
+
+
+@pytest.fixture(scope="session")
+def native_programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("native")
+    build = ["musl-gcc", "-O1", "-static", "-DON_LINUX=1"]
+    build += ["-Wl,--defsym=__occlum_code_start=__executable_start"]
+    subprocess.run([*build, *sorted(CASES.glob("*.c")), "-o", folder / "cases"], check=True)
+    subprocess.run([*build, loader.ROOT / "samples/shell.c", "-o", folder / "sh"], check=True)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
     """Gives a profile's folder of approved and signed programs, and the trust store for them."""
@@ -75,13 +102,22 @@ def profile(request):
     return request.param
 
 
+def lay_out(folder):
+    for name in ("ro", "work"):
+        (folder / name).mkdir()
+    (folder / "ro/text").write_text("fixed")
+    (folder / "secret").write_text("secret")
+    (folder / "work/relative").symlink_to("../secret")
+    (folder / "work/absolute").symlink_to(folder / "secret")
+    os.mkfifo(folder / "work/fifo")
+    return folder
+
+
 @pytest.fixture
 def sandbox(profile, programs, tmp_path):
-    for name in ("ro", "work"):
-        (tmp_path / name).mkdir()
-    (tmp_path / "ro/text").write_text("fixed")
-    (tmp_path / "secret").write_text("secret")
-    (tmp_path / "work/relative").symlink_to("../secret")
-    (tmp_path / "work/absolute").symlink_to(tmp_path / "secret")
-    os.mkfifo(tmp_path / "work/fifo")
-    return Sandbox(profile, *programs(profile), tmp_path)
+    return Sandbox(profile, *programs(profile), lay_out(tmp_path))
+
+
+@pytest.fixture
+def linux(native_programs, tmp_path_factory):
+    return Linux(native_programs, lay_out(tmp_path_factory.mktemp("linux")))

@@ -1,15 +1,26 @@
-"""Runs every CASE of cases/*.c: in both profiles, and under the sanitizers."""
+"""Runs every CASE of cases/*.c: on Linux, in both profiles, and under the sanitizers."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-NAMES = [
-    pytest.param(name, id=f"{path.stem}-{name}")
-    for path in sorted(Path(__file__).with_name("cases").glob("*.c"))
-    for name in re.findall(r"^CASE\((\w+)\)", path.read_text(), re.MULTILINE)
-]
+
+def cases(macro):
+    return [
+        pytest.param(name, id=f"{path.stem}-{name}")
+        for path in sorted(Path(__file__).with_name("cases").glob("*.c"))
+        for name in re.findall(rf"^{macro}\(\s*(\w+)", path.read_text(), re.MULTILINE)
+    ]
+
+
+NAMES = cases("(?:SANDBOX_)?CASE")
+
+
+@pytest.mark.parametrize("name", cases("CASE"))
+def test_case_on_linux(linux, name):
+    result = linux.run(name)
+    assert result.returncode == 0, result.stderr.decode()
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -27,5 +38,5 @@ def test_case_under_sanitizers(sandbox, name):
     assert b"Sanitizer" not in result.stderr
 
 
-def test_a_name_that_is_no_case_does_not_pass(sandbox):
-    assert sandbox.run("no_such_case").returncode == 98
+def test_a_name_that_is_no_case_does_not_pass(sandbox, linux):
+    assert sandbox.run("no_such_case").returncode == linux.run("no_such_case").returncode == 98

@@ -1,9 +1,10 @@
 /*
  * One sandboxed program holds all the cases: `cases NAME [ARGUMENT]` runs one.
  *
- * test_cases.py runs each CASE, which passes by returning. A ROLE is run by a case, as a child, or
- * by a test of its own. The program is /bin/cases, and also /bin/stranger, signed by a second
- * trusted key. /work is writable, and /ro is not.
+ * test_cases.py runs each CASE, which passes by returning, in the sandbox and on Linux. A
+ * SANDBOX_CASE says why Linux cannot pass it. A ROLE is run by a case, as a child, or by a test of
+ * its own. The program is /bin/cases, and also /bin/stranger, signed by a second trusted key. /work
+ * is writable, and /ro is not.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -36,6 +37,12 @@ void add_role(const char *name, void (*run)(const char *));
     __attribute__((constructor)) static void add_##name(void) { add_role(#name, role_##name); }    \
     static void role_##name(__attribute__((unused)) const char *argument)
 #define CASE ROLE
+#define SANDBOX_CASE(name, why) ROLE(name)
+
+/* For a case in which a line or two expect what docs/library-os.md lists as unlike Linux. */
+#ifndef ON_LINUX
+#define ON_LINUX 0
+#endif
 
 _Noreturn void failed(const char *file, int line, const char *text);
 #define CHECK(condition) ((condition) ? (void)0 : failed(__FILE__, __LINE__, #condition))

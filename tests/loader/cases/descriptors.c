@@ -140,7 +140,7 @@ CASE(unix_sockets_connect_processes_by_name)
     }
 }
 
-CASE(descriptors_do_not_pass_over_sockets)
+SANDBOX_CASE(descriptors_do_not_pass_over_sockets, "confinement")
 {
     int ends[2];
     struct { struct cmsghdr header; int fd; } control = {{CMSG_LEN(4), 0, SOL_SOCKET, SCM_RIGHTS}, 3};
@@ -150,7 +150,7 @@ CASE(descriptors_do_not_pass_over_sockets)
     FAILS(sendmsg(ends[0], &message, 0), EOPNOTSUPP);
 }
 
-CASE(there_is_no_network_without_a_grant)
+SANDBOX_CASE(there_is_no_network_without_a_grant, "confinement")
 {
     FAILS(socket(AF_INET, SOCK_STREAM, 0), EACCES);
     FAILS(socket(AF_NETLINK, SOCK_RAW, 0), EAFNOSUPPORT);

@@ -48,7 +48,7 @@ CASE(files_and_directories_work)
     CHECK(!unlink("three") && !unlink("four") && !fchdir(directory) && !rmdir("a"));
 }
 
-CASE(only_the_grants_and_four_devices_exist)
+SANDBOX_CASE(only_the_grants_and_four_devices_exist, "confinement")
 {
     uint64_t words[2] = {1, 1};
     CHECK(!strcmp(listing("/"), "bin dev ro work ") && !strcmp(listing("/dev"), "null random urandom zero "));
@@ -64,7 +64,7 @@ CASE(only_the_grants_and_four_devices_exist)
 }
 
 /* The host has a file `secret` beside the granted directory, and links to it inside. */
-CASE(dots_and_links_do_not_leave_a_grant)
+SANDBOX_CASE(dots_and_links_do_not_leave_a_grant, "confinement")
 {
     CHECK(!chdir("/work") && !symlink("..", "up") && !symlink("loop", "loop"));
     const char *paths[] = {"../secret", "/work/../../secret", "up/secret", "relative", "absolute"};

@@ -188,11 +188,11 @@ static void storm(uintptr_t data, uintptr_t code)
     }
 }
 
-CASE(random_calls_harm_nobody_else) { with_victim("/bin/cases", storm); }
-CASE(a_victim_is_out_of_reach) { with_victim("/bin/cases", attack); }
-CASE(every_call_refuses_a_victims_memory) { with_victim("/bin/cases", sweep); }
+SANDBOX_CASE(random_calls_harm_nobody_else, "confinement") { with_victim("/bin/cases", storm); }
+SANDBOX_CASE(a_victim_is_out_of_reach, "confinement") { with_victim("/bin/cases", attack); }
+SANDBOX_CASE(every_call_refuses_a_victims_memory, "confinement") { with_victim("/bin/cases", sweep); }
 CASE(the_runtime_survives_unmapped_buffers) { CHECK(!run("race_munmap", NULL)); }
-CASE(a_string_instruction_stops_at_the_guard) { CHECK(run("run_off_the_end", NULL) == -SIGSEGV); }
+SANDBOX_CASE(a_string_instruction_stops_at_the_guard, "confinement") { CHECK(run("run_off_the_end", NULL) == -SIGSEGV); }
 ROLE(attack_a_victim) { with_victim(argument, attack); }
 
 ROLE(attack_the_host)

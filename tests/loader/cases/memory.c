@@ -126,7 +126,7 @@ CASE(files_are_mapped)
 
 __attribute__((noinline)) static void target(void) { _exit(50); }
 
-CASE(data_never_becomes_executable)
+SANDBOX_CASE(data_never_becomes_executable, "confinement")
 {
     write_file("/work/f", "code");
     FAILS(mmap(NULL, PAGE, RW | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), EACCES);
@@ -144,13 +144,13 @@ ROLE(return_into)
     ((void *volatile *)__builtin_frame_address(0))[1] = (char *)target + atoi(argument);
 }
 
-CASE(code_gate_and_base_page_cannot_be_written)
+SANDBOX_CASE(code_gate_and_base_page_cannot_be_written, "confinement")
 {
     CHECK(run("overwrite", "code") == -SIGSEGV && run("overwrite", "gate") == -SIGSEGV);
     CHECK(run("overwrite", "base") == -SIGSEGV);
 }
 
-CASE(calls_and_returns_reach_only_labels)
+SANDBOX_CASE(calls_and_returns_reach_only_labels, "confinement")
 {
     CHECK(run("call_into", "c0") == 50 && run("return_into", "0") == 50);
     const char *calls[] = {"c1", "c8", "g4", "g8", "g100"};

@@ -73,7 +73,7 @@ CASE(wait_selects_and_need_not_block)
     FAILS(kill(slow, 0), ESRCH);
 }
 
-CASE(there_is_no_fork)
+SANDBOX_CASE(there_is_no_fork, "Linux has fork")
 {
     FAILS(fork(), ENOSYS);
     FAILS(vfork(), ENOSYS);
@@ -113,7 +113,7 @@ CASE(arguments_may_be_long_but_not_endless)
     FAILS(start("has_length", memset(text, 'x', 3 << 20)), E2BIG);
 }
 
-CASE(only_signed_files_are_spawned)
+SANDBOX_CASE(only_signed_files_are_spawned, "signatures")
 {
     FAILS(start_as("/bin/unsigned", "exit_with", "0", 0, 1), EACCES);
     FAILS(start_as("/bin/untrusted", "exit_with", "0", 0, 1), EACCES);
@@ -123,7 +123,7 @@ CASE(only_signed_files_are_spawned)
 }
 
 /* The change keeps the size and the modification time, and comes at once or after a rest. */
-CASE(a_changed_file_is_not_served_from_the_cache)
+SANDBOX_CASE(a_changed_file_is_not_served_from_the_cache, "signatures")
 {
     char *bytes = map(4 << 20);
     ssize_t size = read(open("/bin/cases", O_RDONLY), bytes, 4 << 20);
@@ -141,7 +141,7 @@ CASE(a_changed_file_is_not_served_from_the_cache)
     }
 }
 
-CASE(nor_is_one_changed_through_a_mapping)
+SANDBOX_CASE(nor_is_one_changed_through_a_mapping, "signatures")
 {
     char *bytes = map(4 << 20);
     ssize_t size = read(open("/bin/cases", O_RDONLY), bytes, 4 << 20);
@@ -169,7 +169,7 @@ ROLE(fault_with_a_full_log)
     __builtin_trap();
 }
 
-CASE(code_is_placed_at_a_fresh_address)
+SANDBOX_CASE(code_is_placed_at_a_fresh_address, "a static program has a fixed address on Linux")
 {
     char seen[6][32] = {{0}};
     int ends[2], repeats = 0;
@@ -210,7 +210,7 @@ ROLE(may_not_kill)
 ROLE(notify_parent) { exit(kill(getppid(), SIGUSR1) ? errno : 0); }
 ROLE(orphan_a_stuck_child) { printf("%d", start_and_hear("stuck", "pipe")); }
 
-CASE(a_process_can_kill_only_its_descendants)
+SANDBOX_CASE(a_process_can_kill_only_its_descendants, "confinement")
 {
     pid_t sibling = start_and_hear("stuck", "pipe");
     CHECK(!run("may_not_kill", hex(getpid())) && !run("may_not_kill", hex(sibling)));

@@ -1,7 +1,7 @@
 #include "cases.h"
 
 #include <limits.h>
-#include <occlum.h>
+#include <semaphore.h>
 
 static int value(sem_t *semaphore)
 {
@@ -61,11 +61,14 @@ CASE(a_waiter_that_dies_takes_no_count)
 
 ROLE(scribble) { memset(sem_open("/s", 0), 0x7f, sizeof(sem_t)); }
 
-CASE(a_process_cannot_corrupt_a_count)
+SANDBOX_CASE(a_process_cannot_corrupt_a_count, "on Linux the count is in shared memory")
 {
     sem_t *s = sem_open("/s", O_CREAT, 0600, 3);
     CHECK(!run("scribble", NULL) && value(s) == 3);
 }
+
+#if !ON_LINUX
+#include <occlum.h>
 
 ROLE(is_shut_out)
 {
@@ -82,7 +85,7 @@ ROLE(is_let_in)
     FAILS(sem_unlink("/s"), EACCES);
 }
 
-CASE(other_keys_need_a_place_on_the_access_list)
+SANDBOX_CASE(other_keys_need_a_place_on_the_access_list, "signatures")
 {
     unsigned char key_id[32];
     sem_t *s = sem_open("/s", O_CREAT, 0666, 0);
@@ -90,3 +93,4 @@ CASE(other_keys_need_a_place_on_the_access_list)
     CHECK(read(open("/bin/stranger.id", O_RDONLY), key_id, 32) == 32 && !occlum_sem_allow(s, key_id));
     CHECK(!finish(start_as("/bin/stranger", "is_let_in", NULL, 0, 1)) && value(s) == 1);
 }
+#endif

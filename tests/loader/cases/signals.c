@@ -280,7 +280,7 @@ ROLE(fault_in_a_guard)
     ((void (*)(void))page)();
 }
 
-CASE(an_edited_context_resumes_only_at_a_label)
+SANDBOX_CASE(an_edited_context_resumes_only_at_a_label, "confinement")
 {
     CHECK(run("edit_a_context", "label") == 50 && run("edit_a_context", "flags") == 50);
     const char *refused[] = {"register", "past-label", "data", "alias", "stack"};
@@ -288,11 +288,11 @@ CASE(an_edited_context_resumes_only_at_a_label)
         CHECK(run("edit_a_context", refused[i]) == -SIGSEGV);
 }
 
-CASE(forged_handlers_frames_and_returns_end_the_process)
+SANDBOX_CASE(forged_handlers_frames_and_returns_end_the_process, "confinement")
 {
     CHECK(run("handle_at_no_label", NULL) == -SIGSEGV);
     CHECK(run("return_from_no_handler", NULL) == -SIGSEGV);
     CHECK(run("frame_in_read_only_memory", NULL) == -SIGSEGV);
 }
 
-CASE(a_fault_in_a_guard_reaches_no_handler) { CHECK(run("fault_in_a_guard", NULL) == -SIGSEGV); }
+SANDBOX_CASE(a_fault_in_a_guard_reaches_no_handler, "confinement") { CHECK(run("fault_in_a_guard", NULL) == -SIGSEGV); }

@@ -8,7 +8,10 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
-#undef prlimit64 /* musl makes it another name for prlimit */
+/* musl makes these other names for the calls without the 64. */
+#undef prlimit64
+#undef pread64
+#undef pwrite64
 
 enum { SYS_spawn = 1000, SYS_sem_open, SYS_sem_unlink, SYS_sem_post, SYS_sem_wait, SYS_sem_getvalue, SYS_sem_allow };
 enum { POINTERS = 10 };

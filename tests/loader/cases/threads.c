@@ -100,7 +100,7 @@ CASE(a_thread_inherits_the_rounding_mode)
 
 static void *take_fs(void *base) { return (void *)(syscall(SYS_arch_prctl, 0x1002, base) ? (long)errno : 0); }
 
-CASE(two_threads_cannot_share_an_fs_base)
+SANDBOX_CASE(two_threads_cannot_share_an_fs_base, "the gate finds a thread by its FS base")
 {
     void *base;
     CHECK(!syscall(SYS_arch_prctl, 0x1003, &base) && !take_fs(base));
