@@ -6,13 +6,14 @@ include core.mk
 
 VERSION := $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' ../cli/_version.py)
 PREFIX ?= /usr/local
+HOST ?= linux
 BUILD ?= build
 LIBRARY ?= libocclum-loader.a
 CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
 
 COMMON := -std=c11 -fPIC -Wall -Wextra -Werror -MMD -MP $(CPPFLAGS) $(CFLAGS)
-HOSTED := -D_GNU_SOURCE -DOCCLUM_VERSION='"$(VERSION)"' -Iinclude -Iplatform -I$(BUILD)
+HOSTED := -D_GNU_SOURCE -DOCCLUM_VERSION='"$(VERSION)"' -Iinclude -I. -Iruntime -I$(BUILD)
 # Code behind the gate runs with the domain's x87 state, which it must leave alone.
 RUNTIME := $(HOSTED) -fno-semantic-interposition -fstack-protector-strong \
            -fstack-clash-protection -fcf-protection=none -mno-80387
@@ -20,7 +21,7 @@ RUNTIME := $(HOSTED) -fno-semantic-interposition -fstack-protector-strong \
 objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
 CORE_OBJECTS := $(call objects,$(CORE_SOURCES))
 SODIUM_OBJECTS := $(call objects,$(CORE_SODIUM_SOURCES))
-RUNTIME_OBJECTS := $(call objects,$(wildcard platform/*.c platform/*.S runtime/*.c))
+RUNTIME_OBJECTS := $(call objects,$(wildcard platform/$(HOST)/*.[cS] runtime/*.c runtime/*/*.c))
 
 .PHONY: all sanitize install lint clean
 .DELETE_ON_ERROR:
@@ -30,7 +31,7 @@ FLAGS = $(RUNTIME)
 $(CORE_OBJECTS): FLAGS = $(CORE_CFLAGS)
 $(SODIUM_OBJECTS) $(BUILD)/command/occlum-load.o: FLAGS = $(HOSTED)
 $(BUILD)/command/occlum-load.o: ../cli/_version.py
-$(BUILD)/runtime/gate.o: $(BUILD)/linux_names.inc
+$(BUILD)/runtime/gate/gate.o: $(BUILD)/linux_names.inc
 
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -78,4 +79,4 @@ lint: $(BUILD)/linux_names.inc
 clean:
 	$(RM) -r $(BUILD) $(LIBRARY)
 
--include $(wildcard $(BUILD)/*/*.d)
+-include $(wildcard $(BUILD)/*/*.d $(RUNTIME_OBJECTS:.o=.d))

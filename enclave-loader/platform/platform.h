@@ -1,6 +1,6 @@
 /*
  * What the runtime needs of the machine to run a domain: memory, threads and faults.
- * linux_*.c and switch.S provide it on Linux. Nothing here knows of processes or system calls.
+ * linux/ provides it on Linux. Nothing here knows of processes or system calls.
  */
 #ifndef PLATFORM_H
 #define PLATFORM_H
@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 /* Prepares the process, once. Returns NULL, or why no domain can run here. */
 const char *platform_init(void);
@@ -27,6 +28,31 @@ bool platform_misreads(const uint8_t *code, size_t size);
 bool platform_holds_label(uint32_t id);
 
 void platform_random(void *buffer, size_t size);
+
+/* Writes a line to a host's descriptor. It waits for room until *given_up is set. */
+void platform_log(int file, const char *line, size_t size, const _Atomic bool *given_up);
+
+/* ---- Time, in nanoseconds. A clock is one of Linux's CLOCK_* numbers. ------------------------ */
+
+#define SECOND INT64_C(1000000000)
+#define NEVER INT64_MAX
+
+int64_t platform_now(int clock);
+
+/* ---- Locks. All zeros is a mutex or a condition that is ready for use. ----------------------- */
+
+struct mutex {
+    uint64_t opaque[5];
+};
+void mutex_lock(struct mutex *mutex);
+void mutex_unlock(struct mutex *mutex);
+
+/* For the host's own threads, which nothing interrupts. The deadline is on CLOCK_MONOTONIC. */
+struct condition {
+    uint64_t opaque[6];
+};
+void condition_wait(struct condition *condition, struct mutex *mutex, int64_t deadline);
+void condition_notify(struct condition *condition);
 
 /* ---- Memory. Protections are PROT_* bits; an int result is 0 or a negative errno. ------------ */
 
@@ -120,11 +146,26 @@ void platform_gate_entry(void);
 /* Runs cpu->context until attention is raised or it faults, and leaves all its state there. */
 void platform_run(struct cpu *cpu);
 
-/* Raises attention, and gets the CPU out of the domain or out of platform_block. */
+/* Raises attention, and gets the CPU out of the domain or out of a call that blocks. */
 void platform_kick(struct cpu *cpu);
 
-/* A host system call that may block. Returns -EINTR if attention is raised before it ends. */
-long platform_block(const struct cpu *cpu, long number, long a, long b, long c, long d, long e,
-                    long f);
+/* ---- Futexes. A function that takes a CPU gives -EINTR if attention is raised meanwhile. ----- */
+
+struct futex {
+    void *word;
+    bool shared; /* known by the page that is mapped there, and not by its address */
+};
+#define FUTEX_ANY UINT32_MAX
+
+/* Sleeps if the word holds `value`. Returns 0, -EAGAIN if it does not, or -ETIMEDOUT. */
+int platform_futex_wait(const struct cpu *cpu, struct futex futex, uint32_t value, uint32_t bits,
+                        int clock, int64_t deadline);
+
+/* Wakes up to `count` of those that sleep with one of these bits, and returns how many. */
+int platform_futex_wake(struct futex futex, int count, uint32_t bits);
+
+/* Wakes some, and moves others to the word `to`. With a `value`, only if the word holds it. */
+int platform_futex_requeue(struct futex futex, const uint32_t *value, int woken, void *to,
+                           int moved);
 
 #endif

@@ -1,5 +1,5 @@
 /* The public functions of occlum_runtime.h, but for the grants. */
-#include "process.h"
+#include "process/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,9 +24,9 @@ occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
         fail(error, "out of memory");
         return NULL;
     }
-    *runtime = (occlum_runtime){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                .process_ended = PTHREAD_COND_INITIALIZER,
-                                .timers_changed = PTHREAD_COND_INITIALIZER,
+    *runtime = (occlum_runtime){.lock = {{0}},
+                                .process_ended = {{0}},
+                                .timers_changed = {{0}},
                                 .last_id = 1,
                                 .uid = geteuid(),
                                 .gid = getegid(),
@@ -63,7 +63,7 @@ void occlum_runtime_free(occlum_runtime *runtime)
     for (struct process *process = runtime->processes; process; process = process->next)
         process_end_locked(process, SIGKILL);
     while (runtime->running)
-        pthread_cond_wait(&runtime->process_ended, &runtime->lock);
+        condition_wait(&runtime->process_ended, &runtime->lock, NEVER);
     while (runtime->processes)
         process_reap_locked(runtime->processes);
     runtime_unlock(runtime);
@@ -78,9 +78,9 @@ void occlum_runtime_free(occlum_runtime *runtime)
 
 void occlum_set_log(occlum_runtime *runtime, int fd, const char *prefix, unsigned what)
 {
-    runtime->log_fd = fd;
-    runtime->log_what = what;
-    snprintf(runtime->log_prefix, sizeof runtime->log_prefix, "%s", prefix);
+    runtime->log.file = fd;
+    runtime->log.what = what;
+    snprintf(runtime->log.prefix, sizeof runtime->log.prefix, "%s", prefix);
 }
 
 static int add_strings(struct strings *strings, const char *const *list, size_t *count)
@@ -166,7 +166,7 @@ int occlum_wait(occlum_runtime *runtime, int pid, int *status)
     struct process *process;
     runtime_lock(runtime);
     while ((process = process_find_locked(runtime, pid)) && process->job == pid && !process->zombie)
-        pthread_cond_wait(&runtime->process_ended, &runtime->lock);
+        condition_wait(&runtime->process_ended, &runtime->lock, NEVER);
     bool found = process && process->job == pid;
     if (found) {
         *status = process->status;

@@ -30,7 +30,7 @@ def test_the_hosts_memory_is_out_of_reach(sandbox, sanitized):
 
 
 def test_the_sweep_covers_every_call_that_is_served():
-    table = (loader.SOURCE / "runtime/calls.def").read_text()
+    table = (loader.SOURCE / "runtime/syscalls/calls.def").read_text()
     served = set(re.findall(r"^(?:CALL|SAME)\((\w+)", table, re.MULTILINE))
     sweep = (HERE / "cases/sweep.c").read_text()
     swept = re.findall(r"(?:FAULTS\(|REFUSES\(|== end, )(\w+)", sweep)

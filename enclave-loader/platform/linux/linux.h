@@ -1,0 +1,57 @@
+/* Shared by the files of the Linux platform. */
+#ifndef PLATFORM_LINUX_H
+#define PLATFORM_LINUX_H
+
+#include "platform/linux/offsets.h"
+#include "platform/platform.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define KICK_SIGNAL SIGURG
+
+extern uint32_t xsave_components; /* XCR0 */
+
+/* The result of a libc call as the platform gives it: itself, or a negative errno. */
+static inline long host(long result)
+{
+    return result < 0 ? -errno : result;
+}
+
+/* A system call that may block. Returns -EINTR if attention is raised before it ends. */
+long host_block(const struct cpu *cpu, long number, long a, long b, long c, long d, long e, long f);
+
+/* Fills in `out` and returns it, or returns NULL for NEVER. */
+static inline struct timespec *host_timespec(struct timespec *out, int64_t time)
+{
+    *out = (struct timespec){time / SECOND, time % SECOND};
+    return time == NEVER ? NULL : out;
+}
+
+bool threads_init(void);
+
+/* The CPU on whose signal stack `address` lies, or NULL. */
+struct cpu *cpu_of_signal_stack(uint64_t address);
+
+/* If `rip`, in approved code that ends at `end`, is inside a cfi_guard: its jump or call. Or NULL.
+ */
+const uint8_t *cfi_guard_transfer(const uint8_t *rip, const uint8_t *end, bool mpx);
+
+/* Whether the bytes may hold a bound check with a SIB byte or a displacement. */
+bool may_hold_long_check(const uint8_t *code, size_t size);
+
+/* Places in switch.S. */
+extern const char enter_begin[], enter_end[], gate_return_begin[], gate_return_end[];
+extern const char leave_domain[];
+extern const char block_begin[], block_end[], block_interrupted[];
+extern const char recoverable_begin[], recoverable_end[], recoverable_failed[];
+
+/* Each returns false if it faulted. */
+bool try_fsgsbase(void);
+bool try_bound_check(const uint8_t *bounds, int which, uint64_t address);
+bool try_long_bound_check(uint64_t address);
+void load_bounds(const uint8_t *bounds);
+
+#endif

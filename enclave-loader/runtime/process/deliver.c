@@ -1,0 +1,278 @@
+/*
+ * Entering a domain's signal handlers and returning from them: the loader's duty 8.
+ *
+ * The handler gets a copy of the interrupted context. The context itself stays out here, and only
+ * it can be resumed at an instruction that is not a label.
+ */
+#include "syscalls/calls.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    RED_ZONE = 128,
+    RETURN_REACH = 512,       /* how far below its frame a restorer may call the gate */
+    ARITHMETIC_FLAGS = 0xcd5, /* and the direction flag */
+    FXSAVE_USED = 416,
+    SMALLEST_SIGNAL_STACK = 2048,
+};
+
+/* As Linux lays it out. Changes to `fxsave` are not taken back. */
+struct frame {
+    uint64_t restorer;
+    struct user_context {
+        uint64_t flags, link;
+        struct signal_stack stack;
+        uint64_t reg[REGISTERS], unused[5], fxsave_address, reserved[8];
+        uint64_t mask, rest_of_libc_mask[15];
+    } context;
+    struct signal_info info;
+    uint8_t rest_of_info[sizeof(siginfo_t) - sizeof(struct signal_info)];
+    uint64_t padding;
+    uint8_t fxsave[512];
+};
+_Static_assert(offsetof(struct frame, fxsave) % 16 == 8,
+               "the frame starts 8 past a multiple of 16");
+
+static void end_process(struct process *process, int signal)
+{
+    runtime_lock(process->runtime);
+    process_end_locked(process, signal);
+    runtime_unlock(process->runtime);
+}
+
+/* Ends the process, as if by a SIGSEGV that it cannot handle. */
+void thread_violation(struct thread *thread, const char *what)
+{
+    thread->cpu->attention = 1;
+    end_process(thread->process, SIGSEGV);
+    log_line(&thread->process->log, OCCLUM_LOG_FAULTS, "SIGSEGV: %s", what);
+}
+
+static void report_fault(const struct thread *thread, const struct fault *fault)
+{
+    const struct domain *domain = thread->process->domain;
+    uint64_t rip = thread->cpu->context.reg[RIP];
+    char place[48] = "a label forged outside the code", cause[128] = "";
+    if (rip >= domain->confinement.code_start && rip < domain->confinement.code_end)
+        sprintf(place, "program address %#" PRIx64, rip - domain->bias);
+    if (fault->in_guard)
+        strcpy(cause, ": a cfi_guard stopped a jump, call or return");
+    else if (fault->signal == SIGILL)
+        strcpy(cause, ": a trap, such as that of a jump or return to what is not a label");
+    else if (fault->signal == SIGFPE)
+        strcpy(cause, ": an arithmetic error");
+    else if (fault->address && fault->code != SEGV_BNDERR)
+        sprintf(cause, ": bad access to %#" PRIx64 " (%s)", fault->address,
+                domain_describe(domain, fault->address));
+    else
+        strcpy(cause, domain->confinement.mpx ? ": an access out of bounds, or misaligned"
+                                              : ": a misaligned or invalid access");
+    log_line(&thread->process->log, OCCLUM_LOG_FAULTS, "SIG%s at %s%s", sigabbrev_np(fault->signal),
+             place, cause);
+}
+
+static bool on_signal_stack(const struct thread *thread)
+{
+    return thread->cpu->context.reg[RSP] - thread->signal_stack.start - 1 <
+           thread->signal_stack.size;
+}
+
+static struct signal_stack describe_signal_stack(const struct thread *thread)
+{
+    struct signal_stack stack = thread->signal_stack;
+    stack.flags = !stack.size ? SS_DISABLE : on_signal_stack(thread) ? SS_ONSTACK : 0;
+    return stack;
+}
+
+long sys_sigaltstack(struct call *call)
+{
+    struct signal_stack old = describe_signal_stack(call->thread), stack;
+    if (call->a[0]) {
+        if (GET(stack, call->a[0]))
+            return -EFAULT;
+        if (old.flags == SS_ONSTACK)
+            return -EPERM;
+        if (stack.flags == SS_DISABLE)
+            stack = (struct signal_stack){0};
+        else if (stack.flags)
+            return -EINVAL;
+        else if (stack.size < SMALLEST_SIGNAL_STACK)
+            return -ENOMEM;
+        else if (!domain_owns(call->process->domain, stack.start, stack.size))
+            return -EFAULT;
+        call->thread->signal_stack = stack;
+    }
+    return call->a[1] ? PUT(call->a[1], old) : 0;
+}
+
+/* A handler that leaves by longjmp never returns its context, so forget the overwritten and oldest.
+ */
+static bool keep_context(struct thread *thread, uint64_t address)
+{
+    int kept = 0;
+    for (int i = 0; i < thread->frame_count; i++) {
+        struct signal_frame *old = thread->frames[i];
+        bool overwritten =
+            old->address - address + sizeof(struct frame) - 1 < 2 * sizeof(struct frame) - 1;
+        if (overwritten || (i == 0 && thread->frame_count == MAX_SIGNAL_FRAMES))
+            free(old);
+        else
+            thread->frames[kept++] = old;
+    }
+    thread->frame_count = kept;
+    struct signal_frame *saved = aligned_alloc(alignof(struct signal_frame), sizeof *saved);
+    if (!saved)
+        return false;
+    saved->context = thread->cpu->context;
+    saved->address = address;
+    thread->frames[thread->frame_count++] = saved;
+    return true;
+}
+
+/* Returns NULL, or why the handler cannot be entered. */
+static const char *enter_handler_locked(struct thread *thread, const struct signal_info *info)
+{
+    struct action *action = &thread->process->actions[info->signal - 1];
+    struct context *context = &thread->cpu->context;
+    if (!domain_is_label(thread->process->domain, action->handler))
+        return "its signal handler is not a label";
+    gate_restart(thread, action, info->signal);
+    thread->waiter.deadline = 0;
+
+    uint64_t top = context->reg[RSP] - RED_ZONE;
+    if ((action->flags & SA_ONSTACK) && thread->signal_stack.size && !on_signal_stack(thread))
+        top = thread->signal_stack.start + thread->signal_stack.size;
+    uint64_t address = ((top - sizeof(struct frame)) & -UINT64_C(16)) - 8;
+    struct frame frame = {
+        .restorer = action->restorer,
+        .context = {.stack = describe_signal_stack(thread),
+                    .fxsave_address = address + offsetof(struct frame, fxsave),
+                    .mask = thread->restore_mask ? thread->mask_to_restore : thread->mask},
+        .info = *info,
+    };
+    memcpy(frame.context.reg, context->reg, sizeof context->reg);
+    memcpy(frame.fxsave, context->xsave, FXSAVE_USED);
+    if (copy_out(thread->process, address, &frame, sizeof frame))
+        return "there is no room for a signal frame on its stack";
+    if (!keep_context(thread, address))
+        return "the host has no memory to keep an interrupted context";
+
+    platform_clear_vectors(context);
+    context->reg[RIP] = action->handler;
+    context->reg[RSP] = address;
+    context->reg[RFLAGS] = PLAIN_FLAGS;
+    context->reg[RAX] = 0;
+    context->reg[RDI] = (uint64_t)info->signal;
+    context->reg[RSI] = address + offsetof(struct frame, info);
+    context->reg[RDX] = address + offsetof(struct frame, context);
+
+    thread->restore_mask = false;
+    signal_set_mask_locked(thread, thread->mask | action->mask |
+                                       (action->flags & SA_NODEFER ? 0 : SIGNAL_BIT(info->signal)));
+    if (action->flags & SA_RESETHAND)
+        action->handler = (uint64_t)SIG_DFL;
+    return NULL;
+}
+
+static bool has_handler(const struct process *process, int signal)
+{
+    uint64_t handler = process->actions[signal - 1].handler;
+    return handler != (uint64_t)SIG_DFL && handler != (uint64_t)SIG_IGN;
+}
+
+static void deliver_fault(struct thread *thread)
+{
+    struct process *process = thread->process;
+    struct fault fault = thread->cpu->fault;
+    thread->cpu->fault.signal = 0;
+    struct signal_info info = {
+        .signal = fault.signal, .code = fault.code, .address = fault.address};
+
+    runtime_lock(process->runtime);
+    bool settled = process->exiting || (!fault.in_guard && has_handler(process, fault.signal) &&
+                                        !(thread->mask & SIGNAL_BIT(fault.signal)) &&
+                                        !enter_handler_locked(thread, &info));
+    runtime_unlock(process->runtime);
+    if (!settled) {
+        end_process(process, fault.signal);
+        report_fault(thread, &fault);
+    }
+}
+
+/* Does what the thread left its domain for. Returns whether it is to run again. */
+bool signal_deliver(struct thread *thread)
+{
+    struct process *process = thread->process;
+    const char *problem = NULL;
+    if (thread->cpu->fault.signal)
+        deliver_fault(thread);
+
+    runtime_lock(process->runtime);
+    thread->cpu->attention = 0;
+    struct signal_info info;
+    while (!thread->exiting && !process->exiting && !problem &&
+           signal_take_locked(thread, ~thread->mask, &info)) {
+        if (has_handler(process, info.signal))
+            problem = enter_handler_locked(thread, &info);
+        else if (!signal_ignored(process, info.signal) && !info.never_fatal)
+            process_end_locked(process, info.signal);
+    }
+    gate_restart(thread, NULL, 0);
+    signal_set_mask_locked(thread, thread->restore_mask ? thread->mask_to_restore : thread->mask);
+    thread->restore_mask = false;
+    bool again = !thread->exiting && !process->exiting;
+    runtime_unlock(process->runtime);
+
+    if (problem)
+        thread_violation(thread, problem);
+    return again && !problem;
+}
+
+/* Takes the newest context whose frame lies just above %rsp, and drops all that are newer. */
+static struct signal_frame *take_context(struct thread *thread)
+{
+    uint64_t rsp = thread->cpu->context.reg[RSP];
+    while (thread->frame_count) {
+        struct signal_frame *saved = thread->frames[--thread->frame_count];
+        if (saved->address + 8 - rsp <= RETURN_REACH)
+            return saved;
+        free(saved);
+    }
+    return NULL;
+}
+
+static const char *resume(struct thread *thread, struct signal_frame *saved)
+{
+    struct process *process = thread->process;
+    uint64_t *reg = saved->context.reg;
+    struct user_context copy;
+    if (copy_in(process, &copy, saved->address + offsetof(struct frame, context), sizeof copy))
+        return "its signal frame is no longer mapped";
+    if (memcmp(copy.reg, reg, sizeof copy.reg)) {
+        if (!domain_is_label(process->domain, copy.reg[RIP]))
+            return "a signal handler edited its context to resume at what is not a label";
+        if (!domain_owns(process->domain, copy.reg[RSP], 0))
+            return "a signal handler edited its context to resume with %rsp outside its data";
+        memcpy(reg, copy.reg, sizeof copy.reg);
+        reg[RFLAGS] = (reg[RFLAGS] & ARITHMETIC_FLAGS) | PLAIN_FLAGS;
+    }
+    thread->cpu->context = saved->context;
+    runtime_lock(process->runtime);
+    signal_set_mask_locked(thread, copy.mask);
+    runtime_unlock(process->runtime);
+    return NULL;
+}
+
+long sys_rt_sigreturn(struct call *call)
+{
+    struct signal_frame *saved = take_context(call->thread);
+    const char *problem =
+        saved ? resume(call->thread, saved) : "it returned from no signal handler";
+    free(saved);
+    if (problem)
+        thread_violation(call->thread, problem);
+    return (long)call->thread->cpu->context.reg[RAX];
+}

@@ -1,0 +1,89 @@
+/* What the system calls share: their arguments, and the only ways to reach a domain's memory. */
+#ifndef CALLS_H
+#define CALLS_H
+
+#include "base/time.h"
+#include "platform/linux/linux.h"
+#include "process/process.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+struct call {
+    struct thread *thread;
+    struct process *process;
+    uint64_t number, a[6];
+    struct file *file; /* that of a[0], for a call marked ON_FILE */
+};
+
+/* The runtime's own calls. docs/library-os.md defines them. */
+enum {
+    SYS_spawn = 1000,
+    SYS_sem_open,
+    SYS_sem_unlink,
+    SYS_sem_post,
+    SYS_sem_wait,
+    SYS_sem_getvalue,
+    SYS_sem_allow,
+};
+
+#define CALL(name, arguments, flags) long sys_##name(struct call *call);
+#define SAME(name, as, arguments, flags)
+#include "syscalls/calls.def"
+#undef CALL
+#undef SAME
+
+/* A host call that the thread's signals interrupt. */
+static inline long blocking(const struct call *call, long number, long a, long b, long c, long d)
+{
+    return host_block(call->thread->cpu, number, a, b, c, d, 0, 0);
+}
+
+/* A buffer to hand to the kernel, or NULL. An empty one may have any address. */
+static inline void *buffer(const struct process *process, uint64_t address, uint64_t size)
+{
+    if (!size)
+        return (void *)process->domain->data_start;
+    return domain_owns(process->domain, address, size) ? (void *)address : NULL;
+}
+
+/* These return 0 or a negative errno. */
+static inline int copy_in(const struct process *process, void *to, uint64_t address, size_t size)
+{
+    const void *from = buffer(process, address, size);
+    return from && platform_copy(to, from, size) ? 0 : -EFAULT;
+}
+
+static inline int copy_out(const struct process *process, uint64_t address, const void *from,
+                           size_t size)
+{
+    void *to = buffer(process, address, size);
+    return to && platform_copy(to, from, size) ? 0 : -EFAULT;
+}
+
+#define GET(object, address) copy_in(call->process, &(object), address, sizeof(object))
+#define PUT(address, object) copy_out(call->process, address, &(object), sizeof(object))
+
+/* gate.c */
+int copy_string(const struct process *process, char *to, uint64_t address, size_t capacity);
+int copy_vectors(const struct process *process, struct iovec to[IOV_MAX], uint64_t address,
+                 uint64_t count);
+
+/* descriptor.c: gives the files descriptors, and stores those at `address`. */
+long add_pair(const struct call *call, struct file *const files[2], uint64_t address, bool cloexec);
+
+/* io.c: raises SIGPIPE if the result of a write asks for it. */
+long after_write(const struct call *call, long result);
+
+/* signal.c: blocks exactly the set at `address`, if that is not 0, until the call is over. */
+int mask_during_call(const struct call *call, uint64_t address, uint64_t size);
+long unmask_after_call(const struct call *call, long result);
+
+/* unix_socket.c. Addresses are the runtime's copies. */
+struct sockaddr_un;
+long unix_socket_new(const struct call *call, int type);
+long unix_bind(const struct call *call, const struct sockaddr_un *address, size_t size);
+long unix_connect(const struct call *call, const struct sockaddr_un *address, size_t size);
+long unix_accept(const struct call *call, int flags);
+
+#endif
