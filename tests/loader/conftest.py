@@ -57,7 +57,7 @@ class Linux:
         mounts += ["--ro-bind", self.folder / "ro", "/ro", "--bind", self.folder / "work", "/work"]
         words = ["bwrap", "--unshare-pid", "--die-with-parent", "--clearenv", *mounts]
         words += [f"/bin/{program}", *map(str, args)]
-        done = subprocess.run(words, input=input, capture_output=True, timeout=10, umask=0o022)
+        done = subprocess.run(words, input=input, capture_output=True, timeout=600, umask=0o022)
         assert not done.stderr.startswith(b"bwrap:"), done.stderr
         return done
 

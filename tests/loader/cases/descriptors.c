@@ -71,15 +71,15 @@ CASE(small_pipe_writes_do_not_interleave)
 CASE(a_nonblocking_pipe_fills_and_drains)
 {
     static char bytes[300000];
-    int ends[2], held;
+    int ends[2], held, capacity = ON_LINUX ? 65536 : 262144;
     CHECK(!pipe2(ends, O_NONBLOCK));
     FAILS(read(ends[0], bytes, 1), EAGAIN);
     CHECK(write(ends[1], bytes, 100) == 100 && read(ends[0], bytes, 100) == 100);
-    CHECK(write(ends[1], bytes, sizeof bytes) == 262144);
+    CHECK(write(ends[1], bytes, sizeof bytes) == capacity);
     FAILS(write(ends[1], bytes, 1), EAGAIN);
-    CHECK(!ioctl(ends[0], FIONREAD, &held) && held == 262144);
+    CHECK(!ioctl(ends[0], FIONREAD, &held) && held == capacity);
     CHECK(poll(&(struct pollfd){ends[1], POLLOUT}, 1, 0) == 0);
-    CHECK(read(ends[0], bytes, sizeof bytes) == 262144);
+    CHECK(read(ends[0], bytes, sizeof bytes) == capacity);
     FAILS(read(ends[0], bytes, 1), EAGAIN);
 }
 
@@ -136,6 +136,8 @@ CASE(unix_sockets_connect_processes_by_name)
         CHECK(poll(&(struct pollfd){listener, POLLIN}, 1, -1) == 1);
         int fd = accept(listener, NULL, NULL);
         CHECK(holds(fd, "ping") && write(fd, "pong", 4) == 4 && !close(fd) && !finish(client));
+        if (ON_LINUX) /* where the name is a file */
+            unlink(names[i]);
         CHECK(!close(listener) && unix_socket(names[i], bind) >= 0);
     }
 }

@@ -34,7 +34,7 @@ CASE(files_and_directories_work)
     write_file("one", "0123456789");
     CHECK(!rename("one", "../two") && !link("../two", "three") && !symlink("../two", "four"));
     CHECK(!truncate("four", 4) && holds(open("three", O_RDONLY), "0123"));
-    CHECK(!chmod("four", 06750) && !stat("four", &status) && (status.st_mode & 07777) == 0750);
+    CHECK(!chmod("four", 06750) && !stat("four", &status) && (status.st_mode & 07777) == (ON_LINUX ? 06750 : 0750));
     CHECK(!lstat("four", &status) && S_ISLNK(status.st_mode) && readlink("four", path, 99) == 6);
     CHECK(!strcmp(realpath("./four", path), "/work/two") && !strcmp(listing("."), "four three "));
     int directory = open("..", O_RDONLY | O_DIRECTORY), fd = openat(directory, "two", O_RDWR);
@@ -111,8 +111,8 @@ CASE(a_read_only_grant_cannot_be_changed)
     FAILS(unlink("/ro/text"), EROFS);
     FAILS(mkdir("/ro/new", 0777), EROFS);
     FAILS(symlink("text", "/ro/new"), EROFS);
-    FAILS(rename("/ro/text", "/work/text"), EROFS);
-    FAILS(link("/ro/text", "/work/text"), EROFS);
+    FAILS(rename("/ro/text", "/work/text"), ON_LINUX ? EXDEV : EROFS);
+    FAILS(link("/ro/text", "/work/text"), ON_LINUX ? EXDEV : EROFS);
     FAILS(chmod("/ro/text", 0), EROFS);
     FAILS(fchmod(fd, 0), EROFS);
     FAILS(futimens(fd, NULL), EROFS);

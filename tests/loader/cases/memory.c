@@ -58,7 +58,7 @@ CASE(mremap_grows_moves_and_shrinks)
     FAILS(mprotect(moved, 3 * PAGE, RW), ENOMEM);
 }
 
-CASE(a_mapping_that_keeps_growing_is_seldom_moved)
+SANDBOX_CASE(a_mapping_that_keeps_growing_is_seldom_moved, "where the runtime places mappings")
 {
     char *hole = map(1024 * PAGE), *fence = map(PAGE), *area = map(64 * PAGE);
     CHECK(fence < hole && !munmap(hole, 1024 * PAGE));
@@ -73,7 +73,7 @@ CASE(a_mapping_that_keeps_growing_is_seldom_moved)
     CHECK(moves < 20);
 }
 
-CASE(mremap_spans_mappings_that_are_all_writable_memory)
+SANDBOX_CASE(mremap_spans_mappings_that_are_all_writable_memory, "Linux gives other errors")
 {
     char *area = memset(map(3 * PAGE), 1, 3 * PAGE);
     CHECK(!mprotect(area + PAGE, PAGE, PROT_READ));
@@ -105,6 +105,8 @@ CASE(mappings_follow_a_model)
         CHECK(done == (action == 0 ? !mapped : action == 2 ? mapped == count : 1));
         for (int i = first; done && i < first + count; i++)
             model[i] = action == 3 ? UNMAPPED : protection;
+        for (int i = first; ON_LINUX && action == 2 && !done && model[i] != UNMAPPED; i++)
+            model[i] = protection; /* a failed mprotect has changed the pages before the hole */
         int page = rand() % PAGES;
         CHECK((read(zero, area + page * PAGE, 1) == 1) == (model[page] == RW));
     }

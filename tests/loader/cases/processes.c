@@ -69,7 +69,8 @@ CASE(wait_selects_and_need_not_block)
     CHECK(waitpid(slow, NULL, WNOHANG) == 0);
     CHECK(!waitid(P_ALL, 0, &info, WEXITED | WNOWAIT) && info.si_pid == quick && info.si_status == 7);
     CHECK(wait(NULL) == quick);
-    CHECK(!setpgid(slow, 0) && !kill(-slow, SIGTERM) && waitpid(-slow, NULL, 0) == slow);
+    pid_t group = ON_LINUX ? slow : -slow; /* Linux refuses setpgid on a child that has started */
+    CHECK(!setpgid(slow, 0) == !ON_LINUX && !kill(group, SIGTERM) && waitpid(group, NULL, 0) == slow);
     FAILS(kill(slow, 0), ESRCH);
 }
 
