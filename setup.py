@@ -13,7 +13,19 @@ from setuptools import Command, Extension, find_namespace_packages, setup
 from setuptools.command.build import build
 from setuptools_rust import RustExtension
 
-FOLDERS = ("api", "cli", "disasm", "rangeanalysis", "toolchain", "verifier")
+FOLDERS = (
+    "api",
+    "cli",
+    "common",
+    "crosscheck",
+    "disasm",
+    "explain",
+    "rangeanalysis",
+    "reports",
+    "signing",
+    "toolchain",
+    "verifier",
+)
 LINKS = Path("build", "links")
 GENERATED = Path("build", "generated")
 INLINING = [

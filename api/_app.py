@@ -22,7 +22,7 @@ from occlum_verify.api._http import Edge
 from occlum_verify.api._node import Node
 from occlum_verify.api._queue import QueueDown
 from occlum_verify.api._views import Json
-from occlum_verify.cli._version import VERSION
+from occlum_verify.common.version import VERSION
 
 _STATIC = Path(__file__).parent / "static"
 _SWAGGER = Path(fastapi_offline.__file__).parent / "static"

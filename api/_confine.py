@@ -16,6 +16,7 @@ _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _FILE_RIGHTS_SINCE_ABI = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15, 9: 1 << 16}
 _TCP_SINCE_ABI, _SCOPES_SINCE_ABI = 4, 6
 
+_PACKAGES = ("api", "common", "disasm", "explain", "rangeanalysis", "signing", "verifier")
 _SYSTEM = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/fonts", "/var/cache/fontconfig")
 
 
@@ -52,7 +53,7 @@ def limit_memory(size: int) -> None:
 def code_paths() -> list[Path]:
     """Where Python, this package and the system keep their code."""
     here = Path(__file__).resolve().parent.parent
-    package = (here / name for name in ("api", "cli", "disasm", "rangeanalysis", "verifier"))
+    package = (here / name for name in _PACKAGES)
     paths = [*map(Path, (*filter(None, sys.path), *_SYSTEM)), *package]
     return [path.resolve() for path in paths if path.exists()]
 

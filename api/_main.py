@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from occlum_verify.api._errors import SetupError
-from occlum_verify.cli import _command
+from occlum_verify.common import command
 
 NAME = "occlum-serve"
 _EXTRA = "fastapi fastapi_offline huey prometheus_client python_multipart redis uvicorn"
@@ -118,7 +118,7 @@ def _complete(given: argparse.Namespace, options: list[_Option]) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _command.new_parser(
+    parser = command.new_parser(
         NAME,
         "%(prog)s [OPTION]...\n"
         "       %(prog)s worker [OPTION]...\n"
@@ -130,15 +130,15 @@ def build_parser() -> argparse.ArgumentParser:
     _add(parser, _STORE + _API + _WORK)
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", prog=NAME)
 
-    def command(group: Any, name: str, text: str, options: list[_Option]) -> Any:
+    def add_command(group: Any, name: str, text: str, options: list[_Option]) -> Any:
         added = group.add_parser(name, help=text, description=text, allow_abbrev=False)
         _add(added, options)
         return added
 
-    command(commands, "worker", "verify queued files, with no key or token", _STORE + _WORK)
-    token = command(commands, "token", "manage tokens; a change counts at once", _STORE)
+    add_command(commands, "worker", "verify queued files, with no key or token", _STORE + _WORK)
+    token = add_command(commands, "token", "manage tokens; a change counts at once", _STORE)
     actions = token.add_subparsers(dest="action", required=True)
-    new = command(actions, "new", "make a token and print it, this once", _STORE)
+    new = add_command(actions, "new", "make a token and print it, this once", _STORE)
     new.add_argument("name", help="whose it is, for the audit log")
     new.add_argument(
         "--scope",
@@ -146,8 +146,8 @@ def build_parser() -> argparse.ArgumentParser:
         choices=("verify", "sign"),
         help="what it may do; repeat for both (default: verify)",
     )
-    command(actions, "list", "list the tokens", _STORE)
-    revoke = command(actions, "revoke", "revoke a token for good", _STORE)
+    add_command(actions, "list", "list the tokens", _STORE)
+    revoke = add_command(actions, "revoke", "revoke a token for good", _STORE)
     revoke.add_argument("id", help="as `token list` shows it")
     return parser
 
@@ -176,7 +176,7 @@ def _manage_tokens(options: argparse.Namespace) -> None:
 
 def _run(argv: Sequence[str] | None) -> int:
     options = build_parser().parse_args(argv)
-    from occlum_verify.verifier._signing import SigningError
+    from occlum_verify.signing import SigningError
 
     try:
         if options.command == "token":
@@ -193,13 +193,13 @@ def _run(argv: Sequence[str] | None) -> int:
 
         (_serve.work if options.command else _serve.serve)(options)
     except (SetupError, SigningError) as error:
-        _command.complain(NAME, str(error))
+        command.complain(NAME, str(error))
         return 2
     return 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return _command.guarded(NAME, lambda: _run(argv))
+    return command.guarded(NAME, lambda: _run(argv))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from occlum_verify.api._notary import Notary
 from occlum_verify.api._queue import Queue, QueueDown
 from occlum_verify.api._store import Store, Task
 from occlum_verify.api._tokens import RateLimit, Tokens
-from occlum_verify.verifier._signing import Signer, SigningError, key_id, load_trust, parse_trust
+from occlum_verify.signing import Signer, SigningError, key_id, load_trust, parse_trust
 
 _TEND_SECONDS = 1.0
 _POLL_SECONDS = 0.5

@@ -8,10 +8,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from occlum_verify import signing
 from occlum_verify.api import _files
 from occlum_verify.api._store import Store, Task
 from occlum_verify.api._tokens import Tokens
-from occlum_verify.verifier import _signing
 
 _log = logging.getLogger("occlum-serve")
 
@@ -25,11 +25,11 @@ class SignerFailed(NotSigned):
 
 
 class Notary:
-    def __init__(self, store: Store, tokens: Tokens, signer: _signing.Signer) -> None:
+    def __init__(self, store: Store, tokens: Tokens, signer: signing.Signer) -> None:
         self._store, self._tokens, self._signer = store, tokens, signer
         self._one_at_a_time = threading.Lock()  # a hardware token may have one session
         self._audit_log = store.private / "audit.log"
-        self.key_id = _signing.key_id(signer.public_key).hex()
+        self.key_id = signing.key_id(signer.public_key).hex()
         with _files.locked(self._audit_log, flags=os.O_CREAT | os.O_APPEND):
             _files.sync(store.private)
 
@@ -56,8 +56,8 @@ class Notary:
         # 4. The image digest is computed from them, and signed.
         try:
             with self._one_at_a_time:
-                block = _signing.sign_approved(data, report.profile, self._signer)
-        except (_signing.SigningError, _signing.Untrusted) as error:
+                block = signing.sign_approved(data, report.profile, self._signer)
+        except (signing.SigningError, signing.Untrusted) as error:
             # After a colon may come what a signing command printed, which may be a PIN.
             _log.error("job=%s not signed: %s", job, str(error).partition(": ")[0])
             raise SignerFailed("the service's signer failed") from None
@@ -72,10 +72,10 @@ class Notary:
                 "job": job,
                 "path": path,
                 "sha256": task.sha256,
-                **_signing.read_block(block).to_dict(),
+                **signing.read_block(block).to_dict(),
             }
         )
-        return block, len(_signing.attach(data, block))
+        return block, len(signing.attach(data, block))
 
     def _record(self, entry: dict[str, Any]) -> None:
         """Add a whole line and flush it to the disk, or raise OSError."""

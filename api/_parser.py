@@ -29,7 +29,7 @@ def _answer(task: Task, descriptor: int) -> dict[str, Any]:
     report = verifier.verify(data, require_profile=task.require_profile)
     if task.kind == "verify":
         return {"value": report.to_dict()}
-    from occlum_verify.cli._survey import survey
+    from occlum_verify.explain import survey
 
     return {"value": survey(data, report)}
 

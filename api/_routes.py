@@ -16,8 +16,7 @@ from occlum_verify.api._queue import QueueDown
 from occlum_verify.api._schemas import UPLOAD, Profile, errors
 from occlum_verify.api._store import Task
 from occlum_verify.api._tokens import Token
-from occlum_verify.cli._formats import render, to_json
-from occlum_verify.cli._results import Result
+from occlum_verify.reports import Result, render, to_json
 
 router = APIRouter(prefix="/v1", responses=errors(400, 503))
 
@@ -233,7 +232,7 @@ async def get_report(
 
 async def _html_report(request: Request, job: Job, number: int) -> Response:
     """A worker draws the maps and graphs. If it cannot, the page has the findings alone."""
-    from occlum_verify.cli._html import render_html
+    from occlum_verify.reports import render_html
 
     node = _node(request)
     result = await asyncio.to_thread(_views.result, node.store, job, number)

@@ -107,8 +107,7 @@ def serve(options: argparse.Namespace) -> None:
     from occlum_verify.api._app import create_app
     from occlum_verify.api._http import impatient_protocol
     from occlum_verify.api._node import Node
-    from occlum_verify.verifier._signing import load_signer
-    from occlum_verify.verifier._signing._keys import PASSPHRASE_FILE
+    from occlum_verify.signing import PASSPHRASE_FILE, load_signer
 
     _prepare()
     signer = load_signer(options.key, public_key=options.public_key) if options.key else None

@@ -23,7 +23,7 @@ from occlum_verify.api import _files
 from occlum_verify.api._errors import SetupError
 from occlum_verify.disasm import policy
 from occlum_verify.verifier import VERIFIER_REVISION
-from occlum_verify.verifier._report import Report
+from occlum_verify.verifier.report import Report
 
 STORE_VERSION = b"occlum-serve store 1\n"
 VERIFIER = f"p{policy.VERSION}r{VERIFIER_REVISION}"

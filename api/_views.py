@@ -13,9 +13,8 @@ from starlette.responses import Response, StreamingResponse
 from occlum_verify.api._errors import Problem
 from occlum_verify.api._jobs import Entry, Job
 from occlum_verify.api._store import VERIFIER, Store
-from occlum_verify.cli._formats import to_json
-from occlum_verify.cli._results import Result
-from occlum_verify.verifier._signing import read_block
+from occlum_verify.reports import Result, to_json
+from occlum_verify.signing import read_block
 
 _MAX_REPORT = 32 << 20  # bytes of stored results that one answer about a batch may hold
 

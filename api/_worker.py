@@ -19,7 +19,7 @@ from occlum_verify.api._errors import SetupError
 from occlum_verify.api._parser import LENGTH
 from occlum_verify.api._queue import Queue, QueueDown
 from occlum_verify.api._store import VERIFIER, Store, Task
-from occlum_verify.verifier._report import Report
+from occlum_verify.verifier.report import Report
 
 TRIES = 4
 _START_SECONDS = 120

@@ -1,1 +1,1 @@
-"""The commands and report formats. Flags and output are public; the Python is private."""
+"""A module or a folder for each command. Flags and output are public; the Python is private."""

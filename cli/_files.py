@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from occlum_verify.cli._workers import Failed
+from occlum_verify.common.errors import Failed
 from occlum_verify.disasm.policy import MAX_FILE
 
 _PROGRAM_SUFFIXES = (".elf", ".signed")
@@ -101,7 +101,7 @@ def same_file(one: str, other: str) -> bool:
 
 def write_text(path: str, text: str) -> None:
     """Replaces a file atomically, creating its directory. Writes a pipe or device directly."""
-    from occlum_verify.verifier._signing import write_atomically
+    from occlum_verify.signing import write_atomically
 
     data = text.encode(errors="backslashreplace")
     try:

@@ -11,8 +11,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from occlum_verify.cli import _command
-from occlum_verify.cli._workers import Failed, run_job
+from occlum_verify.cli._workers import run_job
+from occlum_verify.common import command
+from occlum_verify.common.errors import Failed
 from occlum_verify.disasm import policy
 
 NAME = "occlum-run"
@@ -40,18 +41,18 @@ exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return _command.guarded(NAME, lambda: _run(*_command.split_arguments(argv)), failure=FAILED)
+    return command.guarded(NAME, lambda: _run(*command.split_arguments(argv)), failure=FAILED)
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _command.new_parser(
+    parser = command.new_parser(
         NAME,
         "%(prog)s [options] FILE... [-- ARGS...]",
         "Compile C for the sandbox, verify it, sign it with a throwaway key, and run it.",
         _EPILOG,
     )
     parser.add_argument("--profile", choices=sorted(policy.PROFILES.values()), help="default: gs")
-    _command.add_colour_option(parser)
+    command.add_colour_option(parser)
     parser.add_argument(
         "--print-cmake-toolchain",
         action="store_true",
@@ -132,20 +133,22 @@ def _approve(
     built: str, name: str, args: argparse.Namespace, program: Path, trust: Path
 ) -> str | None:
     """Writes the signed program and the public key, and returns the profile, if it is approved."""
-    from occlum_verify import verifier
-    from occlum_verify.cli import _files, _results, _text
-    from occlum_verify.verifier import _report, _signing
+    from occlum_verify import reports, signing, verifier
+    from occlum_verify.cli import _files
+    from occlum_verify.verifier import Report
 
     data = _files.read_input(built)
     answer = run_job(lambda: verifier.verify(data, require_profile=args.profile).to_dict())
-    report = _report.Report.from_dict(answer)
+    report = Report.from_dict(answer)
     if not report.approved or report.profile is None:
-        style = _text.Style(colour=_command.wants_colour(args.color, sys.stderr), quote_source=True)
-        sys.stderr.write(_text.render_text([_results.Result(path=name, report=report)], style))
+        style = reports.Style(
+            colour=command.wants_colour(args.color, sys.stderr), quote_source=True
+        )
+        sys.stderr.write(reports.render_text([reports.Result(path=name, report=report)], style))
         return None
-    signer = _signing.generate_signer()
-    program.write_bytes(_signing.attach(data, _signing.sign_approved(data, report.profile, signer)))
-    trust.write_bytes(_signing.public_pem(signer.public_key))
+    signer = signing.generate_signer()
+    program.write_bytes(signing.attach(data, signing.sign_approved(data, report.profile, signer)))
+    trust.write_bytes(signing.public_pem(signer.public_key))
     return report.profile
 
 

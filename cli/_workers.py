@@ -13,9 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, NoReturn
 
-
-class Failed(Exception):
-    """A job gave no answer. The message is for the user."""
+from occlum_verify.common.errors import Failed, describe_error
 
 
 def run_jobs(job: Callable[[int], Any], total: int, workers: int) -> Iterator[tuple[int, Any]]:
@@ -117,15 +115,3 @@ def _serve(job: Callable[[int], Any], orders: int, answers: int, inherited: list
                 stream.flush()
     finally:
         os._exit(2)
-
-
-def describe_error(error: Exception) -> str:
-    if isinstance(error, Failed):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "out of memory"
-    if os.environ.get("OCCLUM_TRACEBACK"):
-        import traceback
-
-        traceback.print_exception(error)
-    return f"internal error: {type(error).__name__}: {error}"

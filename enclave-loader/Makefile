@@ -4,7 +4,7 @@
 # make lint         cppcheck
 include core.mk
 
-VERSION := $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' ../cli/_version.py)
+VERSION := $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' ../common/version.py)
 PREFIX ?= /usr/local
 HOST ?= linux
 BUILD ?= build
@@ -30,7 +30,7 @@ all: $(LIBRARY) $(BUILD)/occlum-load
 FLAGS = $(RUNTIME)
 $(CORE_OBJECTS): FLAGS = $(CORE_CFLAGS)
 $(SODIUM_OBJECTS) $(BUILD)/command/occlum-load.o: FLAGS = $(HOSTED)
-$(BUILD)/command/occlum-load.o: ../cli/_version.py
+$(BUILD)/command/occlum-load.o: ../common/version.py
 $(BUILD)/runtime/gate/gate.o: $(BUILD)/linux_names.inc
 
 $(BUILD)/%.o: %.c Makefile

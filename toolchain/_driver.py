@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from occlum_verify.cli._version import VERSION
+from occlum_verify.common.version import VERSION
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._compile import compile_object, gcc_command, translate
 from occlum_verify.toolchain._options import ASSEMBLY, GCC_ONLY, LINK, Input, Options

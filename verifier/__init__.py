@@ -1,4 +1,4 @@
-"""The public Python API: exactly the names in `__all__`.
+"""The public Python API: exactly the names in `__all__`. Every module of the project is private.
 
 >>> from occlum_verify.verifier import verify
 >>> verify(b"hello").findings[0].rule
@@ -9,9 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from occlum_verify.verifier._report import Finding, Report
-    from occlum_verify.verifier._revision import VERIFIER_REVISION
-    from occlum_verify.verifier._signing import (
+    from occlum_verify.signing import (
         Signature,
         Signed,
         Signer,
@@ -23,7 +21,9 @@ if TYPE_CHECKING:
         load_trust,
         verify_and_sign,
     )
-    from occlum_verify.verifier._verify import verify
+    from occlum_verify.verifier.report import Finding, Report
+    from occlum_verify.verifier.revision import VERIFIER_REVISION
+    from occlum_verify.verifier.verdict import verify
 
 __all__ = [
     "VERIFIER_REVISION",
@@ -43,10 +43,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "VERIFIER_REVISION": "_revision",
-    "Finding": "_report",
-    "Report": "_report",
-    "verify": "_verify",
+    "VERIFIER_REVISION": "verifier.revision",
+    "Finding": "verifier.report",
+    "Report": "verifier.report",
+    "verify": "verifier.verdict",
 }
 
 if not TYPE_CHECKING:
@@ -55,7 +55,7 @@ if not TYPE_CHECKING:
         """Imports on first use, so that a process which only signs never loads a decoder."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = getattr(import_module(f"{__name__}.{_HOMES.get(name, '_signing')}"), name)
+        value = getattr(import_module(f"occlum_verify.{_HOMES.get(name, 'signing')}"), name)
         globals()[name] = value
         return value
 

@@ -1,4 +1,4 @@
-/* The signature check. verifier/_signing/_check.py takes the same steps in the same order. */
+/* The signature check. signing/_check.py takes the same steps in the same order. */
 #include "internal.h"
 
 /* Offsets in the signature block of docs/formats.md. */

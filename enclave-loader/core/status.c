@@ -1,4 +1,4 @@
-/* What each status means. verifier/_signing/_status.py has the same words. */
+/* What each status means. signing/_status.py has the same words. */
 #include "occlum_loader.h"
 
 const char *occlum_status_message(occlum_status status)

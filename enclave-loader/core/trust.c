@@ -1,4 +1,4 @@
-/* Trust stores. verifier/_signing/_trust.py reads the same grammar and gives the same errors. */
+/* Trust stores. signing/_trust.py reads the same grammar and gives the same errors. */
 #include "internal.h"
 
 enum { TRUSTED_KEY = 1, REVOKED_KEY, REVOKED_BINARY };

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import jsonschema
 import pytest
 
-from occlum_verify.cli import _inspect, _verify
+from occlum_verify.cli.inspect import _main as _inspect
+from occlum_verify.cli.verify import _main as _verify
 from tests.cli import programs, tools
 from tests.support import elf
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from occlum_verify.cli import _key
+from occlum_verify.cli.key import _main as _key
 from tests.cli import tools
 
 ACTION = yaml.safe_load((tools.ROOT / "action.yml").read_text())

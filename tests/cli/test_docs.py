@@ -20,7 +20,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from occlum_verify.cli import _inspect, _run, _verify
+from occlum_verify.cli import _run
+from occlum_verify.cli.inspect import _main as _inspect
+from occlum_verify.cli.verify import _main as _verify
 from tests.cli import tools
 
 PIECE = re.compile(

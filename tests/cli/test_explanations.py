@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from occlum_verify.explain import _dwarf as dwarf
+from occlum_verify.explain import _findings as findings
+from occlum_verify.explain._sections import Sections
 from occlum_verify.verifier import verify
-from occlum_verify.verifier._explain import dwarf, findings
-from occlum_verify.verifier._explain.sections import Sections
 from tests.cli import programs, tools
 from tests.support import elf
 

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 import junitparser
 import pytest
 
-from occlum_verify.cli._formats import render
-from occlum_verify.cli._results import Result
+from occlum_verify.reports._formats import render
+from occlum_verify.reports._results import Result
 from occlum_verify.verifier import Report, verify
 from tests.cli import programs
 

@@ -6,9 +6,11 @@ import zlib
 
 import pytest
 
+from occlum_verify.explain import _dwarf as dwarf
+from occlum_verify.explain import _findings as findings
+from occlum_verify.explain import _sections as sections
 from occlum_verify.verifier import verify
-from occlum_verify.verifier._explain import dwarf, findings, sections
-from occlum_verify.verifier._stages import check
+from occlum_verify.verifier.stages import check
 from tests.cli import programs
 
 SHF_COMPRESSED = 0x800

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.cli._html import render_html
-from occlum_verify.cli._layers import arrange
-from occlum_verify.cli._results import Result
-from occlum_verify.cli._survey import survey
-from occlum_verify.verifier import _signing, verify
+from occlum_verify import signing
+from occlum_verify.explain._survey import survey
+from occlum_verify.reports._html.layers import arrange
+from occlum_verify.reports._html.page import render_html
+from occlum_verify.reports._results import Result
+from occlum_verify.verifier import verify
 from tests.cli import programs, tools
 from tests.cli.test_formats import HOSTILE
 from tests.support import elf
@@ -48,12 +49,12 @@ def test_the_overview_counts_guards_and_the_checks_that_were_not_needed(inspect,
 
 
 def test_the_overview_names_the_signer_and_notices_a_changed_image(inspect):
-    data, signer = Path("good.elf").read_bytes(), _signing.generate_signer()
+    data, signer = Path("good.elf").read_bytes(), signing.generate_signer()
     assert re.search("signature +none", inspect("good.elf").out)
-    block = _signing.sign_approved(data, "gs", signer)
+    block = signing.sign_approved(data, "gs", signer)
     Path("a.signed").write_bytes(data + block)
     out = inspect("a.signed").out
-    assert "covers this image" in out and _signing.key_id(signer.public_key).hex() in out
+    assert "covers this image" in out and signing.key_id(signer.public_key).hex() in out
     Path("a.signed").write_bytes(Path("bad.elf").read_bytes() + block)
     assert "DOES NOT COVER" in inspect("a.signed").out
 

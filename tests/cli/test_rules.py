@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from occlum_verify.cli import _rules
 from occlum_verify.disasm.faults import STAGES
+from occlum_verify.explain._rulebook import rules
+from occlum_verify.reports import _rules
 from occlum_verify.verifier import verify
-from occlum_verify.verifier._explain.rulebook import rules
 from tests.cli import tools
 from tests.support import elf
 
@@ -84,4 +84,6 @@ def test_explain_prints_each_rule(cli):
 
 def test_the_docs_come_from_the_same_source():
     current = (tools.ROOT / "docs" / "rules.md").read_text()
-    assert current == _rules.markdown(), "run: python -m occlum_verify.cli._rules > docs/rules.md"
+    assert current == _rules.markdown(), (
+        "run: python -m occlum_verify.reports._rules > docs/rules.md"
+    )

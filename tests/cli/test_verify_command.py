@@ -15,10 +15,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from occlum_verify import verifier
-from occlum_verify.cli import _files, _key
-from occlum_verify.cli._version import VERSION
-from occlum_verify.verifier import _crosscheck, _signing
+from occlum_verify import crosscheck, signing, verifier
+from occlum_verify.cli import _files
+from occlum_verify.cli.key import _main as _key
+from occlum_verify.common.version import VERSION
 from tests.cli import tools
 from tests.support import elf
 
@@ -207,7 +207,7 @@ def test_only_an_approval_is_signed(cli, key):
     run = cli("good.elf", "--sign", key, "-o", "good.signed")
     assert run.status == 0 and "wrote good.signed" in run.out
     signed = Path("good.signed").read_bytes()
-    assert signed[: -_signing.BLOCK_SIZE] == Path("good.elf").read_bytes()
+    assert signed[: -signing.BLOCK_SIZE] == Path("good.elf").read_bytes()
     assert cli("good.signed").status == 0
     assert cli("--check-signature", "--trust", "release.pub", "good.signed").status == 0
     run = cli("--check-signature", "--trust", "release.pub", "good.elf")
@@ -219,8 +219,8 @@ def test_a_file_that_the_cross_check_vetoes_is_not_signed(cli, key, monkeypatch)
     veto = SimpleNamespace(
         report=verifier.Report(profile="gs", findings=(finding,)), note="a note", fields={"a": 1}
     )
-    monkeypatch.setattr(_crosscheck, "require_angr", lambda: None)
-    monkeypatch.setattr(_crosscheck, "second_opinion", lambda data, report: veto)
+    monkeypatch.setattr(crosscheck, "require_angr", lambda: None)
+    monkeypatch.setattr(crosscheck, "second_opinion", lambda data, report: veto)
     run = cli("good.elf", "--cross-check", "--sign", key, "-o", "out", "--report", "r.json")
     assert run.status == 1 and "error[cross-check]" in run.out and "good.elf: a note" in run.out
     assert json.loads(Path("r.json").read_text())["results"][0]["a"] == 1
@@ -236,7 +236,7 @@ def test_a_report_never_replaces_the_key(cli, key):
 def test_nor_a_signature_that_has_its_default_name(cli, key):
     assert cli("good.elf", "--sign", key, "--detached").status == 0
     assert cli("good.elf", "--sign", key, "--detached", "--report", "good.elf.sig").status == 2
-    assert Path("good.elf.sig").stat().st_size == _signing.BLOCK_SIZE
+    assert Path("good.elf.sig").stat().st_size == signing.BLOCK_SIZE
 
 
 def test_a_signature_does_not_count_towards_the_size_limit(cli, key, monkeypatch):
@@ -288,7 +288,7 @@ def test_version_and_help(command):
     ("argument", "unwanted"),
     [
         ("--help", "occlum_verify.verifier elftools dataclasses"),
-        ("good.elf", "_explain _signing pyvex networkx cryptography tqdm multiprocessing"),
+        ("good.elf", ".explain .signing jinja2 pyvex networkx cryptography tqdm multiprocessing"),
     ],
 )
 def test_the_quick_paths_import_nothing_heavy(here, argument, unwanted):

@@ -8,9 +8,9 @@ import random
 import time
 from collections import Counter
 
+from occlum_verify.crosscheck import Budget, second_opinion
 from occlum_verify.verifier import verify
-from occlum_verify.verifier._crosscheck import Budget, second_opinion
-from occlum_verify.verifier._report import Report
+from occlum_verify.verifier.report import Report
 from tests.corpus import cases
 
 SMALL = Budget(seconds=20, deep_steps=40, escapes=1)

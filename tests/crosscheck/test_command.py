@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.verifier._signing._keys import new_key_pair
+from occlum_verify.signing._keys import new_key_pair
 from tests.support import elf
 
 FAULTY_VERIFIER = "from tests.assurance.closed_loop.planted import plant; plant('scale-ignored')"
@@ -17,7 +17,9 @@ INDEXED = "confine rcx,ecx; and $0xfff,%eax; movb $0,(%rcx,%rax,{})"
 
 
 def occlum_verify(*arguments, before="", **environment):
-    script = f"import sys\n{before}\nfrom occlum_verify.cli._verify import main\nsys.exit(main())"
+    script = (
+        f"import sys\n{before}\nfrom occlum_verify.cli.verify import _main\nsys.exit(_main.main())"
+    )
     command = [sys.executable, "-c", script, *map(str, arguments)]
     root, environment = Path(__file__).parents[2], os.environ | environment
     return subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)

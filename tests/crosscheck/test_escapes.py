@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.verifier import _crosscheck, verify
-from occlum_verify.verifier._crosscheck import Budget, second_opinion
+from occlum_verify import crosscheck
+from occlum_verify.crosscheck import Budget, second_opinion
+from occlum_verify.verifier import verify
 from tests.assurance.closed_loop.candidates import candidates
 from tests.corpus import cases
 from tests.crosscheck.campaign import alone
@@ -159,7 +160,7 @@ def test_a_compiled_program_is_not_vetoed(profile, tmp_path):
 
 def test_it_imports_nothing_of_the_verifier_but_the_report():
     imported = set()
-    for file in Path(_crosscheck.__file__).parent.glob("*.py"):
+    for file in Path(crosscheck.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom):
                 assert node.level == 0
@@ -167,6 +168,6 @@ def test_it_imports_nothing_of_the_verifier_but_the_report():
             elif isinstance(node, ast.Import):
                 imported.update(alias.name for alias in node.names)
     ours = {name for name in imported if name.startswith("occlum_verify")}
-    assert {name for name in ours if not name.startswith(_crosscheck.__name__)} == {
-        "occlum_verify.verifier._report"
+    assert {name for name in ours if not name.startswith(crosscheck.__name__)} == {
+        "occlum_verify.verifier.report"
     }

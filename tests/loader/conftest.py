@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.verifier import _signing
+from occlum_verify import signing
 from tests.support import loader, toolchain
 
 CASES = Path(__file__).with_name("cases")
@@ -75,7 +75,7 @@ def native_programs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
     """Gives a profile's folder of approved and signed programs, and the trust store for them."""
-    stranger = _signing.generate_signer()
+    stranger = signing.generate_signer()
     store = tmp_path_factory.mktemp("trust") / "store"
     keys = "".join(f"key {key.public_key.hex()}\n" for key in (loader.signer(), stranger))
     store.write_text(f"occlum-trust 1\n{keys}")
@@ -88,8 +88,8 @@ def programs(tmp_path_factory):
         )
         loader.approve(elf, folder / "cases")
         loader.sign(elf, folder / "stranger", key=stranger)
-        loader.sign(elf, folder / "untrusted", key=_signing.generate_signer())
-        (folder / "stranger.id").write_bytes(_signing.key_id(stranger.public_key))
+        loader.sign(elf, folder / "untrusted", key=signing.generate_signer())
+        (folder / "stranger.id").write_bytes(signing.key_id(stranger.public_key))
         shell = toolchain.compile_files([loader.ROOT / "samples/shell.c"], folder / "sh", profile)
         loader.approve(shell, shell)
         return folder, store

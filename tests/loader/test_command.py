@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from occlum_verify.cli._version import VERSION
+from occlum_verify.common.version import VERSION
 from tests.support import loader, toolchain
 
 gs_only = pytest.mark.parametrize("profile", ["gs"])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.verifier import _signing
+from occlum_verify import signing
 from tests.support import elf, loader
 
 READ, WRITE, UNAME, GETPID, EXIT = 0, 1, 63, 39, 231
@@ -92,7 +92,7 @@ class Paused:
 def test_only_a_file_signed_by_a_trusted_key_and_unchanged_runs(profile, tmp_path):
     plain = elf.build(FIND_GATE + exit_with(7), profile)
     signed = loader.approve(plain).read_bytes()
-    other = loader.sign(plain, key=_signing.generate_signer()).read_bytes()
+    other = loader.sign(plain, key=signing.generate_signer()).read_bytes()
     changed = signed.replace(b"\xbf\x07\0\0\0", b"\xbf\x08\0\0\0")
     messages = set()
     for content, status in [(signed, 7), (plain, 126), (other, 126), (changed, 126)]:

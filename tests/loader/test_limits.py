@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.verifier import _signing
+from occlum_verify import signing
 from tests.support import loader
 
 
@@ -113,7 +113,7 @@ def test_a_revocation_beats_the_cache(sandbox):
 
 def test_a_key_added_while_programs_run_is_not_trusted(sandbox):
     """One of them may have added it."""
-    key, trusted = _signing.generate_signer(), sandbox.store.read_text()
+    key, trusted = signing.generate_signer(), sandbox.store.read_text()
     loader.sign(sandbox.bin / "unsigned", sandbox.folder / "work/new", key=key)
     sandbox.store = sandbox.folder / "store"
     sandbox.store.write_text(trusted)

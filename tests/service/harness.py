@@ -17,7 +17,7 @@ import redis
 
 from occlum_verify.api._store import Store, Task
 from occlum_verify.api._tokens import Tokens
-from occlum_verify.verifier._signing._keys import new_key_pair, public_pem
+from occlum_verify.signing._keys import new_key_pair, public_pem
 from tests.support import elf
 
 TOKEN = "the-preset-token-of-the-tests"

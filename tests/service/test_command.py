@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from occlum_verify.api import _main, _serve
-from occlum_verify.cli._version import VERSION
+from occlum_verify.common.version import VERSION
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import shutil
 from playwright.sync_api import expect, sync_playwright
 
 from occlum_verify.api._tokens import Tokens
-from occlum_verify.verifier._signing import check_signature, load_trust
+from occlum_verify.signing import check_signature, load_trust
 from tests.service.harness import PATIENCE, approved, rejected
 
 HOSTILE = "<img src=x onerror=document.title='hacked'>.elf"

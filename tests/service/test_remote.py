@@ -10,19 +10,19 @@ from types import SimpleNamespace
 
 import pytest
 
-from occlum_verify.cli import _remote
-from occlum_verify.cli._formats import to_json
-from occlum_verify.cli._remote import Remote, RemoteError
-from occlum_verify.cli._results import Result
+from occlum_verify.cli.verify import _remote
+from occlum_verify.cli.verify._remote import Remote, RemoteError
+from occlum_verify.reports._formats import to_json
+from occlum_verify.reports._results import Result
+from occlum_verify.signing import attach, generate_signer, sign_approved
 from occlum_verify.verifier import Report, verify
-from occlum_verify.verifier._signing import attach, generate_signer, sign_approved
 from tests.service.harness import TOKEN, approved, rejected, sha256, with_order
 
 # The service's libraries cannot be imported, as where the extra is not installed.
 WITHOUT_EXTRA = """
 import sys
 sys.modules.update(dict.fromkeys("fastapi starlette pydantic uvicorn huey redis httpx".split()))
-from occlum_verify.cli._verify import main
+from occlum_verify.cli.verify._main import main
 sys.exit(main())
 """
 

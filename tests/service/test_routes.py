@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from occlum_verify.signing import check_signature, parse_trust
 from occlum_verify.verifier import load_signer, verify, verify_and_sign
-from occlum_verify.verifier._signing import check_signature, parse_trust
 from tests.service.harness import (
     TOKEN,
     approved,
@@ -23,7 +23,7 @@ from tests.service.harness import (
 
 
 def test_one_curl_gets_the_report_of_the_command_line(service, tmp_path, capsys, monkeypatch):
-    from occlum_verify.cli._verify import main
+    from occlum_verify.cli.verify._main import main
 
     monkeypatch.chdir(tmp_path)
     (tmp_path / "app.elf").write_bytes(data := rejected())

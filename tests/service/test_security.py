@@ -16,7 +16,7 @@ from occlum_verify.api._main import main
 from occlum_verify.api._queue import _NAME, _Redis
 from occlum_verify.api._store import VERIFIER
 from occlum_verify.api._tokens import Tokens
-from occlum_verify.verifier._signing import image_digest, key_id, load_signer
+from occlum_verify.signing import image_digest, key_id, load_signer
 from tests.service.harness import (
     FAULTS,
     TOKEN,

@@ -21,14 +21,14 @@ from occlum_verify.api._tokens import Tokens
 from occlum_verify.api._uploads import Upload
 from occlum_verify.api._views import job_answer, results
 from occlum_verify.api._worker import Limits, _Parser, _Worker
-from occlum_verify.verifier import verify
-from occlum_verify.verifier._signing import (
+from occlum_verify.signing import (
     SigningError,
     generate_signer,
     key_id,
     parse_trust,
     public_pem,
 )
+from occlum_verify.verifier import verify
 from tests.service.harness import approved, rejected, sha256, task_of
 
 DAY = 86400

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import pytest
 
-from occlum_verify.cli import _key, _verify
+from occlum_verify.cli.key import _main as _key
+from occlum_verify.cli.verify import _main as _verify
 from tests.signing import support
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from occlum_verify.verifier import _signing
-from occlum_verify.verifier._signing._signers import KeySigner
+from occlum_verify import signing
+from occlum_verify.signing._signers import KeySigner
 from tests.core import binding
 from tests.support import elf
 
@@ -21,8 +21,8 @@ def signer_of(seed):
 # The keys of tests 1 and 2 in RFC 8032, section 7.1.
 ALICE = signer_of(bytes.fromhex("9d61b19deffd5a60ba844af492ec2cc44449c5697b326919703bac031cae7f60"))
 BOB = signer_of(bytes.fromhex("4ccd089b28ff96da9db6c346ec114e0f5b8a319f35aba624da8cf6ed4fb8a6fb"))
-ALICE_PEM = _signing.public_pem(ALICE.public_key)
-ALICE_ID, BOB_ID = _signing.key_id(ALICE.public_key), _signing.key_id(BOB.public_key)
+ALICE_PEM = signing.public_pem(ALICE.public_key)
+ALICE_ID, BOB_ID = signing.key_id(ALICE.public_key), signing.key_id(BOB.public_key)
 
 CODE = elf.LABEL + elf.UD2 + elf.MAGIC + b"\1\2\3\4" + b"\x90" + elf.UD2
 REJECTED = elf.wrap(elf.LABEL + b"\x0f\x05" + elf.UD2)  # syscall
@@ -49,13 +49,13 @@ def compact(program):
 
 
 def sign(data, profile="gs", signer=ALICE):
-    return _signing.attach(data, _signing.sign_approved(data, profile, signer))
+    return signing.attach(data, signing.sign_approved(data, profile, signer))
 
 
 def forge(data, *, policy=1, profile=2, revision=1, digest=None, signer=ALICE):
     """What a faulty signer would make: a valid signature on any statement, for any bytes."""
     statement = b"occlum-approval\0" + struct.pack("<IIII", 1, policy, profile, revision)
-    statement += _signing.key_id(signer.public_key) + (digest or _signing.image_digest(data))
+    statement += signing.key_id(signer.public_key) + (digest or signing.image_digest(data))
     return data + statement + signer.sign(statement) + struct.pack("<II", 176, 1) + b"OCCLUMSG"
 
 
@@ -66,9 +66,9 @@ def store(*lines):
 def verdict(data, trust=ALICE_PEM):
     """ "ok" or the reason for refusing, on which Python and C must agree."""
     try:
-        _signing.check_signature(data, _signing.parse_trust(trust))
+        signing.check_signature(data, signing.parse_trust(trust))
         in_python = "ok"
-    except _signing.Untrusted as error:
+    except signing.Untrusted as error:
         in_python = error.reason
     assert binding.Trust(trust).check(data)[0] == in_python, data.hex()
     return in_python
@@ -78,8 +78,8 @@ def parsed(text):
     """("ok", the store) or (the reason, the line), on which Python and C must agree."""
     in_c = binding.Trust(text)
     try:
-        trust = _signing.parse_trust(text)
-    except _signing.TrustStoreError as error:
+        trust = signing.parse_trust(text)
+    except signing.TrustStoreError as error:
         assert (in_c.status, in_c.line) == (error.reason, error.line), text
         assert in_c.allows(ALICE_ID) == "unknown-key"
         return error.reason, error.line
@@ -91,7 +91,7 @@ def parsed(text):
             continue
         for digest in trust.revoked_binaries:
             assert in_c.allows(identifier, digest, 2**32 - 1) == "revoked-binary", text
-        unlisted = _signing.key_id(text)
+        unlisted = signing.key_id(text)
         assert in_c.allows(identifier, unlisted, trust.min_revision) == "ok", text
         if trust.min_revision:
             assert in_c.allows(identifier, unlisted, trust.min_revision - 1) == "old-revision", text

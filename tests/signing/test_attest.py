@@ -13,14 +13,14 @@ from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import VerificationError
 from securesystemslib.signer import SSlibKey
 
-from occlum_verify.verifier import _signing
+from occlum_verify import signing
 
 pytestmark = pytest.mark.usefixtures("project")
 
 
 def opened(path):
     envelope = Envelope.from_dict(json.loads(Path(path).read_text()))
-    identifier = _signing.key_id(_signing.load_public_key("release.pub")).hex()
+    identifier = signing.key_id(signing.load_public_key("release.pub")).hex()
     public = SSlibKey.from_crypto(load_pem_public_key(Path("release.pub").read_bytes()), identifier)
     return envelope, public
 

@@ -5,9 +5,8 @@ import struct
 
 import pytest
 
-from occlum_verify import verifier
-from occlum_verify.verifier import _signing
-from occlum_verify.verifier._signing import _errors
+from occlum_verify import signing, verifier
+from occlum_verify.signing import _errors
 from tests.core import binding
 from tests.signing import support
 from tests.signing.support import ALICE, BOB, compact, forge, parsed, sign, store, verdict
@@ -21,7 +20,7 @@ def test_only_a_trusted_key_will_do():
     assert verdict(sign(PROGRAM)) == "ok"
     assert verdict(PROGRAM) == "unsigned"
     assert verdict(sign(PROGRAM, signer=BOB)) == "unknown-key"
-    both = support.ALICE_PEM + _signing.public_pem(BOB.public_key)
+    both = support.ALICE_PEM + signing.public_pem(BOB.public_key)
     assert verdict(sign(PROGRAM, signer=BOB), both) == "ok"
 
 
@@ -77,12 +76,12 @@ def test_another_format_is_refused(at):
 
 
 def test_signing_is_deterministic_and_replaces_an_earlier_signature():
-    by_bob = _signing.verify_and_sign(PROGRAM, BOB)
+    by_bob = signing.verify_and_sign(PROGRAM, BOB)
     assert by_bob
-    assert _signing.verify_and_sign(by_bob.data, ALICE).data == sign(PROGRAM)
-    assert _signing.read_signature(sign(PROGRAM)).to_dict() == {
+    assert signing.verify_and_sign(by_bob.data, ALICE).data == sign(PROGRAM)
+    assert signing.read_signature(sign(PROGRAM)).to_dict() == {
         "key_id": support.ALICE_ID.hex(),
-        "digest": _signing.image_digest(PROGRAM).hex(),
+        "digest": signing.image_digest(PROGRAM).hex(),
         "profile": "gs",
         "policy_version": 1,
         "verifier_revision": verifier.VERIFIER_REVISION,
@@ -94,9 +93,9 @@ def test_data_that_looks_like_a_signature_is_kept():
     program.segments[3].content = sign(PROGRAM)[len(PROGRAM) :]
     data = compact(program)
     assert data.endswith(b"OCCLUMSG")
-    assert _signing.read_signature(data) is None
+    assert signing.read_signature(data) is None
     assert verdict(data) == "layout"
-    signed = _signing.verify_and_sign(data, ALICE).data
+    signed = signing.verify_and_sign(data, ALICE).data
     assert signed[:-176] == data
     assert verdict(signed) == "ok"
 
@@ -117,7 +116,7 @@ def test_the_signer_never_sees_a_rejected_file(data, options, rule):
         def sign(self, message):
             pytest.fail("asked to sign")
 
-    signed = _signing.verify_and_sign(data, Forbidden(), **options)
+    signed = signing.verify_and_sign(data, Forbidden(), **options)
     assert not signed
     assert (signed.data, signed.signature, signed.report.findings[0].rule) == (None, None, rule)
 
@@ -131,7 +130,7 @@ def test_a_buffer_that_changes_after_the_verdict_is_not_what_gets_signed(monkeyp
         return report
 
     monkeypatch.setattr(verifier, "verify", verify_then_change)
-    assert _signing.verify_and_sign(buffer, ALICE).data == sign(PROGRAM)
+    assert signing.verify_and_sign(buffer, ALICE).data == sign(PROGRAM)
 
 
 def _with_signature(signature):
@@ -168,7 +167,7 @@ def test_every_key_of_small_order_is_refused():
         for sign_bit in (0, 2**255):
             key = (y + sign_bit).to_bytes(32, "little")
             assert parsed(store(f"key {key.hex()}")) == ("trust-weak-key", 2)
-            assert parsed(_signing.public_pem(key)) == ("trust-weak-key", 1)
+            assert parsed(signing.public_pem(key)) == ("trust-weak-key", 1)
     assert parsed(store(f"key {(eighth + 1).to_bytes(32, 'little').hex()}"))[0] == "ok"
 
 
@@ -241,7 +240,7 @@ def test_the_loader_takes_the_largest_note_and_header_table_that_the_verifier_do
         built = support.image()
         built.note.content += elf.note(bytes(note_size - len(built.note.content) - 12), b"")
         built.segments += [elf.Segment(elf.PT_NULL)] * (headers - len(built.segments))
-        return _signing.verify_and_sign(bytes(built), ALICE)
+        return signing.verify_and_sign(bytes(built), ALICE)
 
     assert verdict(program(0x10000, 64).data) == "ok"
     for past in (program(0x10004, 64), program(0x10000, 65)):

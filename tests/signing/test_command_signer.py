@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.verifier._signing import _command
+from occlum_verify.signing import _command
 from tests.signing.support import run, verdict
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.cli import _key
-from occlum_verify.verifier import _signing
+from occlum_verify import signing
+from occlum_verify.cli.key import _main as _key
 from tests.signing import support
 from tests.signing.support import ALICE_ID, verdict
 
 pytestmark = pytest.mark.usefixtures("project")
 
 SIGNED = support.sign(bytes(support.image()))
-DIGEST = _signing.image_digest(SIGNED).hex()
+DIGEST = signing.image_digest(SIGNED).hex()
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_edits_at_once_lose_nothing(store):
 
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(revoke, range(24))) == {0}
-    assert len(_signing.load_trust(store).revoked_binaries) == 24
+    assert len(signing.load_trust(store).revoked_binaries) == 24
 
 
 def test_show(store, key):

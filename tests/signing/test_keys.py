@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.verifier import SigningError, _signing, load_signer
+from occlum_verify import signing
+from occlum_verify.verifier import SigningError, load_signer
 from tests.signing.support import parsed, run
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -28,7 +29,7 @@ SAVED_AS = {
 
 
 def release():
-    return _signing.load_public_key("release.pub")
+    return signing.load_public_key("release.pub")
 
 
 def refusal(spec, **options):
@@ -43,7 +44,7 @@ def test_openssl_and_occlum_key_read_each_other():
     )
     run("openssl", "genpkey", "-algorithm", "ed25519", "-out", "theirs.key")
     run("openssl", "pkey", "-in", "theirs.key", "-pubout", "-out", "theirs.pub")
-    assert load_signer("theirs.key").public_key == _signing.load_public_key("theirs.pub")
+    assert load_signer("theirs.key").public_key == signing.load_public_key("theirs.pub")
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -68,7 +69,7 @@ def test_how_a_pem_file_was_saved_changes_nothing(form):
 def test_a_key_in_a_variable(form, monkeypatch):
     monkeypatch.setenv("KEY", form(Path("release.key").read_text()))
     assert load_signer("env:KEY").public_key == release()
-    assert "KEY" in _signing.secret_variables("env:KEY")
+    assert "KEY" in signing.secret_variables("env:KEY")
 
 
 def test_a_path_that_looks_like_another_kind():
@@ -109,7 +110,7 @@ def test_an_encrypted_key(key, monkeypatch):
 
 def test_a_passphrase_is_asked_for_on_a_terminal(monkeypatch):
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "occlum_verify.cli._key", "new", "typed", "--encrypt"]
+    command = [sys.executable, "-m", "occlum_verify.cli.key._main", "new", "typed", "--encrypt"]
     with subprocess.Popen(command, stdin=theirs, stderr=theirs, start_new_session=True) as process:
         os.close(theirs)
         for prompt in (b"Passphrase for typed.key: ", b"Again: "):
@@ -121,7 +122,7 @@ def test_a_passphrase_is_asked_for_on_a_terminal(monkeypatch):
     os.close(ours)
     assert process.returncode == 0
     monkeypatch.setenv("OCCLUM_KEY_PASSPHRASE", "sesame")
-    assert load_signer("typed.key").public_key == _signing.load_public_key("typed.pub")
+    assert load_signer("typed.key").public_key == signing.load_public_key("typed.pub")
 
 
 @pytest.mark.parametrize(
@@ -168,6 +169,6 @@ def test_a_store_past_the_limit_is_refused_at_once():
 
 
 def test_importing_loads_no_cryptography():
-    code = """import sys, occlum_verify.verifier._signing, occlum_verify.cli._key
+    code = """import sys, occlum_verify.signing, occlum_verify.cli.key._main
 print([name for name in ("cryptography", "pyvex", "elftools") if name in sys.modules])"""
     assert run(sys.executable, "-c", code) == b"[]\n"

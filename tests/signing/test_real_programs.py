@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.verifier import _signing, verify_and_sign
+from occlum_verify import signing
+from occlum_verify.verifier import verify_and_sign
 from tests.assurance.core_fuzz.differential import assert_mapped_as_verified
 from tests.signing.support import ALICE, ALICE_ID, BOB, run, store, verdict
 from tests.support import loader, toolchain
@@ -52,12 +53,12 @@ def test_occlum_load_and_check_signature_agree(project, verify):
     cases = [
         (signed, store(key), 0),
         (signed, b"\xef\xbb\xbf# ours\r\n" + store(key).upper().replace(b"\n", b"\r\n"), 0),
-        (signed, _signing.public_pem(ALICE.public_key), 0),
-        (signed, _signing.public_pem(BOB.public_key), 1),
+        (signed, signing.public_pem(ALICE.public_key), 0),
+        (signed, signing.public_pem(BOB.public_key), 1),
         (program, store(key), 1),
         (signed[:at] + b"o" + signed[at + 1 :], store(key), 1),
         (signed, store(key, f"revoked-key {ALICE_ID.hex()}"), 1),
-        (signed, store(key, f"revoked-binary {_signing.image_digest(program).hex()}"), 1),
+        (signed, store(key, f"revoked-binary {signing.image_digest(program).hex()}"), 1),
         (signed, store(key, "min-revision 999"), 1),
         (signed, store(key, "revoke it"), 2),
         (signed, Path("release.key").read_bytes(), 2),

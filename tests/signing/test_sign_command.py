@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.verifier import SigningError, _signing
+from occlum_verify import signing
+from occlum_verify.verifier import SigningError
 from tests.signing import support
 from tests.signing.support import run, verdict
 
@@ -62,7 +63,7 @@ def test_signing_keeps_the_input_and_its_mode(verify):
     assert os.stat("signed").st_mode & 0o7777 == 0o751
     [result] = json.loads(done.out)["results"]
     assert result["output"] == "signed"
-    assert result["signature"]["digest"] == _signing.image_digest(before).hex()
+    assert result["signature"]["digest"] == signing.image_digest(before).hex()
     assert verify("signed").status == verify("signed", *CHECK).status == 0
 
 
@@ -85,7 +86,7 @@ def test_of_several_files_only_the_approved_are_signed(verify):
 
 
 def test_standard_input_can_be_signed():
-    command = [sys.executable, "-m", "occlum_verify.cli._verify", "-", *SIGN, "-o", "signed"]
+    command = [sys.executable, "-m", "occlum_verify.cli.verify._main", "-", *SIGN, "-o", "signed"]
     run(*command, input=Path("app").read_bytes())
     assert loader_says("signed") == "ok"
 
@@ -125,7 +126,7 @@ def test_a_signature_that_does_not_fit_is_not_attached(fault, verify):
 
 
 def test_the_check_gives_the_loaders_answer_and_not_the_verifiers(verify):
-    signer = _signing.load_signer("release.key")
+    signer = signing.load_signer("release.key")
     Path("bad").write_bytes(support.sign(support.REJECTED, signer=signer))
     assert (verify("bad", *CHECK).status, loader_says("bad")) == (0, "ok")
     assert verify("bad").status == 1
@@ -207,5 +208,5 @@ def test_a_failed_write_leaves_the_old_file(step, monkeypatch):
     before = files()
     monkeypatch.setattr(os, step, full)
     with pytest.raises(SigningError, match="cannot write app: No space left"):
-        _signing.write_atomically("app", b"new")
+        signing.write_atomically("app", b"new")
     assert files() == before

@@ -5,8 +5,7 @@ import tomllib
 
 import pytest
 
-from occlum_verify import verifier
-from occlum_verify.verifier import _signing
+from occlum_verify import signing, verifier
 from tests.core import binding
 from tests.signing import support
 from tests.signing.support import parsed, run, verdict
@@ -31,7 +30,7 @@ def expand(text):
 def test_python_makes_the_vector(profile, monkeypatch):
     monkeypatch.setattr(verifier, "VERIFIER_REVISION", 1)
     vector = fields(profile)
-    signed = _signing.verify_and_sign(vector["elf"], support.signer_of(vector["seed"]))
+    signed = signing.verify_and_sign(vector["elf"], support.signer_of(vector["seed"]))
     assert signed.signature == vector["block"]
     assert signed.data == vector["elf"] + vector["block"]
 
@@ -55,7 +54,7 @@ def test_b2sum_and_openssl_agree_with_the_vector(profile, tmp_path):
     assert vector["block"][32:96] == vector["key-id"] + vector["digest"]
     (tmp_path / "statement").write_bytes(vector["block"][:96])
     (tmp_path / "signature").write_bytes(vector["block"][96:160])
-    (tmp_path / "key").write_bytes(_signing.public_pem(vector["public-key"]))
+    (tmp_path / "key").write_bytes(signing.public_pem(vector["public-key"]))
     command = "openssl pkeyutl -verify -rawin -pubin -inkey key -in statement -sigfile signature"
     assert b"Verified Successfully" in run(*command.split(), cwd=tmp_path)
 

@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from occlum_verify.verifier import _signing
+from occlum_verify import signing
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE = ROOT / "enclave-loader"
@@ -38,7 +38,7 @@ def loader(sanitized=False):
 
 @functools.cache
 def signer():
-    return _signing.generate_signer()
+    return signing.generate_signer()
 
 
 @functools.cache
@@ -50,7 +50,7 @@ def _scratch():
 def trust():
     """The public half of the key that `sign` uses."""
     path = Path(_scratch().name, "test.pub")
-    path.write_bytes(_signing.public_pem(signer().public_key))
+    path.write_bytes(signing.public_pem(signer().public_key))
     return path
 
 
@@ -64,8 +64,8 @@ def sign(elf, out=None, *, key=None):
     if out is None:
         name = "program" if isinstance(elf, bytes) else Path(elf).stem
         out = Path(tempfile.mkdtemp(dir=_scratch().name), f"{name}.signed")
-    block = _signing.sign_approved(data, _profile(data), key or signer())
-    Path(out).write_bytes(_signing.attach(data, block))
+    block = signing.sign_approved(data, _profile(data), key or signer())
+    Path(out).write_bytes(signing.attach(data, block))
     return Path(out)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.cli._version import VERSION
+from occlum_verify.common.version import VERSION
 from occlum_verify.toolchain._objects import Elf
 from occlum_verify.toolchain._source import LABEL_BYTES
 from occlum_verify.verifier import verify

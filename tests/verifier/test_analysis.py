@@ -7,7 +7,7 @@ import pytest
 from occlum_verify.disasm import table
 from occlum_verify.disasm.registers import NONE, canonical
 from occlum_verify.rangeanalysis import fixpoint, intervals, state
-from occlum_verify.verifier import _stages, verify
+from occlum_verify.verifier import stages, verify
 from tests.support import elf
 
 RAX = 0
@@ -35,7 +35,7 @@ def test_a_replay_shows_the_settled_state_and_changes_nothing():
         [snippet + "; e: mov (%rbx),%cl; f: inc %rsp; cfi_label"], "gs"
     )
     at = {name: address - elf.CODE for name, address in built.symbols.items()}
-    outcome = _stages.check(elf.wrap(built.code))
+    outcome = stages.check(elf.wrap(built.code))
     analysis, faults = outcome.analysis, list(outcome.program.faults.kept)
 
     def replayed(name):
@@ -58,7 +58,7 @@ def with_budget(monkeypatch, **budget):
 
 def test_running_out_of_steps_rejects_and_says_where(monkeypatch):
     file = elf.build("mov $0,%eax; 1: inc %rax; jnz 1b")
-    needed = _stages.check(file).analysis.steps
+    needed = stages.check(file).analysis.steps
     with_budget(monkeypatch, FREE_STEPS=needed, STEPS_PER_BYTE=0)
     assert rules(file) == []
     with_budget(monkeypatch, FREE_STEPS=needed // 2)
@@ -68,14 +68,14 @@ def test_running_out_of_steps_rejects_and_says_where(monkeypatch):
 
 def test_no_block_runs_again_once_the_budget_is_spent(monkeypatch):
     with_budget(monkeypatch, FREE_STEPS=100, STEPS_PER_BYTE=0)
-    outcome = _stages.check(elf.build("mov (%rbx),%cl; .fill 1000,1,0x90"))
+    outcome = stages.check(elf.build("mov (%rbx),%cl; .fill 1000,1,0x90"))
     assert [fault.rule for fault in outcome.faults] == ["analysis-budget"]
     assert outcome.analysis.steps < 110
 
 
 def test_steps_count_instructions_and_the_facts_that_they_carry():
     def steps(snippet):
-        return _stages.check(elf.build(snippet)).analysis.steps
+        return stages.check(elf.build(snippet)).analysis.steps
 
     assert steps("") == 2 * 2  # a label and ud2, each with the fact about %rsp
     assert steps("jz 1f; 1:") == 3 * 2 + 1  # and that fact again where two edges join
@@ -84,11 +84,11 @@ def test_steps_count_instructions_and_the_facts_that_they_carry():
 def test_a_block_that_changes_twice_before_its_turn_runs_once():
     def steps(branches):
         snippet = f"mov $0,%eax; mov $0,%ebx; 1: .fill 500,1,0x90; {branches}"
-        return _stages.check(elf.build(snippet)).analysis.steps
+        return stages.check(elf.build(snippet)).analysis.steps
 
     once = steps("not %rax; not %rbx; jz 1b")
     assert steps("not %rax; jz 1b; not %rbx; jz 1b") < once + 100
-    assert _stages.check(elf.build("jz 1f; 1: .fill 500,1,0x90")).analysis.steps < 1100
+    assert stages.check(elf.build("jz 1f; 1: .fill 500,1,0x90")).analysis.steps < 1100
 
 
 def test_a_small_file_may_take_many_steps_for_its_size():
@@ -123,7 +123,7 @@ def moves(first, count):
 
 @pytest.mark.parametrize("limit", ["MAX_SHAPES", "MAX_NODES"])
 def test_only_a_file_that_fills_the_table_of_shapes_alone_is_refused(monkeypatch, limit):
-    monkeypatch.setattr(_stages, "_tables", {})
+    monkeypatch.setattr(stages, "_tables", {})
     monkeypatch.setattr(table, limit, {"MAX_SHAPES": 10, "MAX_NODES": 20}[limit])
     assert rules(moves(0, 9)) == ["too-many-encodings"]
     assert verify(moves(0, 9)).profile == "gs"
@@ -148,7 +148,7 @@ def test_the_table_gives_each_head_one_shape_and_the_same_one_again():
 
 
 def test_the_queries_that_explanations_use():
-    program = _stages.check(elf.wrap(elf.LABEL + b"\x90" + elf.LABEL + elf.UD2)).program
+    program = stages.check(elf.wrap(elf.LABEL + b"\x90" + elf.LABEL + elf.UD2)).program
     assert [program.next_label(at) for at in (0, 1, 2, 9, 10, 19)] == [0, 9, 9, 9, 19, 19]
     assert [program.next_block(at) for at in (1, 10)] == [9, 19]
     assert [at for at in range(-25, 25) if program.shape_at(at)] == [0, 8, 9, 17]
@@ -203,5 +203,5 @@ def test_each_sum_has_one_spelling():
 def test_a_block_can_be_replayed_after_the_budget_is_spent(monkeypatch):
     with_budget(monkeypatch, FREE_STEPS=3, STEPS_PER_BYTE=0)
     seen = []
-    _stages.check(elf.wrap(elf.LABEL + b"\x90" + elf.UD2)).analysis.replay(0, seen.append)
+    stages.check(elf.wrap(elf.LABEL + b"\x90" + elf.UD2)).analysis.replay(0, seen.append)
     assert seen == [0, 8, 9]

@@ -137,7 +137,7 @@ def test_only_a_report_with_a_profile_and_nothing_against_it_approves():
 
 def explain_with(monkeypatch, describe):
     module = SimpleNamespace(describe=describe)
-    monkeypatch.setitem(sys.modules, "occlum_verify.verifier._explain", module)
+    monkeypatch.setitem(sys.modules, "occlum_verify.explain", module)
 
 
 @pytest.mark.parametrize("describe", [lambda *_: (), lambda *_: 1 / 0, lambda *_: None])

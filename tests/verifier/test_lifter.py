@@ -8,7 +8,7 @@ import pytest
 from occlum_verify.disasm import _zydis
 from occlum_verify.disasm.registers import NONE, UNKNOWN
 from occlum_verify.rangeanalysis import effects, vex
-from occlum_verify.verifier import _stages, verify
+from occlum_verify.verifier import stages, verify
 from tests.support import elf
 
 ADD = "add $0x1000,%rbx"  # 48 81 c3 and four bytes
@@ -24,7 +24,7 @@ def rules_when_vex_sees(monkeypatch, instead):
 
     monkeypatch.setattr(vex.pyvex, "lift", misled)
     monkeypatch.setattr(effects, "FORMS", {})
-    monkeypatch.setattr(_stages, "_tables", {})
+    monkeypatch.setattr(stages, "_tables", {})
     return {finding.rule for finding in verify(elf.build(PROGRAM)).findings}
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from occlum_verify.disasm.registers import NONE, canonical
 from occlum_verify.rangeanalysis import intervals
-from occlum_verify.verifier._stages import check
+from occlum_verify.verifier.stages import check
 from tests.assurance.closed_loop.encode import RSP, Memory, link, op
 from tests.assurance.closed_loop.generate import PROBES, SLOT, Generator
 from tests.assurance.closed_loop.harness import DATA_SIZE

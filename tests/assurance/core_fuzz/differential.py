@@ -3,8 +3,8 @@
 import struct
 from collections import Counter
 
+from occlum_verify import signing
 from occlum_verify.disasm.layout import read_layout
-from occlum_verify.verifier import _signing
 from tests.assurance.core_fuzz.fuzzers import seeds
 from tests.core import binding
 from tests.signing import support
@@ -90,7 +90,7 @@ def changed_before_signing(rng, rounds):
     programs, seen = _programs(), Counter()
     for _ in range(rounds):
         data = mutate_elf(rng, rng.choice(programs))
-        signed = _signing.verify_and_sign(data, support.ALICE)
+        signed = signing.verify_and_sign(data, support.ALICE)
         seen[signed.report.verdict] += 1
         if signed:
             assert support.verdict(signed.data) == "ok"

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from occlum_verify.disasm import accesses, screen
-from occlum_verify.verifier._stages import check
+from occlum_verify.verifier.stages import check
 from tests.assurance.decoders import sweep
 from tests.assurance.decoders.encodings import forms
 from tests.assurance.decoders.tally import Tally

@@ -14,7 +14,7 @@ GOOD = elf.wrap(elf.LABEL + b"\x50" + elf.UD2)  # push %rax: its effect comes fr
 # The command, with one function of a native library replaced.
 SABOTAGED = """
 import ctypes, os, resource, signal, sys
-from occlum_verify.cli._verify import main
+from occlum_verify.cli.verify._main import main
 from occlum_verify.disasm import _zydis
 from occlum_verify.rangeanalysis import effects
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

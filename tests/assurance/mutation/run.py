@@ -38,7 +38,7 @@ _BUILD_ONLY = ("precompute.py", "joining.py")
 def trusted_files() -> list[str]:
     found = [*ROOT.glob("disasm/*.py"), *ROOT.glob("rangeanalysis/*.py")]
     names = [str(path.relative_to(ROOT)) for path in found if path.name not in _BUILD_ONLY]
-    return [*sorted(names), "verifier/_stages.py", "verifier/_verify.py"]
+    return [*sorted(names), "verifier/stages.py", "verifier/verdict.py"]
 
 
 def reasons() -> dict[str, str]:
@@ -54,18 +54,18 @@ def reasons() -> dict[str, str]:
 
 def _copy_source(package: Path) -> None:
     """Leaves out the compiled modules, and the untrusted code that explains findings."""
-    ignored = shutil.ignore_patterns("[!_]*.so", "*.c", "zydis", "__pycache__", "_explain")
+    ignored = shutil.ignore_patterns("[!_]*.so", "*.c", "zydis", "__pycache__")
     for folder in ("disasm", "rangeanalysis", "verifier"):
         shutil.copytree(ROOT / folder, package / folder, ignore=ignored)
     (package / "__init__.py").touch()
     sys.path.insert(0, str(package.parent))
     sys.dont_write_bytecode = False  # or every fork would compile the verifier again
-    sys.modules["occlum_verify.verifier._explain"] = None
+    sys.modules["occlum_verify.explain"] = None
 
 
 def _forget_verifier() -> None:
     for name in list(sys.modules):
-        native = name.endswith(("._zydis", "._explain"))
+        native = name.endswith(("._zydis", ".explain"))
         if name.startswith("occlum_verify") and not native:
             del sys.modules[name]
 

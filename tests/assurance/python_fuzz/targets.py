@@ -9,15 +9,15 @@ import subprocess
 from contextlib import suppress
 from itertools import islice
 
+from occlum_verify import signing
 from occlum_verify.disasm.faults import STAGES
-from occlum_verify.verifier import _signing as signing
-from occlum_verify.verifier._explain import dwarf
-from occlum_verify.verifier._explain.findings import elaborate
-from occlum_verify.verifier._explain.sections import Sections
-from occlum_verify.verifier._explain.symbols import Symbols
-from occlum_verify.verifier._report import Finding
-from occlum_verify.verifier._signing._image import read_image
-from occlum_verify.verifier._stages import check
+from occlum_verify.explain import _dwarf as dwarf
+from occlum_verify.explain._findings import elaborate
+from occlum_verify.explain._sections import Sections
+from occlum_verify.explain._symbols import Symbols
+from occlum_verify.signing._image import read_image
+from occlum_verify.verifier.report import Finding
+from occlum_verify.verifier.stages import check
 from tests.corpus import cases
 from tests.support import elf
 

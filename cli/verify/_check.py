@@ -1,0 +1,181 @@
+"""Takes each file to its result: a worker reads and verifies it, and this process signs it."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from occlum_verify import verifier
+from occlum_verify.cli._files import TooLarge, read_input
+from occlum_verify.cli._workers import run_jobs
+from occlum_verify.common.errors import Failed
+from occlum_verify.reports import Result
+from occlum_verify.verifier.report import Finding, Report
+
+if TYPE_CHECKING:
+    from occlum_verify.cli.verify._sign_actions import Signing
+
+# A result as plain data, its notes, the very bytes that it is about, and a service's signature.
+_Answer = tuple[dict[str, Any] | None, tuple[str, ...], bytes | None, bytes | None]
+
+_MOST_WORKERS = 256  # each takes two of the usual 1,024 file descriptors
+_SIGNING_OPTIONS = (
+    "key",
+    "public_key",
+    "output",
+    "detached",
+    "attest",
+    "attach",
+    "check_signature",
+    "trust",
+    "signature",
+)
+
+
+def check_all(args: argparse.Namespace, names: list[str]) -> list[Result]:
+    """Raises `Failed` before any work if the options or the keys are unusable."""
+    _refuse_conflicts(args)
+    signing = _signing(args, names)
+    remote = None if args.remote is None else _connect(args.remote)
+    if args.cross_check:
+        _require_angr()
+
+    spare = 0
+    by_signature = args.check_signature or args.attach is not None
+    if by_signature:  # the loader takes a file of the largest size with a signature after it
+        from occlum_verify.signing import BLOCK_SIZE
+
+        spare = BLOCK_SIZE
+
+    def job(number: int) -> _Answer:
+        name, block = names[number], None
+        try:
+            data = read_input(name, spare)
+        except TooLarge as error:
+            finding = Finding(stage=0, rule="limit-exceeded", address=None, message=str(error))
+            report = Report(profile=None, findings=(finding,))
+            return Result(path=name, report=report).to_dict(), (), None, None
+        if by_signature:
+            return None, (), data, None
+        if remote is None:
+            result = _verify(args, name, data)
+        else:
+            report, block = _ask(remote, args, name, data)
+            result = Result(path=name, report=report)
+        return result.to_dict(), result.notes, None if signing is None else data, block
+
+    results = {}
+    workers = min(args.jobs or len(os.sched_getaffinity(0)), _MOST_WORKERS)
+    for number, answer in _progress(run_jobs(job, len(names), workers), len(names)):
+        if isinstance(answer, Failed):
+            results[number] = Result(path=names[number], error=str(answer))
+        else:
+            results[number] = _conclude(names[number], answer, signing, args)
+    return [results[number] for number in range(len(names))]
+
+
+def _refuse_conflicts(args: argparse.Namespace) -> None:
+    others = {
+        "--check-signature": args.check_signature,
+        "--attach": args.attach is not None,
+        "--remote": args.remote is not None,
+        "--cross-check": args.cross_check,
+    }
+    given = [flag for flag, present in others.items() if present]
+    if len(given) > 1:
+        raise Failed(f"{given[0]} and {given[1]} cannot be used together")
+    if args.remote is not None and args.key not in (None, "remote"):
+        raise Failed("a local key signs only what was verified here; use `--sign remote`")
+    if args.remote is not None and args.attest is not None:
+        raise Failed("--attest and --remote cannot be used together")
+
+
+def _signing(args: argparse.Namespace, names: list[str]) -> "Signing | None":
+    if all(getattr(args, option) in (None, False) for option in _SIGNING_OPTIONS):
+        return None
+    from occlum_verify.cli.verify._sign_actions import Signing
+    from occlum_verify.signing import SigningError
+
+    try:
+        if args.remote is not None:
+            return Signing.for_remote(args, names)
+        return Signing.from_args(args, names)
+    except SigningError as error:
+        raise Failed(str(error)) from None
+
+
+def _require_angr() -> None:
+    from occlum_verify.crosscheck import Unavailable, require_angr
+
+    try:
+        require_angr()
+    except Unavailable as error:
+        raise Failed(str(error)) from None
+
+
+def _verify(args: argparse.Namespace, name: str, data: bytes) -> Result:
+    report = verifier.verify(data, require_profile=args.require_profile)
+    if not args.cross_check:
+        return Result(path=name, report=report)
+    from occlum_verify.crosscheck import second_opinion
+
+    opinion = second_opinion(data, report)
+    return Result(path=name, report=opinion.report, extra=opinion.fields, notes=(opinion.note,))
+
+
+def _connect(url: str) -> Any:
+    from occlum_verify.cli.verify._remote import Remote, RemoteError
+
+    try:
+        return Remote(url)
+    except RemoteError as error:
+        raise Failed(str(error)) from None
+
+
+def _ask(
+    remote: Any, args: argparse.Namespace, name: str, data: bytes
+) -> tuple[Report, bytes | None]:
+    from occlum_verify.cli.verify._remote import RemoteError
+    from occlum_verify.signing import BLOCK_SIZE
+
+    try:
+        sign = args.key is not None
+        report, signed = remote.check(
+            data, require_profile=args.require_profile, sign=sign, name=name
+        )
+    except RemoteError as error:
+        raise Failed(str(error)) from None
+    return report, None if signed is None else signed[-BLOCK_SIZE:]
+
+
+def _conclude(
+    name: str, answer: _Answer, signing: "Signing | None", args: argparse.Namespace
+) -> Result:
+    plain, notes, data, block = answer
+    result = Result(path=name) if plain is None else replace(Result.from_dict(plain), notes=notes)
+    if signing is None or data is None:
+        return result
+    from occlum_verify.signing import SigningError
+
+    try:
+        if result.report is None:
+            outcome = signing.process(name, data, require_profile=args.require_profile)
+        elif args.remote is not None:
+            outcome = signing.finish_remote(name, data, result.report, block)
+        else:
+            outcome = signing.finish(name, data, result.report)
+    except SigningError as error:
+        return replace(result, error=str(error))
+    extra, notes = {**result.extra, **outcome.fields}, (*notes, *outcome.notes)
+    return Result(path=name, report=outcome.report, extra=extra, notes=notes)
+
+
+def _progress(answers: Iterable[tuple[int, Any]], total: int) -> Iterable[tuple[int, Any]]:
+    if total < 2 or not sys.stderr.isatty():
+        return answers
+    from tqdm import tqdm
+
+    tqdm.monitor_interval = 0  # its thread would be running when a worker is forked
+    return tqdm(answers, total=total, unit="file", leave=False, desc="verifying")

@@ -1,0 +1,1 @@
+"""What every command needs: the version, escaping, errors and argument parsing. Private."""

@@ -1,0 +1,52 @@
+"""Explains faults. No verdict depends on anything here, and an approval imports none of it.
+
+Private: `__all__` is for the sibling packages. What reads a binary is imported on first use.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from occlum_verify.disasm.faults import STAGES
+from occlum_verify.explain._rulebook import Rule, rules
+from occlum_verify.verifier.report import Finding, Report
+
+if TYPE_CHECKING:
+    from occlum_verify.verifier.stages import Outcome
+
+__all__ = ["Rule", "describe", "overview", "rules", "survey"]
+
+
+def describe(data: bytes, outcome: "Outcome") -> tuple[Finding, ...]:
+    """One finding for each fault, in order. Whatever goes wrong here costs only detail."""
+    findings = [
+        Finding(stage=STAGES[rule], rule=rule, address=address, message=message)
+        for rule, address, message in outcome.faults
+    ]
+    with suppress(Exception):
+        findings = [_with_hint(finding, outcome) for finding in findings]
+        if outcome.program is not None:
+            from occlum_verify.explain._findings import elaborate
+
+            findings = elaborate(data, outcome, findings)
+    return tuple(findings)
+
+
+def overview(data: bytes, report: Report, outcome: "Outcome") -> dict[str, Any]:
+    """The file's size, layout, signature and counts, as plain data."""
+    from occlum_verify.explain import _survey
+
+    return _survey.overview(data, report, outcome)
+
+
+def survey(data: bytes, report: Report, outcome: "Outcome | None" = None) -> dict[str, Any]:
+    """The overview, and the faulty functions' graphs. `outcome` saves checking the file again."""
+    from occlum_verify.explain import _survey
+
+    return _survey.survey(data, report, outcome)
+
+
+def _with_hint(finding: Finding, outcome: "Outcome") -> Finding:
+    rule = rules()[finding.rule]
+    in_mpx = outcome.layout is not None and outcome.layout.profile == "mpx"
+    return replace(finding, hint=(in_mpx and rule.mpx_hint) or rule.hint)

@@ -1,0 +1,48 @@
+"""Turning an approval into a signature."""
+
+from dataclasses import dataclass, field
+
+from occlum_verify import verifier
+from occlum_verify.disasm import policy
+from occlum_verify.verifier.report import Report
+
+from ._block import Signature, attach, key_id, pack_block, pack_statement
+from ._image import image_digest
+from ._signers import Signer, checked_signature
+
+_PROFILE_NUMBERS = {name: number for number, name in policy.PROFILES.items()}
+
+
+@dataclass(frozen=True)
+class Signed:
+    """The verdict and, for an approval only, the signed file and its detached signature."""
+
+    report: Report
+    data: bytes | None = field(default=None, repr=False)
+    signature: bytes | None = None
+
+    def __bool__(self) -> bool:
+        return self.report.approved
+
+
+def verify_and_sign(data: bytes, signer: Signer, *, require_profile: str | None = None) -> Signed:
+    """Verify a program and, if it is approved, sign those very bytes."""
+    data = bytes(data)  # the caller may hold a buffer that can still change
+    report = verifier.verify(data, require_profile=require_profile)
+    if not report.approved or report.profile is None:
+        return Signed(report)
+    block = sign_approved(data, report.profile, signer)
+    return Signed(report, attach(data, block), block)
+
+
+def sign_approved(data: bytes, profile: str, signer: Signer) -> bytes:
+    """The signature block for `data`. The caller vouches that `verify` approved these bytes."""
+    claims = Signature(
+        policy.VERSION,
+        _PROFILE_NUMBERS[profile],
+        verifier.VERIFIER_REVISION,
+        key_id(signer.public_key),
+        image_digest(data),
+    )
+    statement = pack_statement(claims)
+    return pack_block(statement, checked_signature(signer, statement))
