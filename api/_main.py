@@ -153,8 +153,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _manage_tokens(options: argparse.Namespace) -> None:
-    from occlum_verify.api._store import Store
-    from occlum_verify.api._tokens import Tokens
+    from occlum_verify.api._store.store import Store
+    from occlum_verify.api._store.tokens import Tokens
 
     if options.action != "new" and not (options.data_dir / "version").exists():
         raise SetupError(f"there is no store in {options.data_dir}; give --data-dir")

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from occlum_verify.api._jobs import Job, Jobs
+from occlum_verify.api._jobs.jobs import Job, Jobs
 from occlum_verify.api._metrics import Metrics
-from occlum_verify.api._notary import Notary
-from occlum_verify.api._queue import Queue, QueueDown
-from occlum_verify.api._store import Store, Task
-from occlum_verify.api._tokens import RateLimit, Tokens
+from occlum_verify.api._queue.queue import Queue, QueueDown
+from occlum_verify.api._signing.notary import Notary
+from occlum_verify.api._store.store import Store, Task
+from occlum_verify.api._store.tokens import RateLimit, Tokens
 from occlum_verify.signing import Signer, SigningError, key_id, load_trust, parse_trust
 
 _TEND_SECONDS = 1.0

@@ -13,12 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 
-from occlum_verify.api import _confine
 from occlum_verify.api._errors import SetupError
-from occlum_verify.api._queue import Queue, open_queue
-from occlum_verify.api._store import Store
-from occlum_verify.api._tokens import STRONG_LENGTH
-from occlum_verify.api._worker import Limits, Workers
+from occlum_verify.api._queue.queue import Queue, open_queue
+from occlum_verify.api._store.store import Store
+from occlum_verify.api._store.tokens import STRONG_LENGTH
+from occlum_verify.api._workers import confine
+from occlum_verify.api._workers.worker import Limits, Workers
 
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
@@ -26,7 +26,7 @@ _log = logging.getLogger("occlum-serve")
 
 
 def _prepare() -> None:
-    _confine.hide_memory()
+    confine.hide_memory()
     logging.basicConfig(
         level=logging.INFO,
         format="%(asctime)s %(levelname)s %(message)s",
@@ -104,8 +104,8 @@ def _preset_token(exposed: bool) -> str | None:
 def serve(options: argparse.Namespace) -> None:
     import uvicorn
 
-    from occlum_verify.api._app import create_app
-    from occlum_verify.api._http import impatient_protocol
+    from occlum_verify.api._http.app import create_app
+    from occlum_verify.api._http.edge import impatient_protocol
     from occlum_verify.api._node import Node
     from occlum_verify.signing import PASSPHRASE_FILE, load_signer
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import httpx
 import redis
 
-from occlum_verify.api._store import Store, Task
-from occlum_verify.api._tokens import Tokens
+from occlum_verify.api._store.store import Store, Task
+from occlum_verify.api._store.tokens import Tokens
 from occlum_verify.signing._keys import new_key_pair, public_pem
 from tests.support import elf
 

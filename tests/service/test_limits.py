@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.api._worker import TRIES
+from occlum_verify.api._workers.worker import TRIES
 from tests.service.harness import (
     PATIENCE,
     TOKEN,

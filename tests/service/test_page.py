@@ -4,7 +4,7 @@ import shutil
 
 from playwright.sync_api import expect, sync_playwright
 
-from occlum_verify.api._tokens import Tokens
+from occlum_verify.api._store.tokens import Tokens
 from occlum_verify.signing import check_signature, load_trust
 from tests.service.harness import PATIENCE, approved, rejected
 

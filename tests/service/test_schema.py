@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from occlum_verify.api._tokens import Tokens
+from occlum_verify.api._store.tokens import Tokens
 from tests.service.harness import approved, rejected, sha256
 
 # Every check runs, but for one on uploads: whatever bytes and field names they hold are valid.

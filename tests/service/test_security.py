@@ -13,9 +13,9 @@ import httpx
 import pytest
 
 from occlum_verify.api._main import main
-from occlum_verify.api._queue import _NAME, _Redis
-from occlum_verify.api._store import VERIFIER
-from occlum_verify.api._tokens import Tokens
+from occlum_verify.api._queue.queue import _NAME, _Redis
+from occlum_verify.api._store.store import VERIFIER
+from occlum_verify.api._store.tokens import Tokens
 from occlum_verify.signing import image_digest, key_id, load_signer
 from tests.service.harness import (
     FAULTS,

@@ -11,16 +11,16 @@ from dataclasses import replace
 import pytest
 
 from occlum_verify.api._errors import Problem, SetupError
-from occlum_verify.api._jobs import Jobs
+from occlum_verify.api._http.uploads import Upload
+from occlum_verify.api._http.views import job_answer, results
+from occlum_verify.api._jobs.jobs import Jobs
 from occlum_verify.api._metrics import Metrics
 from occlum_verify.api._node import _trust_store
-from occlum_verify.api._notary import Notary, NotSigned
-from occlum_verify.api._queue import open_queue
-from occlum_verify.api._store import Store
-from occlum_verify.api._tokens import Tokens
-from occlum_verify.api._uploads import Upload
-from occlum_verify.api._views import job_answer, results
-from occlum_verify.api._worker import Limits, _Parser, _Worker
+from occlum_verify.api._queue.queue import open_queue
+from occlum_verify.api._signing.notary import Notary, NotSigned
+from occlum_verify.api._store.store import Store
+from occlum_verify.api._store.tokens import Tokens
+from occlum_verify.api._workers.worker import Limits, _Parser, _Worker
 from occlum_verify.signing import (
     SigningError,
     generate_signer,

@@ -55,5 +55,5 @@ def _install():
     verifier.verify = verify
 
 
-if "occlum_verify.api._parser" in sys.orig_argv:
+if "occlum_verify.api._workers.parser" in sys.orig_argv:
     _install()

@@ -11,8 +11,8 @@ from typing import Any
 from starlette.responses import Response, StreamingResponse
 
 from occlum_verify.api._errors import Problem
-from occlum_verify.api._jobs import Entry, Job
-from occlum_verify.api._store import VERIFIER, Store
+from occlum_verify.api._jobs.jobs import Entry, Job
+from occlum_verify.api._store.store import VERIFIER, Store
 from occlum_verify.reports import Result, to_json
 from occlum_verify.signing import read_block
 

@@ -52,7 +52,7 @@ def limit_memory(size: int) -> None:
 
 def code_paths() -> list[Path]:
     """Where Python, this package and the system keep their code."""
-    here = Path(__file__).resolve().parent.parent
+    here = Path(__file__).resolve().parents[2]
     package = (here / name for name in _PACKAGES)
     paths = [*map(Path, (*filter(None, sys.path), *_SYSTEM)), *package]
     return [path.resolve() for path in paths if path.exists()]

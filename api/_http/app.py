@@ -16,15 +16,16 @@ from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse
 from starlette.types import ASGIApp
 
-from occlum_verify.api import _files, _routes, _schemas
 from occlum_verify.api._errors import Problem, try_later
-from occlum_verify.api._http import Edge
+from occlum_verify.api._http import routes, schemas
+from occlum_verify.api._http.edge import Edge
+from occlum_verify.api._http.views import Json
 from occlum_verify.api._node import Node
-from occlum_verify.api._queue import QueueDown
-from occlum_verify.api._views import Json
+from occlum_verify.api._queue.queue import QueueDown
+from occlum_verify.api._store import files
 from occlum_verify.common.version import VERSION
 
-_STATIC = Path(__file__).parent / "static"
+_STATIC = Path(__file__).parents[1] / "static"
 _SWAGGER = Path(fastapi_offline.__file__).parent / "static"
 _ASSETS = {
     **{name: _STATIC / name for name in ("page.js", "page.css", "docs.js")},
@@ -35,19 +36,19 @@ _log = logging.getLogger("occlum-serve")
 _site = APIRouter()
 
 
-@_site.get("/healthz", response_model=_schemas.Health)
+@_site.get("/healthz", response_model=schemas.Health)
 async def healthz() -> Response:
     """The process answers."""
     return Json({"status": "ok"})
 
 
-@_site.get("/readyz", response_model=_schemas.Health, responses=_schemas.errors(503))
+@_site.get("/readyz", response_model=schemas.Health, responses=schemas.errors(503))
 def readyz(request: Request) -> Response:
     """The queue answers and the store can be written."""
     node: Node = request.app.state.node
     node.queue.waiting(1)
     try:
-        _files.probe(node.store.uploads)
+        files.probe(node.store.uploads)
     except OSError as error:
         raise try_later(503, f"the store cannot be written: {error.strerror}", 30) from error
     return Json({"status": "ok"})
@@ -91,7 +92,7 @@ def _as_problem(error: Exception) -> Problem:
         return try_later(503, "the queue cannot be reached", 2)
     if isinstance(error, OSError):
         _log.warning("store: %s", error)
-        if error.errno in _files.FULL:
+        if error.errno in files.FULL:
             return try_later(507, "the service's disk is full", 30)
         return try_later(503, f"the store cannot be used: {error.strerror}", 30)
     return Problem(500, "internal error; the service's log has the cause")
@@ -115,7 +116,7 @@ class _App(FastAPI):
         """Less FastAPI's own validation errors, which this service answers as problems."""
         document = super().openapi()
         schemas = document["components"]["schemas"]
-        schemas["Problem"] = _schemas.Problem.model_json_schema()
+        schemas["Problem"] = schemas.Problem.model_json_schema()
         for name in ("HTTPValidationError", "ValidationError"):
             schemas.pop(name, None)
         for path in document["paths"].values():
@@ -143,7 +144,7 @@ def create_app(node: Node) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.node = node
-    app.include_router(_routes.router)
+    app.include_router(routes.router)
     app.include_router(_site)
     for kind in (Problem, RequestValidationError, HTTPException, QueueDown, OSError, Exception):
         app.add_exception_handler(kind, _answer_problem)

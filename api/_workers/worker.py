@@ -16,12 +16,13 @@ from pathlib import Path
 from typing import Any
 
 from occlum_verify.api._errors import SetupError
-from occlum_verify.api._parser import LENGTH
-from occlum_verify.api._queue import Queue, QueueDown
-from occlum_verify.api._store import VERIFIER, Store, Task
+from occlum_verify.api._queue.queue import Queue, QueueDown
+from occlum_verify.api._store.store import VERIFIER, Store, Task
+from occlum_verify.api._workers.parser import LENGTH
 from occlum_verify.verifier.report import Report
 
 TRIES = 4
+_PARSER = "occlum_verify.api._workers.parser"
 _START_SECONDS = 120
 _MAX_REPLY = 64 << 20
 _INHERITED = ("HOME", "LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONHOME", "PYTHONPATH", "TMPDIR")
@@ -54,7 +55,13 @@ class _Parser:
         self._channel, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "occlum_verify.api._parser", str(limits.memory)],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "occlum_verify.api._workers.parser",
+                    str(limits.memory),
+                ],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env=_environment(),

@@ -15,7 +15,7 @@ import redis
 from huey.storage import RedisStorage, SqliteStorage  # type: ignore[import-untyped]
 
 from occlum_verify.api._errors import SetupError
-from occlum_verify.api._store import VERIFIER, Store, Task
+from occlum_verify.api._store.store import VERIFIER, Store, Task
 
 _NAME = f"occlum_{VERIFIER}"  # nodes of another revision have a queue of their own
 _WAIT = 0.5

@@ -1,4 +1,4 @@
-"""The process that parses uploads: `python -m occlum_verify.api._parser MEMORY`.
+"""The process that parses uploads: `python -m occlum_verify.api._workers.parser MEMORY`.
 
 Its standard input is a socket to its worker. Each request is a task's name with an open file;
 each reply is a length and a JSON object. It is given no key, token, queue or directory.
@@ -15,8 +15,8 @@ import traceback
 from typing import Any
 
 from occlum_verify import verifier
-from occlum_verify.api import _confine
-from occlum_verify.api._store import VERIFIER, Task
+from occlum_verify.api._store.store import VERIFIER, Task
+from occlum_verify.api._workers import confine
 
 LENGTH = struct.Struct("<Q")
 
@@ -40,14 +40,14 @@ def _send(channel: socket.socket, reply: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    _confine.die_with_parent()
+    confine.die_with_parent()
     for stop in (signal.SIGTERM, signal.SIGINT):  # the worker drains, and then ends this process
         signal.signal(stop, signal.SIG_IGN)
     channel = socket.socket(fileno=os.dup(0))
     verifier.verify(b"")  # so that the first upload finds it loaded
-    readable = _confine.code_paths()
-    confined = _confine.confine(readable)
-    _confine.limit_memory(int(sys.argv[1]))
+    readable = confine.code_paths()
+    confined = confine.confine(readable)
+    confine.limit_memory(int(sys.argv[1]))
     for standard in (0, 1, 2):
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
     _send(channel, {"verifier": VERIFIER, "confined": confined, "reads": list(map(str, readable))})

@@ -8,9 +8,9 @@ import threading
 import time
 from dataclasses import asdict, dataclass, replace
 
-from occlum_verify.api import _files
 from occlum_verify.api._errors import SetupError, try_later
-from occlum_verify.api._store import Store
+from occlum_verify.api._store import files
+from occlum_verify.api._store.store import Store
 
 SCOPES = ("verify", "sign")
 STRONG_LENGTH = 16
@@ -49,7 +49,7 @@ class Tokens:
         return None if token is None or token.revoked else token
 
     def all(self) -> list[Token]:
-        tokens = filter(None, map(self._read, _files.names(self._directory)))
+        tokens = filter(None, map(self._read, files.names(self._directory)))
         return sorted(tokens, key=lambda token: token.created)
 
     def create(self, name: str, scopes: list[str]) -> tuple[Token, str]:
@@ -61,12 +61,12 @@ class Tokens:
 
     def create_first(self) -> str | None:
         """The secret of a token with both scopes, if the store never had a token."""
-        with _files.locked(self._lock):
+        with files.locked(self._lock):
             return None if self.all() else self.create("first", list(SCOPES))[1]
 
     def preset(self, secret: str) -> Token:
         """Admit the operator's token in place of any earlier preset. A revoked one stays so."""
-        with _files.locked(self._lock):
+        with files.locked(self._lock):
             known = self._read(_hash(secret))
             if known is not None:
                 return known
@@ -95,11 +95,11 @@ class Tokens:
         )
 
     def _read(self, token_hash: str) -> Token | None:
-        record = _files.read_json(self._directory / token_hash)
+        record = files.read_json(self._directory / token_hash)
         return None if record is None else Token(**record)
 
     def _write(self, token: Token) -> Token:
-        _files.write_json(self._directory / token.hash, asdict(token), durable=True)
+        files.write_json(self._directory / token.hash, asdict(token), durable=True)
         return token
 
 

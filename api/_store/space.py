@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 
-from occlum_verify.api import _files
 from occlum_verify.api._errors import try_later
-from occlum_verify.api._store import Store
+from occlum_verify.api._store import files
+from occlum_verify.api._store.store import Store
 
 BLOCK = 4096  # what any file is taken to cost beyond its length
 _GRACE = 60  # seconds for which a new file is safe, so that its client can fetch it
@@ -31,7 +31,7 @@ def _scan(directory: Path | str) -> Iterator[tuple[float, int, str]]:
 
 
 def _is_partial(path: str) -> bool:
-    return os.path.basename(path).startswith(_files.PARTIAL)
+    return os.path.basename(path).startswith(files.PARTIAL)
 
 
 class Space:
@@ -53,8 +53,8 @@ class Space:
     def paused(self, *, shared: bool = True) -> Iterator[None]:
         """No node removes anything meanwhile, so a new job can pin what it needs."""
         with ExitStack() as held:
-            with _files.locked(self._private / ".turn"):  # or a stream of jobs starves a sweep
-                held.enter_context(_files.locked(self._private / ".sweep", shared=shared))
+            with files.locked(self._private / ".turn"):  # or a stream of jobs starves a sweep
+                held.enter_context(files.locked(self._private / ".sweep", shared=shared))
             yield
 
     def claim(self, size: int) -> None:

@@ -8,14 +8,15 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from occlum_verify.api import _files, _schemas, _uploads, _views
 from occlum_verify.api._errors import Problem
-from occlum_verify.api._jobs import Job
+from occlum_verify.api._http import schemas, uploads, views
+from occlum_verify.api._http.schemas import UPLOAD, Profile, errors
+from occlum_verify.api._jobs.jobs import Job
 from occlum_verify.api._node import Node
-from occlum_verify.api._queue import QueueDown
-from occlum_verify.api._schemas import UPLOAD, Profile, errors
-from occlum_verify.api._store import Task
-from occlum_verify.api._tokens import Token
+from occlum_verify.api._queue.queue import QueueDown
+from occlum_verify.api._store import files
+from occlum_verify.api._store.store import Task
+from occlum_verify.api._store.tokens import Token
 from occlum_verify.reports import Result, render, to_json
 
 router = APIRouter(prefix="/v1", responses=errors(400, 503))
@@ -62,7 +63,7 @@ async def _caller(
 
 Caller = Annotated[Token, Depends(_caller)]
 Name = Annotated[
-    str, Query(min_length=1, max_length=_uploads.MAX_NAME, description="The report's `path`")
+    str, Query(min_length=1, max_length=uploads.MAX_NAME, description="The report's `path`")
 ]
 Pin = Annotated[Profile | None, Query(description="Reject a file of the other profile")]
 JobId = Annotated[str, Path(description="From the job's `id`")]
@@ -78,16 +79,16 @@ async def _submit(
     _refuse_other_options(request, "name", "require_profile", *(["sign"] if durable else []))
     if sign and node.notary is None:
         raise Problem(501, "this service has no key: it signs only if started with --key")
-    async with _uploads.receive(
+    async with uploads.receive(
         request,
         name,
         directory=node.store.uploads,
         space=node.jobs.space,
         limit=node.options.max_upload,
         patience=node.options.client_timeout,
-    ) as uploads:
+    ) as received:
         return await asyncio.to_thread(
-            node.jobs.submit, token, uploads, sign=sign, require_profile=pin, durable=durable
+            node.jobs.submit, token, received, sign=sign, require_profile=pin, durable=durable
         )
 
 
@@ -98,7 +99,7 @@ async def _answer_now(request: Request, job: Job) -> Response:
         return node.jobs.disk_full or await request.is_disconnected()
 
     job = await node.finish(job, node.options.answer_timeout, give_up)
-    where = {"Location": _views.location(job)}
+    where = {"Location": views.location(job)}
     if not job.finished and node.jobs.disk_full:
         raise Problem(507, "the service's disk is full", where)
     if not job.finished:
@@ -106,7 +107,7 @@ async def _answer_now(request: Request, job: Job) -> Response:
     for entry in job.entries:
         if entry.error:
             raise Problem(502 if entry.verdict else 422, f"{entry.path} {entry.error}", where)
-    return await asyncio.to_thread(_views.report_answer, node.store, job)
+    return await asyncio.to_thread(views.report_answer, node.store, job)
 
 
 async def _own_job(request: Request, token: Token, job_id: str, wait: float) -> Job:
@@ -134,7 +135,7 @@ def _route(
     *_UPLOAD_ERRORS,
     422,
     504,
-    response_model=_schemas.Report,
+    response_model=schemas.Report,
     openapi_extra=UPLOAD,
 )
 async def verify(
@@ -149,7 +150,7 @@ async def verify(
     "POST",
     "/sign",
     *(*_UPLOAD_ERRORS, 422, 501, 502, 504),
-    response_model=_schemas.Report,
+    response_model=schemas.Report,
     openapi_extra=UPLOAD,
 )
 async def sign(
@@ -165,7 +166,7 @@ async def sign(
     "/jobs",
     *(*_UPLOAD_ERRORS, 501),
     status_code=202,
-    response_model=_schemas.Job,
+    response_model=schemas.Job,
     openapi_extra=UPLOAD,
 )
 async def start_job(
@@ -177,33 +178,33 @@ async def start_job(
 ) -> Response:
     """Start on a file or a batch. Once this has answered, the job survives any restart."""
     job = await _submit(request, token, name, require_profile, sign=sign, durable=True)
-    return _views.job_answer(_node(request).store, job, 202)
+    return views.job_answer(_node(request).store, job, 202)
 
 
-@_route("GET", "/jobs", *_TOKEN_ERRORS, response_model=_schemas.JobList)
+@_route("GET", "/jobs", *_TOKEN_ERRORS, response_model=schemas.JobList)
 def list_jobs(
     request: Request, token: Caller, limit: Annotated[int, Query(ge=1, le=200)] = 20
 ) -> Response:
     """This token's jobs, newest first."""
     jobs = _node(request).jobs.recent(token, limit)
-    return _views.Json({"jobs": [_views.summary(job) for job in jobs]})
+    return views.Json({"jobs": [views.summary(job) for job in jobs]})
 
 
-@_route("GET", "/jobs/{id}", *_TOKEN_ERRORS, 404, 410, 507, response_model=_schemas.Job)
+@_route("GET", "/jobs/{id}", *_TOKEN_ERRORS, 404, 410, 507, response_model=schemas.Job)
 async def get_job(request: Request, token: Caller, id: JobId, wait: Wait = 0) -> Response:
     """A job's state and, once it is finished, its report."""
     job = await _own_job(request, token, id, wait)
-    return await asyncio.to_thread(_views.job_answer, _node(request).store, job)
+    return await asyncio.to_thread(views.job_answer, _node(request).store, job)
 
 
 @_route(
     "GET",
     "/jobs/{id}/report",
     *(*_TOKEN_ERRORS, 404, 410, 422, 507),
-    response_model=_schemas.Report,
+    response_model=schemas.Report,
     responses={
         200: {"content": {"application/sarif+json": {}, "text/html": {}}},
-        202: {"description": "The job is pending", "model": _schemas.Job},
+        202: {"description": "The job is pending", "model": schemas.Job},
     },
 )
 async def get_report(
@@ -221,11 +222,11 @@ async def get_report(
     store = _node(request).store
     job = await _own_job(request, token, id, wait)
     if not job.finished:
-        return _views.job_answer(store, job, 202)
+        return views.job_answer(store, job, 202)
     if format == "json":
-        return await asyncio.to_thread(_views.report_answer, store, job, file)
+        return await asyncio.to_thread(views.report_answer, store, job, file)
     if format == "sarif":
-        sarif = await asyncio.to_thread(lambda: render("sarif", _views.results(store, job, file)))
+        sarif = await asyncio.to_thread(lambda: render("sarif", views.results(store, job, file)))
         return Response(sarif, media_type="application/sarif+json")
     return await _html_report(request, job, file or 0)
 
@@ -235,7 +236,7 @@ async def _html_report(request: Request, job: Job, number: int) -> Response:
     from occlum_verify.reports import render_html
 
     node = _node(request)
-    result = await asyncio.to_thread(_views.result, node.store, job, number)
+    result = await asyncio.to_thread(views.result, node.store, job, number)
     task = Task(job.entries[number].sha256, job.require_profile, "survey")
     if result.report is not None:
         try:
@@ -260,11 +261,11 @@ async def _html_report(request: Request, job: Job, number: int) -> Response:
 )
 async def download_signed(request: Request, token: Caller, id: JobId, number: Number) -> Response:
     """A file with its signature attached, ready for the loader."""
-    entry = _views.entry_at(await _own_job(request, token, id, 0), number)
-    return await asyncio.to_thread(_views.signed_file, _node(request).store, entry)
+    entry = views.entry_at(await _own_job(request, token, id, 0), number)
+    return await asyncio.to_thread(views.signed_file, _node(request).store, entry)
 
 
-@_route("GET", "/results/{sha256}", *_TOKEN_ERRORS, 404, response_model=_schemas.Report)
+@_route("GET", "/results/{sha256}", *_TOKEN_ERRORS, 404, response_model=schemas.Report)
 def get_result(
     request: Request,
     token: Caller,
@@ -279,9 +280,9 @@ def get_result(
     report = node.store.report(task) if node.jobs.owns(token, task.sha256) else None
     if report is None:
         raise Problem(404, "this token has no result for that digest: upload the file")
-    _files.refresh(node.store.result(task))
+    files.refresh(node.store.result(task))
     node.metrics.cache.labels("hit").inc()
-    return _views.Json(to_json([Result(path=name, report=report, extra={"sha256": task.sha256})]))
+    return views.Json(to_json([Result(path=name, report=report, extra={"sha256": task.sha256})]))
 
 
 @_route("GET", "/keys", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

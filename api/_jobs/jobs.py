@@ -14,15 +14,15 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from occlum_verify.api import _files
 from occlum_verify.api._errors import Problem, try_later
+from occlum_verify.api._http.uploads import Upload
 from occlum_verify.api._metrics import Metrics
-from occlum_verify.api._notary import Notary, NotSigned, SignerFailed
-from occlum_verify.api._queue import Queue, QueueDown
-from occlum_verify.api._space import Space
-from occlum_verify.api._store import VERIFIER, Store, Task
-from occlum_verify.api._tokens import Token
-from occlum_verify.api._uploads import Upload
+from occlum_verify.api._queue.queue import Queue, QueueDown
+from occlum_verify.api._signing.notary import Notary, NotSigned, SignerFailed
+from occlum_verify.api._store import files
+from occlum_verify.api._store.space import Space
+from occlum_verify.api._store.store import VERIFIER, Store, Task
+from occlum_verify.api._store.tokens import Token
 
 JOB_ID = "[0-9a-f]{32}"
 _LISTED_FILES = 2000  # a list of jobs ends with the one that passes this
@@ -66,7 +66,7 @@ class Job:
 
 
 def _load(path: Path) -> Job | None:
-    record = _files.read_json(path)
+    record = files.read_json(path)
     if record is None:
         return None
     return Job(**{**record, "entries": tuple(Entry(**entry) for entry in record["entries"])})
@@ -113,16 +113,16 @@ class Jobs:
         )
         with self.space.paused():
             to_do = self._admit(job.tasks)
-            if to_do and len(_files.names(self._open)) >= self._max_queue:
+            if to_do and len(files.names(self._open)) >= self._max_queue:
                 raise try_later(429, f"the queue is full: it holds {self._max_queue} jobs", 5)
             for upload in uploads:
                 upload.keep(self._store.upload(upload.sha256))
                 (self._owners / f"{token.id}.{upload.sha256}").touch()
                 if durable:
-                    _files.sync(self._store.upload(upload.sha256))
+                    files.sync(self._store.upload(upload.sha256))
             if durable:
-                _files.sync(self._store.uploads)
-            _files.write_json(self._open_path(job), asdict(job), durable=durable)
+                files.sync(self._store.uploads)
+            files.write_json(self._open_path(job), asdict(job), durable=durable)
         try:
             self._start(to_do)
         except (QueueDown, OSError):
@@ -141,7 +141,7 @@ class Jobs:
         """Those that are not settled, if the queue has room for them."""
         to_do = []
         for task in tasks:
-            if not _files.refresh(self._store.result(task)):
+            if not files.refresh(self._store.result(task)):
                 self._store.forget_old_failure(task)
                 if not self._store.settled(task):
                     to_do.append(task)
@@ -157,7 +157,7 @@ class Jobs:
             self._queue.put(task)
 
     def owns(self, token: Token, sha256: str) -> bool:
-        return _files.refresh(self._owners / f"{token.id}.{sha256}")
+        return files.refresh(self._owners / f"{token.id}.{sha256}")
 
     def find(self, token_id: str, job_id: str) -> Job | None:
         """A job is written as finished before it stops being open, hence the third look."""
@@ -167,14 +167,14 @@ class Jobs:
         return _load(finished) or _load(self._open / f"{token_id}.{job_id}") or _load(finished)
 
     def recent(self, token: Token, limit: int) -> list[Job]:
-        opened = (name.partition(".") for name in _files.names(self._open))
+        opened = (name.partition(".") for name in files.names(self._open))
         ids = {job_id for owner, _, job_id in opened if owner == token.id}
-        ids.update(_files.names(self._finished / token.id))
-        jobs, files = [], 0
+        ids.update(files.names(self._finished / token.id))
+        jobs, listed = [], 0
         for job_id in sorted(ids, reverse=True)[:limit]:
-            if files < _LISTED_FILES and (job := self.find(token.id, job_id)):
+            if listed < _LISTED_FILES and (job := self.find(token.id, job_id)):
                 jobs.append(job)
-                files += len(job.entries)
+                listed += len(job.entries)
         return jobs
 
     def can_finish(self, job: Job) -> bool:
@@ -191,7 +191,7 @@ class Jobs:
             return job
         with ExitStack() as held:
             with suppress(FileNotFoundError):
-                held.enter_context(_files.locked(self._open_path(job), flags=0))
+                held.enter_context(files.locked(self._open_path(job), flags=0))
             current = self.find(job.token, job.id)
             if current is None:
                 raise Problem(404, "the job has expired")
@@ -220,11 +220,11 @@ class Jobs:
             entries.append(entry)
         job = replace(job, entries=tuple(entries), finished_by=VERIFIER)
         (self._finished / job.token).mkdir(exist_ok=True)
-        _files.write_json(self._finished / job.token / job.id, asdict(job), durable=job.durable)
+        files.write_json(self._finished / job.token / job.id, asdict(job), durable=job.durable)
         for entry in entries:
             self._metrics.files.labels("error" if entry.error else entry.verdict).inc()
-            _files.refresh(self._store.upload(entry.sha256))
-            _files.refresh(self._store.result(job.task(entry)))
+            files.refresh(self._store.upload(entry.sha256))
+            files.refresh(self._store.result(job.task(entry)))
         return job
 
     def _outcome(self, task: Task) -> tuple[str | None, str | None]:
@@ -267,10 +267,10 @@ class Jobs:
     def _check_disk(self, busy: bool) -> None:
         try:
             if busy:
-                _files.probe(self._store.results)
+                files.probe(self._store.results)
             self.disk_full = False
         except OSError as error:
-            self.disk_full = error.errno in _files.FULL
+            self.disk_full = error.errno in files.FULL
 
     def _queue_again(self, pending: list[Task]) -> None:
         if pending:
@@ -281,7 +281,7 @@ class Jobs:
         return self._open / f"{job.token}.{job.id}"
 
     def _open_jobs(self) -> Iterator[Job]:
-        return filter(None, (_load(self._open / name) for name in _files.names(self._open)))
+        return filter(None, (_load(self._open / name) for name in files.names(self._open)))
 
     def _pinned(self) -> set[Path]:
         """What unfinished work needs, which no sweep removes."""

@@ -12,9 +12,9 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect, Request
 
-from occlum_verify.api import _files
 from occlum_verify.api._errors import Problem
-from occlum_verify.api._space import BLOCK, Space
+from occlum_verify.api._store import files
+from occlum_verify.api._store.space import BLOCK, Space
 
 MAX_NAME = 1024
 MAX_FILES = 1000
@@ -32,7 +32,7 @@ class Upload:
         self.name, self.size = name, 0
         self._space = space
         self._hash = hashlib.sha256()
-        self._path: Path | None = _files.partial_path(directory)
+        self._path: Path | None = files.partial_path(directory)
         space.claim(BLOCK + _RECORDS)
         self._file = self._path.open("xb")
 
@@ -51,7 +51,7 @@ class Upload:
 
     def keep(self, path: Path) -> None:
         if self._path is not None and not (
-            _files.refresh(path) and path.stat().st_size == self.size
+            files.refresh(path) and path.stat().st_size == self.size
         ):
             self._path.replace(path)
             self._path = None

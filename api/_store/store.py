@@ -19,8 +19,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from occlum_verify.api import _files
 from occlum_verify.api._errors import SetupError
+from occlum_verify.api._store import files
 from occlum_verify.disasm import policy
 from occlum_verify.verifier import VERIFIER_REVISION
 from occlum_verify.verifier.report import Report
@@ -78,12 +78,12 @@ class Store:
             _refuse_if_shared(directory)
 
     def _check_version(self) -> None:
-        used = any(map(_files.names, (self.uploads, self.pending, self.results, self.private)))
+        used = any(map(files.names, (self.uploads, self.pending, self.results, self.private)))
         path = self.root / "version"
         if not path.exists():
             if used:
                 raise SetupError(f"{self.root} holds files but no store; choose another --data-dir")
-            _files.write(path, STORE_VERSION, durable=True)
+            files.write(path, STORE_VERSION, durable=True)
         found = path.read_bytes()
         if found != STORE_VERSION:
             raise SetupError(
@@ -133,10 +133,10 @@ class Store:
         return self.results / f"{task.name}.failed"
 
     def pending_tasks(self) -> list[Task]:
-        return [task for task in map(Task.parse, _files.names(self.pending)) if task]
+        return [task for task in map(Task.parse, files.names(self.pending)) if task]
 
     def pending_count(self) -> int:
-        return sum(name.startswith(f"{VERIFIER}-") for name in _files.names(self.pending))
+        return sum(name.startswith(f"{VERIFIER}-") for name in files.names(self.pending))
 
     def mark_pending(self, task: Task) -> bool:
         """False if it was pending already."""
@@ -150,12 +150,12 @@ class Store:
         return self.result(task).exists() or self.failure(task).exists()
 
     def record(self, task: Task, value: dict[str, Any]) -> None:
-        _files.write_json(self.result(task), {"task": task.name, "value": value})
+        files.write_json(self.result(task), {"task": task.name, "value": value})
 
     def record_failure(self, task: Task, reason: str, *, remember: bool = True) -> None:
         retry_at = time.time() + (FAILURE_MEMORY if remember else 0)
         record = {"task": task.name, "reason": reason, "retry_at": retry_at}
-        _files.write_json(self.failure(task), record)
+        files.write_json(self.failure(task), record)
 
     def forget_old_failure(self, task: Task) -> None:
         record = self._read(self.failure(task), task)
@@ -179,7 +179,7 @@ class Store:
         """A record that is torn, or is about another task, is removed so that it is made anew."""
         if not os.path.exists(path):
             return None
-        record = _files.read_json(path)
+        record = files.read_json(path)
         if record is None or record.get("task") != task.name:
             path.unlink(missing_ok=True)
             return None

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from occlum_verify import signing
-from occlum_verify.api import _files
-from occlum_verify.api._store import Store, Task
-from occlum_verify.api._tokens import Tokens
+from occlum_verify.api._store import files
+from occlum_verify.api._store.store import Store, Task
+from occlum_verify.api._store.tokens import Tokens
 
 _log = logging.getLogger("occlum-serve")
 
@@ -30,8 +30,8 @@ class Notary:
         self._one_at_a_time = threading.Lock()  # a hardware token may have one session
         self._audit_log = store.private / "audit.log"
         self.key_id = signing.key_id(signer.public_key).hex()
-        with _files.locked(self._audit_log, flags=os.O_CREAT | os.O_APPEND):
-            _files.sync(store.private)
+        with files.locked(self._audit_log, flags=os.O_CREAT | os.O_APPEND):
+            files.sync(store.private)
 
     def sign(self, task: Task, *, token_hash: str, job: str, path: str) -> tuple[bytes, int]:
         """The signature block of an approved upload, and the size of the signed file.
@@ -80,10 +80,10 @@ class Notary:
     def _record(self, entry: dict[str, Any]) -> None:
         """Add a whole line and flush it to the disk, or raise OSError."""
         line = json.dumps(entry).encode() + b"\n"
-        with _files.locked(self._audit_log, flags=os.O_CREAT | os.O_APPEND) as log:
+        with files.locked(self._audit_log, flags=os.O_CREAT | os.O_APPEND) as log:
             end = os.fstat(log).st_size
             if end == 0:  # the log was rotated
-                _files.sync(self._store.private)
+                files.sync(self._store.private)
             elif os.pread(log, 1, end - 1) != b"\n":  # a crash tore the last line
                 line = b"\n" + line
             try:

@@ -1,0 +1,1 @@
+"""The queue, which tells workers where to look and in which order."""

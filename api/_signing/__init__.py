@@ -1,0 +1,1 @@
+"""The key, the trust store and the audit log."""
