@@ -58,6 +58,7 @@ lint: test-tools
 	ruff check .
 	ruff format --check .
 	mypy -p occlum_verify
+	PYTHONPATH=build/links lint-imports --no-cache --no-logo
 	cargo clippy --quiet --release --manifest-path disasm/zydis/Cargo.toml -- -D warnings
 	cargo clippy --quiet --all-targets --all-features --manifest-path enclave-loader/rust/Cargo.toml -- -D warnings
 	$(MAKE) --no-print-directory -C enclave-loader lint

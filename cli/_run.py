@@ -121,7 +121,9 @@ def _is_program(path: str) -> bool:
 def _compile(inputs: list[str], profile: str | None, output: Path) -> str:
     compiler = _find("occlum-cc")
     if compiler is None:
-        raise Failed("cannot find occlum-cc: install occlum-verify[cc]")
+        raise Failed(
+            "cannot find occlum-cc: in occlum-verify's source directory, run pip install '.[cc]'"
+        )
     flags = ["-O2", "-g", *([f"--profile={profile}"] if profile else [])]
     command = [compiler, *flags, *inputs, "-o", str(output)]
     if _supervise(command, stdin=subprocess.DEVNULL) != 0 or not output.exists():

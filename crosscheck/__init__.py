@@ -49,7 +49,7 @@ def require_angr() -> None:
     except Exception as error:  # with a wrong pycparser or bitstring it is no ImportError
         raise Unavailable(
             f"--cross-check needs angr, which cannot be imported ({error}): "
-            "install it with `pip install 'occlum-verify[angr]'`"
+            "in occlum-verify's source directory, run pip install '.[angr]'"
         ) from None
 
 

@@ -3,18 +3,20 @@
 Private: `__all__` is for the sibling packages. What reads a binary is imported on first use.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from occlum_verify.disasm.faults import STAGES
+from occlum_verify.explain._listing import Listing
 from occlum_verify.explain._rulebook import Rule, rules
 from occlum_verify.verifier.report import Finding, Report
 
 if TYPE_CHECKING:
     from occlum_verify.verifier.stages import Outcome
 
-__all__ = ["Rule", "describe", "overview", "rules", "survey"]
+__all__ = ["Listing", "Rule", "describe", "graphs", "listings", "overview", "rules", "survey"]
 
 
 def describe(data: bytes, outcome: "Outcome") -> tuple[Finding, ...]:
@@ -44,6 +46,20 @@ def survey(data: bytes, report: Report, outcome: "Outcome | None" = None) -> dic
     from occlum_verify.explain import _survey
 
     return _survey.survey(data, report, outcome)
+
+
+def listings(data: bytes, report: Report, outcome: "Outcome", name: str) -> Iterator[Listing]:
+    """Each function with this name or at this address. Raises `Failed` if there is none."""
+    from occlum_verify.explain import _functions
+
+    return _functions.listings(data, report, outcome, name)
+
+
+def graphs(data: bytes, report: Report, outcome: "Outcome", name: str) -> Iterator[dict[str, Any]]:
+    """The same functions' graphs, shaped like those of a survey but whole."""
+    from occlum_verify.explain import _functions
+
+    return _functions.graphs(data, report, outcome, name)
 
 
 def _with_hint(finding: Finding, outcome: "Outcome") -> Finding:

@@ -141,14 +141,29 @@ def _drawing(code: Code, report: Report, function: Function, fault: int) -> dict
         layers = networkx.bfs_layers(graph.to_undirected(as_view=True), seeds)
         nearest = dict.fromkeys([*seeds, *(node for layer in layers for node in layer)])
         shown = set(islice(nearest, min(max(_BLOCKS_DRAWN, len(set(seeds))), 3 * _BLOCKS_DRAWN)))
+    lines = {node: list(_lines(code, blocks[node], marks)) for node in sorted(shown)}
+    return _plain(code, function, graph, lines)
+
+
+def whole_drawing(code: Code, report: Report, function: Function) -> dict[str, Any]:
+    marks = marks_of(code, report, function)
+    graph = graph_of(code, function, marks)
+    blocks = blocks_of(graph)
+    lines = {node: [_line(code, at, marks) for at in blocks[node]] for node in blocks}
+    return _plain(code, function, graph, lines)
+
+
+def _plain(
+    code: Code,
+    function: Function,
+    graph: "networkx.DiGraph[int]",
+    shown: dict[int, list[dict[str, Any]]],
+) -> dict[str, Any]:
     base = code.program.address
     return {
         "name": function.name,
-        "total_blocks": len(blocks),
-        "blocks": [
-            {"address": base + node, "lines": list(_lines(code, blocks[node], marks))}
-            for node in sorted(shown)
-        ],
+        "total_blocks": len(graph),
+        "blocks": [{"address": base + node, "lines": lines} for node, lines in shown.items()],
         "edges": [
             {"from": base + source, "to": base + target, "marked": graph[source][target]["marked"]}
             for source, target in graph.edges
@@ -169,11 +184,14 @@ def _lines(code: Code, positions: list[int], marks: Marks) -> Iterator[dict[str,
         if not keep and len(run) > 1 and len(positions) > _LINES_IN_FULL:
             mark = "path" if run[0] in marks.path else None
             yield {"address": None, "text": f"... {len(run):,} more", "mark": mark, "note": None}
-            continue
-        for at in run:
-            yield {
-                "address": code.program.address + at,
-                "text": code.text(at),
-                "mark": "fault" if at in marks.faults else "path" if at in marks.path else None,
-                "note": marks.faults.get(at) or marks.path.get(at),
-            }
+        else:
+            yield from (_line(code, at, marks) for at in run)
+
+
+def _line(code: Code, at: int, marks: Marks) -> dict[str, Any]:
+    return {
+        "address": code.program.address + at,
+        "text": code.text(at),
+        "mark": "fault" if at in marks.faults else "path" if at in marks.path else None,
+        "note": marks.faults.get(at) or marks.path.get(at),
+    }

@@ -1,7 +1,7 @@
 """What became of each file, and the wording that all report formats share."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -38,7 +38,12 @@ class Result:
         """An entry of `results` or, if there is no report, of `errors`."""
         if self.report is None:
             return {"path": self.path, "message": self.error}
-        return {"path": self.path, **self.report.to_dict(), **self.extra}
+        findings = self.report.findings
+        grouped = [
+            {"title": headline([findings[numbers[0]]]), "findings": numbers}
+            for numbers in _by_cause(findings)
+        ]
+        return {"path": self.path, **self.report.to_dict(), "problems": grouped, **self.extra}
 
     @classmethod
     def from_dict(cls, value: object) -> Self:
@@ -46,7 +51,7 @@ class Result:
         report = Report.from_dict(value)
         if not isinstance(value, dict) or not isinstance(value.get("path"), str):
             raise ValueError("not a report: the field 'path' is missing or of the wrong type")
-        own = {"path", "verdict", "profile", "findings", "omitted"}
+        own = {"path", "verdict", "profile", "findings", "omitted", "problems"}
         extra = {name: item for name, item in value.items() if name not in own}
         return cls(path=value["path"], report=report, extra=extra)
 
@@ -60,11 +65,15 @@ def tally(results: Sequence[Result]) -> dict[str, int]:
     return {name: statuses.count(n) for n, name in enumerate(("approved", "rejected", "errors"))}
 
 
-def problems(findings: Iterable[Finding]) -> list[list[Finding]]:
+def problems(findings: Sequence[Finding]) -> list[list[Finding]]:
     """The findings grouped by cause, in the order of each group's first finding."""
-    groups: dict[str | int, list[Finding]] = {}
+    return [[findings[number] for number in numbers] for numbers in _by_cause(findings)]
+
+
+def _by_cause(findings: Sequence[Finding]) -> list[list[int]]:
+    groups: dict[str | int, list[int]] = {}
     for number, finding in enumerate(findings):
-        groups.setdefault(finding.cause or number, []).append(finding)
+        groups.setdefault(finding.cause or number, []).append(number)
     return list(groups.values())
 
 

@@ -118,7 +118,7 @@ class Report:
         return self.approved
 
     def to_dict(self) -> dict[str, Any]:
-        """One entry of the `results` that `--format json` prints, less its `path`."""
+        """One entry of the `results` that `--format json` prints, less `path` and `problems`."""
         return {
             "verdict": self.verdict,
             "profile": self.profile,

@@ -18,6 +18,11 @@ class Finding(BaseModel):
     hint: str | None = None
 
 
+class Cause(BaseModel):
+    title: str
+    findings: list[int] = Field(description="The indexes of the findings that have this cause")
+
+
 class Signature(BaseModel):
     block: str = Field(description="The 176-byte detached signature, in base64")
     download: str = Field(description="The path of the signed file")
@@ -35,6 +40,7 @@ class Result(BaseModel):
     profile: Profile | None
     findings: list[Finding]
     omitted: int
+    problems: list[Cause]
     signature: Signature | None = None
 
 

@@ -2,16 +2,15 @@
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from occlum_verify.cli._workers import run_job
 from occlum_verify.common import command
 from occlum_verify.common.errors import Failed
-from occlum_verify.common.escape import printable
 
 if TYPE_CHECKING:
-    from occlum_verify.reports import Result, Style
+    from occlum_verify.reports import Style
 
 NAME = "occlum-inspect"
 
@@ -67,63 +66,24 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _show(args: argparse.Namespace, data: bytes, style: "Style") -> str:
-    from occlum_verify.explain import overview, survey
-    from occlum_verify.explain._findings import open_code
-    from occlum_verify.explain._sections import Sections
-    from occlum_verify.reports import Result, render_html
+    from occlum_verify import explain, reports
+    from occlum_verify.cli.inspect import _views
     from occlum_verify.verifier.stages import check
     from occlum_verify.verifier.verdict import report_of
 
     outcome = check(data)
     report = report_of(data, outcome)
-    result = Result(path=args.file, report=report)
     if args.html is not None:
-        return render_html(result, survey(data, report, outcome))
-    name = args.function if args.cfg is None else args.cfg
-    if name is None:
-        return "".join(
-            f"{line}\n" for line in _overview(result, overview(data, report, outcome), style)
-        )
-
-    from occlum_verify.cli.inspect import _listing  # and with it networkx, which is slow to import
-
-    sections = Sections(data)
-    code = open_code(sections, outcome)
-    if code is None:
-        raise Failed(f"there is no code to show: {report.findings[0].message}")
-    views = [
-        _listing.listing(code, sections, report, function, style)
-        if args.cfg is None
-        else _listing.dot(code, report, function)
-        for function in _listing.find_functions(code, name)
-    ]
+        result = reports.Result(path=args.file, report=report)
+        return reports.render_html(result, explain.survey(data, report, outcome))
+    if args.cfg is not None:
+        views = [_views.dot(each) for each in explain.graphs(data, report, outcome, args.cfg)]
+    elif args.function is not None:
+        listings = explain.listings(data, report, outcome, args.function)
+        views = [_views.listing(each, style) for each in listings]
+    else:
+        views = [_views.overview(args.file, report, explain.overview(data, report, outcome), style)]
     return "\n".join("".join(f"{line}\n" for line in view) for view in views)
-
-
-def _overview(result: "Result", survey: dict[str, Any], style: "Style") -> Iterator[str]:
-    from occlum_verify import reports
-
-    report = result.report
-    assert report is not None
-    verdict = style.paint(reports.GREEN if report.approved else reports.RED, report.verdict)
-    if survey["counts"] is None:
-        verdict += f": {printable(report.findings[0].message)}"
-    elif not report.approved:
-        verdict += f": {reports.problem_count(report)} (occlum-verify explains them)"
-    yield style.paint(reports.BOLD, printable(result.path))
-    yield f"  {'verdict':13}{verdict}"
-    for name, text in [("profile", report.profile or "none"), *reports.facts(survey)]:
-        yield f"  {name:13}{printable(text)}"
-    if survey["memory"]:
-        yield style.paint(reports.BOLD, "layout")
-    for part in survey["memory"]:
-        span = f"{part['start']:#010x} to {part['end']:#010x}"
-        size = reports.byte_size(part["end"] - part["start"])
-        yield f"  {part['kind']:7}{span}  {part['flags']}  {size}"
-    if survey["counts"]:
-        yield style.paint(reports.BOLD, "reachable code")
-        for name, number in survey["counts"].items():
-            yield f"  {number:11,}  {reports.COUNT_TITLES.get(name, name)}"
 
 
 if __name__ == "__main__":

@@ -30,6 +30,17 @@ def test_json_has_the_promised_fields_and_is_the_librarys_report(cli, legacy):
     assert Report.from_dict(result) == verify(legacy.read_bytes())
 
 
+def test_json_groups_the_findings_as_the_text_does(cli, here):
+    programs.link(here, f"syscall; {programs.CALLS_LEGACY}", c=programs.LEGACY_C)
+    good, bad = cli("good.elf", "app.elf", "--format", "json").json["results"]
+    assert good["problems"] == []
+    own, foreign = bad["problems"]
+    assert own["findings"] == [0] and foreign["findings"] == list(range(1, len(bad["findings"])))
+    assert foreign["title"] == "legacy.c was not compiled by occlum-cc"
+    titles = re.findall(r"^error\[.*?\]: (.*)", cli("app.elf").out, re.MULTILINE)
+    assert titles == [own["title"], foreign["title"]]
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_report_renders_the_same_after_a_trip_through_json(legacy, format):
     result = Result(path="app.elf", report=verify(legacy.read_bytes()), extra={"digest": "00"})

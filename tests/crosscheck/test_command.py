@@ -65,6 +65,6 @@ def test_it_shows_coverage_and_registers_and_leaves_no_file(folder):
 def test_without_angr_it_says_how_to_install_it(folder):
     run = occlum_verify("--cross-check", folder / "good.elf", before=NO_ANGR)
     assert run.returncode == 2
-    assert "pip install 'occlum-verify[angr]'" in run.stderr
+    assert "pip install '.[angr]'" in run.stderr
     assert "approved" not in run.stdout
     assert occlum_verify(folder / "good.elf", before=NO_ANGR).returncode == 0
