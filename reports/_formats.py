@@ -22,14 +22,14 @@ def render(format: str, results: Sequence[Result]) -> str:
         return _junit(results)
     if format == "github":
         return _github(results)
-    import json
-
-    if format == "json":
-        return json.dumps(to_json(results), indent=2) + "\n"
     if format == "sarif":
-        from occlum_verify.reports._sarif import to_sarif
+        from occlum_verify.reports._sarif import render_sarif
 
-        return json.dumps(to_sarif(results), indent=2) + "\n"
+        return render_sarif(results)
+    if format == "json":
+        import json
+
+        return json.dumps(to_json(results), indent=2) + "\n"
     raise ValueError(f"unknown report format {format!r}")
 
 

@@ -1,32 +1,72 @@
 """SARIF 2.1.0, as GitHub code scanning wants it: one result for each problem."""
 
+import bisect
 import hashlib
+import json
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from occlum_verify.common.escape import printable
 from occlum_verify.common.version import VERSION
 from occlum_verify.explain import Rule, rules
 from occlum_verify.reports import _results
-from occlum_verify.reports._results import Result
+from occlum_verify.reports._results import Result, count
 from occlum_verify.reports._text import error_line
 from occlum_verify.verifier.report import Finding, Step
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
-_RELATED_LOCATIONS = 100  # code scanning shows no more
+
+# Past these three GitHub drops what it likes, and from 25,000 results on it refuses the file.
+_RESULTS, _LOCATIONS, _FLOW_STEPS = 5_000, 100, 1_000
+_GZIPPED_BYTES = 9_000_000  # it refuses 10 MB, and the uploader compresses in its own way
+_FILES_NAMED = 20
 
 
-def to_sarif(results: Sequence[Result]) -> dict[str, Any]:
-    errors = [
-        {"level": "error", "message": _message([error_line(result)])}
-        for result in results
-        if result.error is not None
+class _Rejected(NamedTuple):
+    path: str
+    problems: list[list[Finding]]
+    omitted: int  # findings that the verifier only counted
+
+
+def render_sarif(results: Sequence[Result]) -> str:
+    """Cut down until GitHub takes it: first the paths and related places, then results."""
+    files = [
+        _Rejected(each.path, _results.problems(each.report.findings), each.report.omitted)
+        for each in results
+        if each.report is not None and each.report.findings
     ]
+    errors = [_notice("error", error_line(each)) for each in results if each.error is not None]
+    room, detailed = min(_RESULTS, sum(len(file.problems) for file in files)), True
+    while True:
+        text = json.dumps(_log(files, errors, room, detailed), indent=2) + "\n"
+        fits = len(text) <= _GZIPPED_BYTES or len(zlib.compress(text.encode())) <= _GZIPPED_BYTES
+        if fits or (room <= 1 and not detailed):
+            return text
+        room, detailed = room if detailed else room // 2, False
+
+
+def _log(
+    files: list[_Rejected], errors: list[dict[str, Any]], room: int, detailed: bool
+) -> dict[str, Any]:
+    listed, rest = (files, []) if len(files) <= room else (files[: room - 1], files[room - 1 :])
+    share = 1 if rest else _share([len(file.problems) for file in files], room)
+    entries = [entry for file in listed for entry in _entries(file, share, detailed)]
+    left_out = sum(len(file.problems) for file in files) - len(entries)
+    if rest:
+        entries.append(_entry_for_all(rest))
+
+    cuts = [count(left_out, "problem")] if left_out else []
+    cuts += [] if detailed else ["all code flows and related locations"]
+    notices = list(errors)
+    if cuts:
+        text = f"Left out to fit GitHub's limits: {', and '.join(cuts)}. The JSON report has them."
+        notices.append(_notice("warning", text))
     driver = {
         "name": "occlum-verify",
         "version": VERSION,
@@ -35,10 +75,20 @@ def to_sarif(results: Sequence[Result]) -> dict[str, Any]:
     }
     run = {
         "tool": {"driver": driver},
-        "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": errors}],
-        "results": [entry for result in results for entry in _entries(result)],
+        "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": notices}],
+        "results": entries,
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _share(wanted: list[int], room: int) -> int:
+    """The most results that each file may have, so that together they fit."""
+    shares = range(1, max(wanted, default=0) + 1)
+    return bisect.bisect(shares, room, key=lambda share: sum(min(share, n) for n in wanted))
+
+
+def _notice(level: str, text: str) -> dict[str, Any]:
+    return {"level": level, "message": _message([text])}
 
 
 def _rule(rule: Rule) -> dict[str, Any]:
@@ -53,40 +103,68 @@ def _rule(rule: Rule) -> dict[str, Any]:
     }
 
 
-def _entries(result: Result) -> Iterator[dict[str, Any]]:
-    if result.report is None:
-        return
-    binary = _results.anchor(result.path, None)[0]
+def _entries(file: _Rejected, share: int, detailed: bool) -> Iterator[dict[str, Any]]:
+    binary = _results.anchor(file.path, None)[0]
     seen: Counter[str] = Counter()
-    for problem in _results.problems(result.report.findings):
+    kept = file.problems[:share]
+    for problem in kept:
         first = problem[0]
         # No address and no line: an alert keeps its identity when the code around it moves.
         identity = ascii((binary, first.rule, first.symbol))
         digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
         seen[digest] += 1
-        entry: dict[str, Any] = {
+        lines = _results.prose(file.path, problem)
+        if problem is kept[-1]:
+            lines += _not_listed(file, len(kept))
+        yield {
             "ruleId": first.rule,
             "level": "error",
-            "message": _message(_results.prose(result.path, problem)),
+            "message": _message(lines),
             "analysisTarget": {"uri": _uri(binary)},
-            "locations": [_location(result.path, first)],
+            "locations": [_location(file.path, first)],
             "partialFingerprints": {"primaryLocationLineHash": f"{digest}:{seen[digest]}"},
             "occurrenceCount": len(problem),
+            **(_details(file.path, problem) if detailed else {}),
         }
-        if len(problem) > 1:
-            entry["relatedLocations"] = [
-                {"id": number, **_location(result.path, each), "message": _message([each.message])}
-                for number, each in enumerate(problem[1 : 1 + _RELATED_LOCATIONS], 1)
-            ]
-        if first.trace:
-            steps = [
-                {**_location(result.path, step), "message": _message([step.instruction, step.note])}
-                for step in first.trace
-            ]
-            entry["codeFlows"] = [
-                {"threadFlows": [{"locations": [{"location": s} for s in steps]}]}
-            ]
-        yield entry
+
+
+def _not_listed(file: _Rejected, kept: int) -> Iterator[str]:
+    if more := len(file.problems) - kept:
+        yield f"left out of this report: {count(more, 'more problem')} in {file.path}"
+    if file.omitted:
+        yield f"counted but not listed: {count(file.omitted, 'more finding')} in {file.path}"
+
+
+def _details(path: str, problem: list[Finding]) -> dict[str, Any]:
+    details: dict[str, Any] = {}
+    if len(problem) > 1:
+        details["relatedLocations"] = [
+            {"id": number, **_location(path, each), "message": _message([each.message])}
+            for number, each in enumerate(problem[1:_LOCATIONS], 1)
+        ]
+    if trace := problem[0].trace[-_FLOW_STEPS:]:
+        steps = [
+            {**_location(path, step), "message": _message([step.instruction, step.note])}
+            for step in trace
+        ]
+        details["codeFlows"] = [{"threadFlows": [{"locations": [{"location": s} for s in steps]}]}]
+    return details
+
+
+def _entry_for_all(files: list[_Rejected]) -> dict[str, Any]:
+    """One result for the rejected files that have no room for their own."""
+    names = [printable(file.path) for file in files]
+    lines = [f"{count(len(files), 'more file')} rejected, with no room in this report:"]
+    lines += names[:_FILES_NAMED] + (["..."] if len(names) > _FILES_NAMED else [])
+    first = files[0].problems[0][0]
+    return {
+        "ruleId": first.rule,
+        "level": "error",
+        "message": _message(lines),
+        "locations": [_location(files[0].path, first)],
+        "partialFingerprints": {"primaryLocationLineHash": "more-rejected-files:1"},
+        "properties": {"rejectedFiles": names},
+    }
 
 
 def _location(path: str, at: Finding | Step) -> dict[str, Any]:
