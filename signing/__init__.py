@@ -6,9 +6,9 @@ Importing this package imports neither `cryptography` nor a decoder.
 
 from ._attest import attest
 from ._block import BLOCK_SIZE, Signature, attach, key_id, read_block, read_detached, read_signature
-from ._check import check_signature
+from ._check import check_may_sign, check_signature
 from ._edit import edit_trust
-from ._errors import SigningError, TrustStoreError, Untrusted
+from ._errors import SigningError, SigningRefused, TrustStoreError, Untrusted
 from ._files import read_at_most, write_atomically, write_new
 from ._image import image_digest
 from ._keys import PASSPHRASE_FILE, get_passphrase, new_key_pair, parse_private_key, public_pem
@@ -24,11 +24,13 @@ __all__ = [
     "Signed",
     "Signer",
     "SigningError",
+    "SigningRefused",
     "TrustStore",
     "TrustStoreError",
     "Untrusted",
     "attach",
     "attest",
+    "check_may_sign",
     "check_signature",
     "edit_trust",
     "generate_signer",

@@ -4,7 +4,7 @@ from occlum_verify.disasm import policy
 
 from . import _ed25519
 from ._block import BLOCK_SIZE, END, Signature, attach, read_block, unpack_block
-from ._errors import Untrusted
+from ._errors import SigningRefused, Untrusted
 from ._image import read_image
 from ._trust import TrustStore
 
@@ -30,16 +30,9 @@ def check_signature(data: bytes, trust: TrustStore, *, detached: bytes | None = 
     claims = read_block(block)
 
     # 2. The store accepts what it states.
-    key = f"key ID {claims.key_id.hex()}"
-    if trust.is_revoked(claims.key_id):
-        raise Untrusted("revoked-key", key)
-    if claims.key_id not in trust.keys:
-        raise Untrusted("unknown-key", key)
-    if claims.digest in trust.revoked_binaries:
-        raise Untrusted("revoked-binary", f"digest {claims.digest.hex()}")
-    if claims.verifier_revision < trust.min_revision:
-        detail = f"it has {claims.verifier_revision} and needs {trust.min_revision}"
-        raise Untrusted("old-revision", detail)
+    if claims.key_id not in trust.keys and not trust.is_revoked(claims.key_id):
+        raise Untrusted("unknown-key", f"key ID {claims.key_id.hex()}")
+    _check_not_revoked(trust, claims.key_id, claims.verifier_revision, claims.digest)
 
     # 3. That key made it.
     statement, signature = unpack_block(block)
@@ -54,3 +47,25 @@ def check_signature(data: bytes, trust: TrustStore, *, detached: bytes | None = 
     if read_image(memoryview(data)[:-BLOCK_SIZE]).digest() != claims.digest:
         raise Untrusted("modified")
     return claims
+
+
+def check_may_sign(trust: TrustStore, key_id: bytes, revision: int, digest: bytes | None) -> None:
+    """Raise `SigningRefused` if the store revokes this key, verifier revision or image.
+
+    With no `digest`, the answer holds for every image. The store need not list the key.
+    """
+    try:
+        _check_not_revoked(trust, key_id, revision, digest)
+    except Untrusted as error:
+        raise SigningRefused(error.reason, error.detail) from None
+
+
+def _check_not_revoked(
+    trust: TrustStore, key_id: bytes, revision: int, digest: bytes | None
+) -> None:
+    if trust.is_revoked(key_id):
+        raise Untrusted("revoked-key", f"key ID {key_id.hex()}")
+    if digest is not None and digest in trust.revoked_binaries:
+        raise Untrusted("revoked-binary", f"digest {digest.hex()}")
+    if revision < trust.min_revision:
+        raise Untrusted("old-revision", f"it has {revision} and needs {trust.min_revision}")

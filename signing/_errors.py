@@ -36,10 +36,26 @@ MESSAGES = {
     "layout": "not laid out as an approved program is: it was probably changed after signing",
     "modified": "does not match its signature: it was changed after signing",
 }
+_REFUSALS = {  # the loader never signs, and has none of these
+    "revoked-key": "the trust store revokes the signing key",
+    "revoked-binary": "the trust store revokes this binary",
+    "old-revision": "the verifier's revision is below the trust store's min-revision",
+}
 
 
 class SigningError(Exception):
     """A key, a signer or a trust store cannot be used. The message never quotes a secret."""
+
+
+class SigningRefused(SigningError):
+    """A trust store revokes what was to be signed. `reason` is as that of `Untrusted`."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+    def __str__(self) -> str:
+        return f"{_REFUSALS[self.reason]} ({self.detail})"
 
 
 class TrustStoreError(SigningError):

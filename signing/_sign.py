@@ -7,8 +7,10 @@ from occlum_verify.disasm import policy
 from occlum_verify.verifier.report import Report
 
 from ._block import Signature, attach, key_id, pack_block, pack_statement
+from ._check import check_may_sign
 from ._image import image_digest
 from ._signers import Signer, checked_signature
+from ._trust import TrustStore
 
 _PROFILE_NUMBERS = {name: number for number, name in policy.PROFILES.items()}
 
@@ -25,17 +27,28 @@ class Signed:
         return self.report.approved
 
 
-def verify_and_sign(data: bytes, signer: Signer, *, require_profile: str | None = None) -> Signed:
-    """Verify a program and, if it is approved, sign those very bytes."""
+def verify_and_sign(
+    data: bytes,
+    signer: Signer,
+    *,
+    require_profile: str | None = None,
+    trust: TrustStore | None = None,
+) -> Signed:
+    """Verify a program and, if it is approved, sign those very bytes.
+
+    Raises `SigningError` if `trust` revokes the program, the key or this verifier's revision.
+    """
     data = bytes(data)  # the caller may hold a buffer that can still change
     report = verifier.verify(data, require_profile=require_profile)
     if not report.approved or report.profile is None:
         return Signed(report)
-    block = sign_approved(data, report.profile, signer)
+    block = sign_approved(data, report.profile, signer, trust=trust)
     return Signed(report, attach(data, block), block)
 
 
-def sign_approved(data: bytes, profile: str, signer: Signer) -> bytes:
+def sign_approved(
+    data: bytes, profile: str, signer: Signer, *, trust: TrustStore | None = None
+) -> bytes:
     """The signature block for `data`. The caller vouches that `verify` approved these bytes."""
     claims = Signature(
         policy.VERSION,
@@ -44,5 +57,7 @@ def sign_approved(data: bytes, profile: str, signer: Signer) -> bytes:
         key_id(signer.public_key),
         image_digest(data),
     )
+    if trust is not None:
+        check_may_sign(trust, claims.key_id, claims.verifier_revision, claims.digest)
     statement = pack_statement(claims)
     return pack_block(statement, checked_signature(signer, statement))

@@ -9,7 +9,7 @@ from occlum_verify import signing
 from occlum_verify.cli._files import same_file
 from occlum_verify.cli.verify._sign_options import open_signer
 from occlum_verify.common.version import VERSION
-from occlum_verify.signing import Signer, SigningError, TrustStore, Untrusted
+from occlum_verify.signing import Signer, SigningError, SigningRefused, TrustStore, Untrusted
 from occlum_verify.verifier.report import Finding, Report
 
 _FLAGS = {
@@ -70,7 +70,10 @@ class Signing:
         """Sign, if `report` is an approval. It must be the report on these very bytes."""
         if self.signer is None or not report.approved or report.profile is None:
             return Outcome(report, ["not signed"])
-        block = signing.sign_approved(data, report.profile, self.signer)
+        try:
+            block = signing.sign_approved(data, report.profile, self.signer, trust=self.trust)
+        except SigningRefused as error:
+            raise self._refused(error) from None
         return self._write(name, data, report, block)
 
     def finish_remote(self, name: str, data: bytes, report: Report, block: bytes | None) -> Outcome:
@@ -86,6 +89,9 @@ class Signing:
             raise SigningError("the service approved the file, but gave no signature for it")
         return self._write(name, data, report, block)
 
+    def _refused(self, why: SigningRefused | Untrusted) -> SigningError:
+        return SigningError(f"not signed, since {self.args.trust} would refuse the result: {why}")
+
     def _write(self, name: str, data: bytes, report: Report, block: bytes) -> Outcome:
         """Every signature is made and checked before the first file is written."""
         claims = signing.read_block(block)
@@ -94,7 +100,7 @@ class Signing:
             try:
                 signing.check_signature(signed, self.trust)
             except Untrusted as error:
-                raise SigningError(f"{self.args.trust} would refuse the result: {error}") from None
+                raise self._refused(error) from None
 
         output = _output_path(self.args, name)
         envelope = None

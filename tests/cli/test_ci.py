@@ -100,7 +100,7 @@ def test_the_action_does_not_sign_what_the_store_revokes(build):
     assert run_action(**inputs, output="before").returncode == 0
     assert _key.main(["revoke", "trust.txt", "--binary", "good.elf"]) == 0
     run = run_action(**inputs, output="after")
-    assert run.returncode == 2 and "this binary has been revoked" in run.stdout
+    assert run.returncode == 2 and "revokes this binary" in run.stdout
     assert not Path("after").exists()
 
 
