@@ -12,14 +12,16 @@ from ._errors import SigningError, SigningRefused, TrustStoreError, Untrusted
 from ._files import read_at_most, write_atomically, write_new
 from ._image import image_digest
 from ._keys import PASSPHRASE_FILE, get_passphrase, new_key_pair, parse_private_key, public_pem
-from ._sign import Signed, sign_approved, verify_and_sign
+from ._sign import Signed, sign_approved, sign_digest, verify_and_sign
 from ._signers import Signer, generate_signer, load_signer, secret_variables
+from ._stream import Changed, scan
 from ._trust import MAX_TRUST_SIZE, TrustStore, load_public_key, load_trust, parse_trust
 
 __all__ = [
     "BLOCK_SIZE",
     "MAX_TRUST_SIZE",
     "PASSPHRASE_FILE",
+    "Changed",
     "Signature",
     "Signed",
     "Signer",
@@ -48,8 +50,10 @@ __all__ = [
     "read_block",
     "read_detached",
     "read_signature",
+    "scan",
     "secret_variables",
     "sign_approved",
+    "sign_digest",
     "verify_and_sign",
     "write_atomically",
     "write_new",

@@ -8,7 +8,7 @@ from occlum_verify.disasm import policy
 
 from ._errors import SigningError, Untrusted
 from ._files import read_at_most
-from ._image import read_image
+from ._image import Span, read_image
 
 BLOCK_SIZE = 176
 END = b"OCCLUMSG"
@@ -83,23 +83,23 @@ def read_detached(path: str) -> bytes:
 def read_signature(data: bytes) -> Signature | None:
     """What the signature on a program claims, unchecked, if it has one that can be read."""
     try:
-        return read_block(data[len(_unsigned(data)) :])
+        return read_block(data[unsigned_size(memoryview(data)) :])
     except Untrusted:
         return None
 
 
 def attach(data: bytes, block: bytes) -> bytes:
     """The program with `block` in place of any earlier signature. This checks nothing."""
-    return b"".join((_unsigned(data), block))
-
-
-def _unsigned(data: bytes) -> memoryview:
-    """Bytes that look like a block are one only if the image is whole without them."""
     whole = memoryview(data)
-    if not data.endswith(END):
-        return whole
+    return b"".join((whole[: unsigned_size(whole)], block))
+
+
+def unsigned_size(whole: Span) -> int:
+    """Bytes that look like a block are one only if the image is whole without them."""
+    if whole[-len(END) :].tobytes() != END:
+        return len(whole)
     try:
         read_image(whole[:-BLOCK_SIZE])
     except Untrusted:
-        return whole
-    return whole[:-BLOCK_SIZE]
+        return len(whole)
+    return len(whole) - BLOCK_SIZE

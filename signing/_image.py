@@ -6,7 +6,7 @@ that a process which holds a key reads nothing but the program headers.
 
 import hashlib
 import struct
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from occlum_verify.disasm import policy
 
@@ -18,6 +18,15 @@ _X, _W, _R = 1, 2, 4
 # The start of e_ident, e_type, e_machine, e_entry, e_phoff, e_phentsize and e_phnum.
 _ELF_HEADER = struct.Struct("<6s10xHH4xQQ14xHH6x")
 _PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
+_HASHED_AT_ONCE = 256 << 10
+
+
+class Span(Protocol):
+    """A memoryview, or a part of a file that is read when it is needed."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, part: slice, /) -> "Span": ...
+    def tobytes(self) -> bytes: ...
 
 
 class _Header(NamedTuple):
@@ -34,7 +43,7 @@ class _Header(NamedTuple):
 class Image(NamedTuple):
     entry: int
     headers: list[_Header]
-    contents: list[memoryview]  # of each header: empty unless it is a PT_LOAD or a PT_NOTE
+    contents: list[Span]  # of each header: empty unless it is a PT_LOAD or a PT_NOTE
 
     def digest(self) -> bytes:
         state = hashlib.blake2b(b"occlum-image-v1\0", digest_size=32)
@@ -42,7 +51,8 @@ class Image(NamedTuple):
         for header in self.headers:
             state.update(_PROGRAM_HEADER.pack(*header._replace(offset=0)))
         for content in self.contents:
-            state.update(content)
+            for at in range(0, len(content), _HASHED_AT_ONCE):
+                state.update(content[at : at + _HASHED_AT_ONCE].tobytes())
         return state.digest()
 
 
@@ -51,14 +61,14 @@ def image_digest(data: bytes) -> bytes:
     return read_image(memoryview(data)).digest()
 
 
-def read_image(elf: memoryview) -> Image:
+def read_image(elf: Span) -> Image:
     """Raise `Untrusted` unless the loader could place this ELF."""
-    _require(len(elf) >= _ELF_HEADER.size)
-    ident, kind, machine, entry, table, entry_size, count = _ELF_HEADER.unpack_from(elf)
+    start = _slice(elf, 0, _ELF_HEADER.size).tobytes()
+    ident, kind, machine, entry, table, entry_size, count = _ELF_HEADER.unpack(start)
     _require((ident, kind, machine) == (b"\x7fELF\2\1", 3, 62))  # 64-bit, LE, ET_DYN, x86-64
     _require(entry_size == _PROGRAM_HEADER.size and count <= policy.MAX_HEADERS)
 
-    rows = _PROGRAM_HEADER.iter_unpack(_slice(elf, table, count * entry_size))
+    rows = _PROGRAM_HEADER.iter_unpack(_slice(elf, table, count * entry_size).tobytes())
     image = Image(entry, [_Header(*row) for row in rows], [])
     for header in image.headers:
         _require(header.type != _INTERP)
@@ -84,14 +94,14 @@ def _check_segments(image: Image) -> None:
             _require(header.flags & (_R | _W | _X) == _R | _X and header.vaddr % policy.PAGE == 0)
             _require(header.filesz == header.memsz <= policy.MAX_CODE)
             label = _slice(content, image.entry - header.vaddr, policy.LABEL_SIZE)
-            _require(label[:4] == policy.MAGIC)
+            _require(label[:4].tobytes() == policy.MAGIC)
             lowest += policy.GUARD
         else:
             _require(not header.flags & _X)
     _require(loads >= 2)
 
 
-def _slice(data: memoryview, start: int, size: int) -> memoryview:
+def _slice(data: Span, start: int, size: int) -> Span:
     _require(0 <= start <= len(data) - size)
     return data[start : start + size]
 

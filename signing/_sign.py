@@ -50,12 +50,17 @@ def sign_approved(
     data: bytes, profile: str, signer: Signer, *, trust: TrustStore | None = None
 ) -> bytes:
     """The signature block for `data`. The caller vouches that `verify` approved these bytes."""
+    return sign_digest(image_digest(data), profile, signer)
+
+
+def sign_digest(digest: bytes, profile: str, signer: Signer) -> bytes:
+    """The same, for a caller that has their image digest."""
     claims = Signature(
         policy.VERSION,
         _PROFILE_NUMBERS[profile],
         verifier.VERIFIER_REVISION,
         key_id(signer.public_key),
-        image_digest(data),
+        digest,
     )
     if trust is not None:
         check_may_sign(trust, claims.key_id, claims.verifier_revision, claims.digest)
