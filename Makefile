@@ -1,6 +1,7 @@
 # make demo         set up, then compile, verify, sign and run a program, and reject a malicious one
 # make test         set up, lint and run the tests
 # make test-full    the slow tests too
+# make test-release holds this tree to the promises of docs/compatibility.md
 # make assure       the long campaigns of docs/assurance.md
 # make bench        the benchmarks of docs/performance.md; wants an idle machine
 # make bench-libos  and bench-service: those of docs/library-os.md and docs/service.md
@@ -22,7 +23,7 @@ STRICT_C := -std=c11 -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/includ
 STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
 PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
-.PHONY: build demo test-tools lint test test-full test-image assure bench-tools bench bench-libos bench-service clean
+.PHONY: build demo test-tools lint test test-full test-release test-image assure bench-tools bench bench-libos bench-service clean
 .NOTPARALLEL:
 
 build: .venv/.built
@@ -72,6 +73,10 @@ test: lint
 
 test-full: test
 	pytest -q -n auto --dist loadfile -m slow
+
+test-release: test-tools
+	python -m tests.release.releases
+	pytest -q tests/release
 
 test-image: build
 	@scripts/system-packages buildah debootstrap

@@ -1,0 +1,6 @@
+        .text
+        .globl  twice
+        .type   twice, @function
+twice:  lea     (%rdi,%rdi), %eax
+        ret
+        .section .note.GNU-stack, "", @progbits
