@@ -16,7 +16,7 @@ RELEASES = {
 }
 
 ROOT = Path(__file__).resolve().parents[2]
-CACHE = ROOT / ".cache" / "releases"
+CACHE = (ROOT / ".cache/releases").resolve()  # checkouts may share it through a link
 PATIENCE = 900
 
 
