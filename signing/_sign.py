@@ -50,10 +50,12 @@ def sign_approved(
     data: bytes, profile: str, signer: Signer, *, trust: TrustStore | None = None
 ) -> bytes:
     """The signature block for `data`. The caller vouches that `verify` approved these bytes."""
-    return sign_digest(image_digest(data), profile, signer)
+    return sign_digest(image_digest(data), profile, signer, trust=trust)
 
 
-def sign_digest(digest: bytes, profile: str, signer: Signer) -> bytes:
+def sign_digest(
+    digest: bytes, profile: str, signer: Signer, *, trust: TrustStore | None = None
+) -> bytes:
     """The same, for a caller that has their image digest."""
     claims = Signature(
         policy.VERSION,
