@@ -6,14 +6,25 @@ class SetupError(Exception):
 
 
 class Problem(Exception):
-    """A request cannot be served. It becomes an RFC 9457 answer; the message is for the client."""
+    """A request cannot be served. It becomes an RFC 9457 answer; the message is for the client.
 
-    def __init__(self, status: int, detail: str, headers: dict[str, str] | None = None) -> None:
+    `code` tells apart the causes that share a status.
+    """
+
+    def __init__(
+        self,
+        status: int,
+        detail: str,
+        headers: dict[str, str] | None = None,
+        *,
+        code: str | None = None,
+    ) -> None:
         super().__init__(detail)
         self.status = status
         self.detail = detail
         self.headers = headers or {}
+        self.code = code
 
 
-def try_later(status: int, detail: str, seconds: int) -> Problem:
-    return Problem(status, detail, {"Retry-After": str(seconds)})
+def try_later(status: int, detail: str, seconds: int, *, code: str | None = None) -> Problem:
+    return Problem(status, detail, {"Retry-After": str(seconds)}, code=code)

@@ -18,6 +18,7 @@ _EXTRA = "fastapi fastapi_offline huey prometheus_client python_multipart redis 
 _EPILOG = """\
 Each option has a variable: --data-dir is OCCLUM_SERVE_DATA_DIR, and so on. OCCLUM_SERVE_TOKEN
 presets a first token with both scopes. A SIZE is like 512M or 4G, and a TIME like 30s or 7d.
+SIGHUP reloads --key, --trust and --tls-cert.
 
 examples:
   occlum-serve --key release.key
@@ -40,6 +41,10 @@ def _size(text: str) -> int:
     if match is None or not int(match[1]):
         raise argparse.ArgumentTypeError(f"expected a size such as 512M or 4G, not {text!r}")
     return min(int(match[1]) << 10 * " KMGT".index(match[2] or " "), 1 << 62)
+
+
+def _size_or_none(text: str) -> int:
+    return 0 if text == "0" else _size(text)
 
 
 def _time(text: str) -> float:
@@ -79,13 +84,15 @@ _API: list[_Option] = [
     ("port", "N", _whole(0, 65535), "8000", "0 takes a free one"),
     ("key", "KEY", str, None, "sign with PATH, env:NAME or cmd:COMMAND (default: only verify)"),
     ("public-key", "FILE", str, None, "the public half of a cmd: key"),
-    ("trust", "FILE", str, None, "earlier keys and revocations, to publish beside the key"),
+    ("trust", "FILE", str, None, "earlier keys to publish, and revocations to obey"),
     ("tls-cert", "FILE", str, None, "serve HTTPS with this PEM certificate chain"),
     ("tls-key", "FILE", str, None, "its private key, if that is in a file of its own"),
     ("max-upload", "SIZE", _size, "256M", "limit on the files of one request"),
     ("max-queue", "N", _whole(1, 10**6), "1000", "limit on the files queued or running"),
     ("rate-limit", "N", _whole(0, 10**8), "0", "requests a minute for each token; 0 for any"),
     ("max-storage", "SIZE", _size, "10G", "limit on uploads, results and jobs"),
+    ("queue-quota", "N", _whole(0, 10**6), "0", "unfinished files of each token; 0 for any"),
+    ("storage-quota", "SIZE", _size_or_none, "0", "stored uploads of each token; 0 for any"),
     ("keep", "TIME", _time, "7d", "how long those are kept after their last use"),
     ("client-timeout", "TIME", _time, "30s", "how long a client may stall"),
     ("answer-timeout", "TIME", _time, "10m", "how long /v1/verify and /v1/sign wait"),
@@ -122,7 +129,7 @@ def build_parser() -> argparse.ArgumentParser:
         NAME,
         "%(prog)s [OPTION]...\n"
         "       %(prog)s worker [OPTION]...\n"
-        "       %(prog)s token {new,list,revoke} ...",
+        "       %(prog)s token {new,list,quota,revoke} ...",
         "Verify and sign x86-64 ELF files over HTTP. With no option it serves loopback, with an\n"
         "embedded queue and its own workers, and shows a first token once.",
         _EPILOG,
@@ -147,22 +154,36 @@ def build_parser() -> argparse.ArgumentParser:
         help="what it may do; repeat for both (default: verify)",
     )
     add_command(actions, "list", "list the tokens", _STORE)
-    revoke = add_command(actions, "revoke", "revoke a token for good", _STORE)
-    revoke.add_argument("id", help="as `token list` shows it")
+    quota = add_command(actions, "quota", "change a token's own quotas", _STORE)
+    revoke = add_command(actions, "revoke", "revoke a token for good, and cancel its jobs", _STORE)
+    for action in (quota, revoke):
+        action.add_argument("id", help="as `token list` shows it")
+    for flag, metavar, parse, _, text in _API:
+        if flag.endswith("-quota"):
+            text = text.replace("each", "this") + " (default: as the service has it)"
+            for action in (new, quota):
+                kind = flag.removesuffix("-quota")
+                action.add_argument(f"--{flag}", dest=kind, metavar=metavar, type=parse, help=text)
     return parser
 
 
 def _manage_tokens(options: argparse.Namespace) -> None:
     from occlum_verify.api._store.store import Store
-    from occlum_verify.api._store.tokens import Tokens
+    from occlum_verify.api._store.tokens import QUOTAS, Tokens
 
     if options.action != "new" and not (options.data_dir / "version").exists():
         raise SetupError(f"there is no store in {options.data_dir}; give --data-dir")
     tokens = Tokens(Store(options.data_dir))
+    quotas = {kind: n for kind in QUOTAS if (n := getattr(options, kind, None)) is not None}
     if options.action == "new":
-        token, secret = tokens.create(options.name, options.scope or ["verify"])
+        token, secret = tokens.create(options.name, options.scope or ["verify"], **quotas)
         print(f"Token {token.id} in {options.data_dir}, shown only now:", file=sys.stderr)
         print(secret)
+    elif options.action == "quota":
+        if not quotas:
+            raise SetupError("give --queue-quota or --storage-quota")
+        token = tokens.set_quotas(options.id, **quotas)
+        print(f"{token.id} ({token.name}){_own_quotas(token.quotas)}")
     elif options.action == "revoke":
         token = tokens.revoke(options.id)
         print(f"Revoked {token.id} ({token.name})")
@@ -171,7 +192,12 @@ def _manage_tokens(options: argparse.Namespace) -> None:
         for token in tokens.all():
             day = datetime.fromtimestamp(token.created, UTC).date()
             state = "revoked" if token.revoked else "valid"
-            print(f"{token.id}  {day}  {','.join(token.scopes):11}  {state:7}  {token.name}")
+            name = token.name + _own_quotas(token.quotas)
+            print(f"{token.id}  {day}  {','.join(token.scopes):11}  {state:7}  {name}")
+
+
+def _own_quotas(quotas: dict[str, int]) -> str:
+    return "".join(f"  [{kind} quota: {size or 'none'}]" for kind, size in sorted(quotas.items()))
 
 
 def _run(argv: Sequence[str] | None) -> int:

@@ -1,7 +1,6 @@
 """What every connection and request goes through: time limits, headers, the log and metrics."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 
@@ -9,6 +8,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from occlum_verify.api._log import log
 from occlum_verify.api._metrics import Metrics
 
 _LINGER_SECONDS = 5
@@ -22,8 +22,6 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-
-_log = logging.getLogger("occlum-serve")
 
 
 def impatient_protocol(patience: float) -> type[H11Protocol]:
@@ -66,6 +64,8 @@ class Edge:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        if scope["method"] == "HEAD":  # uvicorn keeps its own, and so leaves out the body
+            scope = {**scope, "method": "GET"}
         started, status = time.monotonic(), 500
         sent = Headers(scope=scope)
         unread = "transfer-encoding" in sent or sent.get("content-length", "0") != "0"
@@ -106,4 +106,4 @@ class Edge:
                 client = (scope.get("client") or "-")[0]
                 token = scope.get("state", {}).get("token_id", "-")
                 form = "route=%s status=%d token=%s client=%s ms=%.1f"
-                _log.info(form, route, status, token, client, seconds * 1000)
+                log.info(form, route, status, token, client, seconds * 1000)

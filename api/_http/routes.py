@@ -1,42 +1,29 @@
 """The routes under /v1. Their docstrings are the OpenAPI descriptions."""
 
-import asyncio
-import time
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal, TypeVar
 
-from fastapi import APIRouter, Depends, Path, Query, Request, Response
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from occlum_verify.api._errors import Problem
-from occlum_verify.api._http import schemas, uploads, views
+from occlum_verify.api._http import schemas, uploads
+from occlum_verify.api._http.callers import Caller, node_of, require, require_signing
 from occlum_verify.api._http.schemas import UPLOAD, Profile, errors
-from occlum_verify.api._jobs.jobs import Job
-from occlum_verify.api._node import Node
-from occlum_verify.api._queue.queue import QueueDown
+from occlum_verify.api._http.views import JobView, Json
+from occlum_verify.api._jobs.job import JOB_ID, Job
 from occlum_verify.api._store import files
-from occlum_verify.api._store.store import Task
+from occlum_verify.api._store.store import VERIFIER, Task
 from occlum_verify.api._store.tokens import Token
-from occlum_verify.reports import Result, render, to_json
+from occlum_verify.reports import Result, render, render_html, to_json
 
 router = APIRouter(prefix="/v1", responses=errors(400, 503))
 
-_bearer = HTTPBearer(auto_error=False, description="From `occlum-serve token new`")
 _TOKEN_ERRORS = (401, 403, 429)
-_UPLOAD_ERRORS = (*_TOKEN_ERRORS, 408, 413, 415, 507)
-_SURVEY_SECONDS = 60
+_UPLOAD_ERRORS = (*_TOKEN_ERRORS, 408, 409, 413, 415, 507)
 _REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; sandbox"
 
-
-def _node(request: Request) -> Node:
-    node: Node = request.app.state.node
-    return node
-
-
-def _require(token: Token, scope: str) -> None:
-    if scope not in token.scopes:
-        challenge = f'Bearer error="insufficient_scope", scope="{scope}"'
-        raise Problem(403, f"the token lacks the {scope} scope", {"WWW-Authenticate": challenge})
+_Shown = TypeVar("_Shown")
 
 
 def _refuse_other_options(request: Request, *known: str) -> None:
@@ -46,22 +33,6 @@ def _refuse_other_options(request: Request, *known: str) -> None:
             raise Problem(400, f"unknown option {name[:40]!r}: expected {' or '.join(known)}")
 
 
-async def _caller(
-    request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-) -> Token:
-    """This runs before any of the body is read."""
-    if given is None:
-        raise Problem(401, "send 'Authorization: Bearer TOKEN'", {"WWW-Authenticate": "Bearer"})
-    token = _node(request).tokens.authenticate(given.credentials)
-    if token is None:
-        challenge = 'Bearer error="invalid_token"'
-        raise Problem(401, "the token is unknown or revoked", {"WWW-Authenticate": challenge})
-    request.state.token_id = token.id
-    _node(request).rate.charge(token)
-    return token
-
-
-Caller = Annotated[Token, Depends(_caller)]
 Name = Annotated[
     str, Query(min_length=1, max_length=uploads.MAX_NAME, description="The report's `path`")
 ]
@@ -74,52 +45,61 @@ Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a pe
 async def _submit(
     request: Request, token: Token, name: str, pin: str | None, *, sign: bool, durable: bool
 ) -> Job:
-    node = _node(request)
-    _require(token, "sign" if sign else "verify")
+    node = node_of(request)
+    require(token, "sign" if sign else "verify")
     _refuse_other_options(request, "name", "require_profile", *(["sign"] if durable else []))
-    if sign and node.notary is None:
-        raise Problem(501, "this service has no key: it signs only if started with --key")
-    async with uploads.receive(
-        request,
-        name,
-        directory=node.store.uploads,
-        space=node.jobs.space,
-        limit=node.options.max_upload,
-        patience=node.options.client_timeout,
-    ) as received:
-        return await asyncio.to_thread(
-            node.jobs.submit, token, received, sign=sign, require_profile=pin, durable=durable
-        )
+    if sign:
+        require_signing(node, token)
+    jobs, aside = node.jobs, partial(node.aside, token.id)
+    with jobs.holdings.arriving(token.id, jobs.capacity.quota(token, "storage")) as count:
+        async with uploads.receive(
+            request,
+            name,
+            space=jobs.space,
+            count=count,
+            aside=aside,
+            limit=node.options.max_upload,
+            patience=node.options.client_timeout,
+        ) as received:
+            submit = partial(jobs.submit, sign=sign, require_profile=pin, durable=durable)
+            return await aside(partial(submit, token, received))
+
+
+async def _show(request: Request, job: Job, show: Callable[[JobView], _Shown]) -> _Shown:
+    node = node_of(request)
+    return await node.aside(job.token, lambda: show(JobView(node, job)))
 
 
 async def _answer_now(request: Request, job: Job) -> Response:
-    node = _node(request)
+    node = node_of(request)
 
     async def give_up() -> bool:
-        return node.jobs.disk_full or await request.is_disconnected()
+        return node.upkeep.disk_full or await request.is_disconnected()
 
     job = await node.finish(job, node.options.answer_timeout, give_up)
-    where = {"Location": views.location(job)}
-    if not job.finished and node.jobs.disk_full:
+    if job.finished:
+        return await _show(request, job, JobView.whole_answer)
+    where = {"Location": JobView(node, job).location}
+    if node.upkeep.disk_full:
         raise Problem(507, "the service's disk is full", where)
-    if not job.finished:
-        raise Problem(504, f"no result yet; the job goes on at {where['Location']}", where)
-    for entry in job.entries:
-        if entry.error:
-            raise Problem(502 if entry.verdict else 422, f"{entry.path} {entry.error}", where)
-    return await asyncio.to_thread(views.report_answer, node.store, job)
+    raise Problem(504, f"no result yet; the job goes on at {where['Location']}", where)
+
+
+async def _find(request: Request, token: Token, job_id: str) -> Job:
+    node = node_of(request)
+    job = await node.aside(token.id, partial(node.jobs.records.find, token.id, job_id))
+    if job is None:
+        raise Problem(404, "this token has no such job; it may have expired")
+    return job
 
 
 async def _own_job(request: Request, token: Token, job_id: str, wait: float) -> Job:
-    node = _node(request)
-    job = await asyncio.to_thread(node.jobs.find, token.id, job_id)
-    if job is None:
-        raise Problem(404, "this token has no such job; it may have expired")
+    node = node_of(request)
 
     async def give_up() -> bool:
         return node.draining or await request.is_disconnected()
 
-    return await node.finish(job, wait, give_up)
+    return await node.finish(await _find(request, token, job_id), wait, give_up)
 
 
 def _route(
@@ -178,23 +158,46 @@ async def start_job(
 ) -> Response:
     """Start on a file or a batch. Once this has answered, the job survives any restart."""
     job = await _submit(request, token, name, require_profile, sign=sign, durable=True)
-    return views.job_answer(_node(request).store, job, 202)
+    return await _show(request, job, lambda view: view.job_answer(202))
 
 
 @_route("GET", "/jobs", *_TOKEN_ERRORS, response_model=schemas.JobList)
-def list_jobs(
-    request: Request, token: Caller, limit: Annotated[int, Query(ge=1, le=200)] = 20
+async def list_jobs(
+    request: Request,
+    token: Caller,
+    limit: Annotated[int, Query(ge=1, le=200)] = 20,
+    before: Annotated[
+        str | None, Query(pattern=f"^{JOB_ID}$", description="The `next` of the page before")
+    ] = None,
+    name: Annotated[
+        str, Query(max_length=uploads.MAX_NAME, description="Part of a file's path, in any case")
+    ] = "",
 ) -> Response:
     """This token's jobs, newest first."""
-    jobs = _node(request).jobs.recent(token, limit)
-    return views.Json({"jobs": [views.summary(job) for job in jobs]})
+    node = node_of(request)
+
+    def page() -> Response:
+        jobs, last = node.jobs.records.page(token.id, limit, before, name)
+        listed = [JobView(node, job).summary() for job in jobs]
+        return Json({"jobs": listed, **({"next": last} if last else {})})
+
+    return await node.aside(token.id, page)
 
 
 @_route("GET", "/jobs/{id}", *_TOKEN_ERRORS, 404, 410, 507, response_model=schemas.Job)
 async def get_job(request: Request, token: Caller, id: JobId, wait: Wait = 0) -> Response:
     """A job's state and, once it is finished, its report."""
     job = await _own_job(request, token, id, wait)
-    return await asyncio.to_thread(views.job_answer, _node(request).store, job)
+    return await _show(request, job, JobView.job_answer)
+
+
+@_route("POST", "/jobs/{id}/cancel", *_TOKEN_ERRORS, 404, 410, 507, response_model=schemas.Job)
+async def cancel_job(request: Request, token: Caller, id: JobId) -> Response:
+    """End a pending job now, with the verdicts that it has and no signature."""
+    node, job = node_of(request), await _find(request, token, id)
+    if not job.finished:
+        await node.aside(token.id, partial(node.jobs.cancel, [job]))
+    return await _show(request, await _find(request, token, id), JobView.job_answer)
 
 
 @_route(
@@ -219,32 +222,27 @@ async def get_report(
     wait: Wait = 0,
 ) -> Response:
     """A finished job's report, as the command line gives it."""
-    store = _node(request).store
     job = await _own_job(request, token, id, wait)
     if not job.finished:
-        return views.job_answer(store, job, 202)
+        return await _show(request, job, lambda view: view.job_answer(202))
     if format == "json":
-        return await asyncio.to_thread(views.report_answer, store, job, file)
+        return await _show(request, job, lambda view: view.report_answer(file))
     if format == "sarif":
-        sarif = await asyncio.to_thread(lambda: render("sarif", views.results(store, job, file)))
+        sarif = await _show(request, job, lambda view: render("sarif", view.results(file)))
         return Response(sarif, media_type="application/sarif+json")
-    return await _html_report(request, job, file or 0)
+    return await _html_report(request, token, job, file or 0)
 
 
-async def _html_report(request: Request, job: Job, number: int) -> Response:
+async def _html_report(request: Request, token: Token, job: Job, number: int) -> Response:
     """A worker draws the maps and graphs. If it cannot, the page has the findings alone."""
-    from occlum_verify.reports import render_html
-
-    node = _node(request)
-    result = await asyncio.to_thread(views.result, node.store, job, number)
-    task = Task(job.entries[number].sha256, job.require_profile, "survey")
-    if result.report is not None:
-        try:
-            await asyncio.to_thread(node.jobs.request, task)
-            await node.settled(task, time.monotonic() + _SURVEY_SECONDS, request.is_disconnected)
-        except (Problem, QueueDown):
-            pass
-    page = await asyncio.to_thread(lambda: render_html(result, node.store.value(task)))
+    node = node_of(request)
+    result = await _show(request, job, lambda view: view.result(number))
+    task = job.task(job.entries[number], "survey")
+    current = result.report is not None and task.verifier == VERIFIER
+    if current and not files.refresh(node.store.result(task)):
+        await node.survey(token, task, request.is_disconnected)
+    survey = partial(node.store.value, task) if current else lambda: None
+    page = await node.aside(token.id, lambda: render_html(result, survey()))
     return Response(
         page.encode("utf-8", "replace"),
         media_type="text/html",
@@ -255,14 +253,14 @@ async def _html_report(request: Request, job: Job, number: int) -> Response:
 @_route(
     "GET",
     "/jobs/{id}/files/{number}/signed",
-    *(*_TOKEN_ERRORS, 404, 410, 507),
+    *(*_TOKEN_ERRORS, 404, 409, 410, 507),
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
 async def download_signed(request: Request, token: Caller, id: JobId, number: Number) -> Response:
     """A file with its signature attached, ready for the loader."""
-    entry = views.entry_at(await _own_job(request, token, id, 0), number)
-    return await asyncio.to_thread(views.signed_file, _node(request).store, entry)
+    job = await _own_job(request, token, id, 0)
+    return await _show(request, job, lambda view: view.signed_file(number))
 
 
 @_route("GET", "/results/{sha256}", *_TOKEN_ERRORS, 404, response_model=schemas.Report)
@@ -274,18 +272,45 @@ def get_result(
     require_profile: Pin = None,
 ) -> Response:
     """The report on a file that this token has sent before, with no upload."""
-    _require(token, "verify")
+    require(token, "verify")
     _refuse_other_options(request, "name", "require_profile")
-    node, task = _node(request), Task(sha256.lower(), require_profile)
-    report = node.store.report(task) if node.jobs.owns(token, task.sha256) else None
+    node, task = node_of(request), Task(sha256.lower(), require_profile)
+    report = node.store.report(task) if node.jobs.holdings.owns(token.id, task.sha256) else None
     if report is None:
         raise Problem(404, "this token has no result for that digest: upload the file")
     files.refresh(node.store.result(task))
     node.metrics.cache.labels("hit").inc()
-    return views.Json(to_json([Result(path=name, report=report, extra={"sha256": task.sha256})]))
+    return Json(to_json([Result(path=name, report=report, extra={"sha256": task.sha256})]))
+
+
+@_route("GET", "/token", *_TOKEN_ERRORS, response_model=schemas.TokenState)
+async def get_token(request: Request, token: Caller) -> Response:
+    """Whether this token's files will be signed, and how much it may send."""
+    node = node_of(request)
+    signing = {"available": True, "key_id": node.keyring.key_id, "reason": None}
+    try:
+        require_signing(node, token)
+    except Problem as refusal:
+        signing = {"available": False, "key_id": None, "reason": refusal.detail}
+
+    def quotas() -> dict[str, Any]:
+        jobs = node.jobs
+        used = {"queue": jobs.backlog().charged(token.id), "storage": jobs.holdings.used(token.id)}
+        return {k: {"limit": jobs.capacity.quota(token, k), "used": n} for k, n in used.items()}
+
+    return Json(
+        {
+            "id": token.id,
+            "name": token.name,
+            "scopes": token.scopes,
+            "signing": signing,
+            "max_upload": node.options.max_upload,
+            "quotas": await node.aside(token.id, quotas),
+        }
+    )
 
 
 @_route("GET", "/keys", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def get_keys(request: Request) -> Response:
     """The public keys, as a trust store for `occlum-load --trust`. It needs no token."""
-    return Response(_node(request).trust_store, media_type="text/plain")
+    return Response(node_of(request).keyring.published(), media_type="text/plain")

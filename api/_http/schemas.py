@@ -59,12 +59,19 @@ class Report(BaseModel):
     summary: dict[str, int]
 
 
+class FileSigning(BaseModel):
+    state: Literal["not-requested", "pending", "signed", "not-signed"]
+    key_id: str | None = Field(description="Of the key that signed it")
+    reason: str | None = Field(description="Why it was not signed")
+
+
 class JobFile(BaseModel):
     path: str
     sha256: str
     size: int
     verdict: Verdict | None
     error: str | None
+    signing: FileSigning
 
 
 class JobSummary(BaseModel):
@@ -72,6 +79,7 @@ class JobSummary(BaseModel):
     status: Literal["pending", "done", "failed"] = Field(
         description="`done` whatever the verdicts; `failed` if a file has an `error`"
     )
+    cancelled: bool
     created: str = Field(json_schema_extra={"format": "date-time"})
     sign: bool
     require_profile: Profile | None
@@ -84,6 +92,32 @@ class Job(JobSummary):
 
 class JobList(BaseModel):
     jobs: list[JobSummary]
+    next: str | None = Field(None, description="Give it as `before`. The last page has none")
+
+
+class TokenSigning(BaseModel):
+    available: bool
+    key_id: str | None
+    reason: str | None = Field(description="Why this token's files will not be signed")
+
+
+class Quota(BaseModel):
+    limit: int | None
+    used: int
+
+
+class Quotas(BaseModel):
+    queue: Quota = Field(description="Files that wait for a worker or the signer")
+    storage: Quota = Field(description="Bytes of stored uploads")
+
+
+class TokenState(BaseModel):
+    id: str
+    name: str
+    scopes: list[Literal["verify", "sign"]]
+    signing: TokenSigning
+    max_upload: int
+    quotas: Quotas
 
 
 class Health(BaseModel):
@@ -97,6 +131,7 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
+    code: Literal["cancelled", "queue-quota", "signing-refused", "storage-quota"] | None = None
 
 
 _ERRORS = {
@@ -105,16 +140,17 @@ _ERRORS = {
     403: "The token lacks the scope",
     404: "This token has no such thing",
     408: "The upload was too slow",
+    409: "The job was cancelled, or the service's trust store forbids the signature",
     410: "It has expired",
-    413: "The upload is too large",
+    413: "The upload is too large, for the service or for the token's quota",
     415: "The upload is compressed",
     422: "A file could not be checked within the limits, or a batch's report is too long",
-    429: "The queue is full, or the token is over its rate; see Retry-After",
+    429: "The queue is full, or the token is over its rate or quota; see Retry-After",
     501: "The service has no key",
     502: "The file was approved but could not be signed",
-    503: "The queue or the store cannot be used now; see Retry-After",
+    503: "A part of the service cannot be used now; see Retry-After",
     504: "No result came in time; Location names the job, which goes on",
-    507: "The store or its disk is full",
+    507: "The store, its disk or the token's quota of it is full",
 }
 _BINARY = {"type": "string", "format": "binary"}
 

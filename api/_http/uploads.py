@@ -1,20 +1,19 @@
 """Streams a request's files to disk, hashing them on the way, within limits of size and time."""
 
 import asyncio
-import hashlib
 import json
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from pathlib import Path
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect, Request
 
 from occlum_verify.api._errors import Problem
-from occlum_verify.api._store import files
-from occlum_verify.api._store.space import BLOCK, Space
+from occlum_verify.api._store.space import Space
+from occlum_verify.api._store.upload import Upload
 
 MAX_NAME = 1024
 MAX_FILES = 1000
@@ -22,54 +21,16 @@ _MAX_NAMES = 256 << 10  # bytes of all the names of one request, as JSON
 _MIN_RATE = 16 << 10  # bytes a second, on average
 _BATCH = 1 << 20  # bytes gathered for one hand-over to a thread
 _FORM_OVERHEAD = 16 << 10  # what a form's own text may add to the limit
-_RECORDS = 3 * BLOCK  # what a file adds beside itself: a result, a job and an owner
 
-
-class Upload:
-    """One file, under a partial name until `keep`."""
-
-    def __init__(self, name: str, directory: Path, space: Space) -> None:
-        self.name, self.size = name, 0
-        self._space = space
-        self._hash = hashlib.sha256()
-        self._path: Path | None = files.partial_path(directory)
-        space.claim(BLOCK + _RECORDS)
-        self._file = self._path.open("xb")
-
-    @property
-    def sha256(self) -> str:
-        return self._hash.hexdigest()
-
-    def write(self, data: bytes) -> None:
-        self._space.claim(len(data))
-        self.size += len(data)
-        self._hash.update(data)
-        self._file.write(data)
-
-    def close(self) -> None:
-        self._file.close()
-
-    def keep(self, path: Path) -> None:
-        if self._path is not None and not (
-            files.refresh(path) and path.stat().st_size == self.size
-        ):
-            self._path.replace(path)
-            self._path = None
-
-    def discard(self) -> None:
-        with suppress(OSError):
-            self._file.close()
-        if self._path is not None:
-            self._path.unlink(missing_ok=True)
-            self._space.release(self.size + BLOCK)
+Aside = Callable[[Callable[[], None]], Awaitable[None]]  # runs it off the event loop
 
 
 class _Body:
     """A body that is one file."""
 
-    def __init__(self, name: str, directory: Path, space: Space, limit: int) -> None:
+    def __init__(self, name: str, space: Space, limit: int, count: Callable[[int], None]) -> None:
         self.uploads: list[Upload] = []
-        self._name, self._directory, self._space, self._limit = name, directory, space, limit
+        self._name, self._space, self._limit, self._count = name, space, limit, count
         self._total = self._names = 0
 
     def _begin(self, name: str) -> None:
@@ -80,12 +41,13 @@ class _Body:
         self._names += len(json.dumps(name))
         if self._names > _MAX_NAMES:
             raise Problem(413, f"the names of a request's files may have {_MAX_NAMES} bytes in all")
-        self.uploads.append(Upload(name, self._directory, self._space))
+        self.uploads.append(Upload(name, self._space))
 
     def _write(self, data: bytes) -> None:
         self._total += len(data)
         if self._total > self._limit:
             raise _too_large(self._limit)
+        self._count(len(data))
         self.uploads[-1].write(data)
 
     def feed(self, data: bytes, last: bool) -> None:
@@ -166,9 +128,19 @@ async def _chunks(request: Request, patience: float) -> AsyncIterator[bytes]:
 
 @asynccontextmanager
 async def receive(
-    request: Request, name: str, *, directory: Path, space: Space, limit: int, patience: float
+    request: Request,
+    name: str,
+    *,
+    space: Space,
+    count: Callable[[int], None],
+    aside: Aside,
+    limit: int,
+    patience: float,
 ) -> AsyncIterator[list[Upload]]:
-    """The request's files. Those that were not kept are removed on the way out."""
+    """The request's files. Those that were not kept are removed on the way out.
+
+    `count` hears of their bytes before they are written, and may refuse them.
+    """
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise Problem(415, "send the file as it is, with no Content-Encoding")
     kind, options = parse_options_header(request.headers.get("content-type"))
@@ -177,7 +149,7 @@ async def receive(
     if int(request.headers.get("content-length", 0)) > allowed:
         raise _too_large(limit)
 
-    body = (_Form if is_form else _Body)(name, directory, space, limit)
+    body = (_Form if is_form else _Body)(name, space, limit, count)
     try:
         try:
             if isinstance(body, _Form):
@@ -191,9 +163,9 @@ async def receive(
                     raise _too_large(limit)
                 batch += chunk
                 if len(batch) >= _BATCH:
-                    await asyncio.to_thread(body.feed, bytes(batch), False)
+                    await aside(partial(body.feed, bytes(batch), False))
                     batch.clear()
-            await asyncio.to_thread(body.feed, bytes(batch), True)
+            await aside(partial(body.feed, bytes(batch), True))
         except FormParserError as error:
             raise Problem(400, f"the form is malformed: {error}") from error
         yield body.uploads

@@ -1,24 +1,30 @@
-"""The queue: huey's SQLite or Redis storage, holding task names as plain bytes.
+"""The queue: huey's SQLite or Redis priority storage, holding task names as plain bytes.
 
 huey's serializer and task registry are not used, so no message is ever unpickled or dispatched.
 Nothing read from here is believed: a name only tells a node where to look in the store.
+
+Tokens take turns, as in start-time fair queueing. Each message has a turn, the lowest goes first,
+and the clock is the turn of the last one taken. A token's files are put two turns apart, starting
+one past the clock. So a token with nothing queued goes before all that another has waiting, and
+the clock still moves on, so that nothing waits for ever.
 """
 
+import re
 import sqlite3
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import redis
-from huey.storage import RedisStorage, SqliteStorage  # type: ignore[import-untyped]
 
-from occlum_verify.api._errors import SetupError
-from occlum_verify.api._store.store import VERIFIER, Store, Task
+from occlum_verify.api._store.store import VERIFIER, Task
 
-_NAME = f"occlum_{VERIFIER}"  # nodes of another revision have a queue of their own
-_WAIT = 0.5
+NAME = f"occlum_{VERIFIER}_turns"  # nodes of another revision have a queue of their own
+WAIT = 0.5
+_CLOCK = "clock"
+_MESSAGE = re.compile(rb"([0-9]{1,15}) ([ -~]{1,200})")
 
 Listener = Callable[[Task], None]
 
@@ -27,34 +33,54 @@ class QueueDown(Exception):
     pass
 
 
-@contextmanager
-def _reachable() -> Iterator[None]:
-    try:
-        yield
-    except (redis.RedisError, sqlite3.Error, OSError) as error:
-        raise QueueDown(f"{type(error).__name__}: {str(error)[:200]}") from error
-
-
-def _task(message: object) -> Task | None:
-    return Task.parse(message[:200].decode("latin-1")) if isinstance(message, bytes) else None
+def _parse(message: object) -> tuple[int, Task | None]:
+    match = _MESSAGE.fullmatch(message) if isinstance(message, bytes) else None
+    return (0, None) if match is None else (int(match[1]), Task.parse(match[2].decode()))
 
 
 class Queue(ABC):
-    _storage: Any
+    @abstractmethod
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        """huey's storage."""
 
-    def put(self, task: Task) -> None:
-        with _reachable():
-            self._storage.enqueue(task.name.encode())
+    @contextmanager
+    def _storage(self) -> Iterator[Any]:
+        try:
+            with self._opened() as storage:
+                yield storage
+        except (redis.RedisError, sqlite3.Error, OSError) as error:
+            raise QueueDown(f"{type(error).__name__}: {str(error)[:200]}") from error
+
+    def put(self, tasks: Iterable[tuple[int, Task]]) -> None:
+        """Each task comes with its place among the unfinished files of its token, from 0."""
+        clock = None
+        for place, task in tasks:
+            with self._storage() as storage:
+                if clock is None:
+                    clock = _parse(storage.peek_data(_CLOCK))[0]
+                turn = clock + 1 + 2 * place
+                storage.enqueue(f"{turn} {task.name}".encode(), priority=-turn)
+            self._arrived()
 
     def take(self) -> Task | None:
         """The next task, or None after a short wait."""
-        with _reachable():
-            return _task(self._storage.dequeue())
+        with self._storage() as storage:
+            message = storage.dequeue()
+        task = _parse(message)[1]
+        if task is not None:
+            with suppress(QueueDown), self._storage() as storage:
+                storage.put_data(_CLOCK, message)
+        return task
 
     def waiting(self, limit: int) -> set[Task]:
         """The tasks among the next `limit` messages."""
-        with _reachable():
-            return set(filter(None, map(_task, self._storage.enqueued_items(limit))))
+        with self._storage() as storage:
+            return {task for _, task in map(_parse, storage.enqueued_items(limit)) if task}
+
+    @abstractmethod
+    def _arrived(self) -> None:
+        """Wake a worker of this process, if the storage does not."""
 
     @abstractmethod
     def announce(self, task: Task) -> None:
@@ -63,64 +89,3 @@ class Queue(ABC):
     @abstractmethod
     def listen(self, listener: Listener, stop: threading.Event) -> None:
         """Pass hints to `listener` until `stop` is set."""
-
-
-class _Embedded(Queue):
-    def __init__(self, store: Store) -> None:
-        self._storage = SqliteStorage(_NAME, filename=str(store.root / "queue.db"), cache_mb=1)
-        self._storage.sql("pragma synchronous=normal")
-        self._arrivals = threading.Semaphore(0)
-        self._listener: Listener | None = None
-
-    def put(self, task: Task) -> None:
-        super().put(task)
-        self._arrivals.release()
-
-    def take(self) -> Task | None:
-        while (task := super().take()) is None and self._arrivals.acquire(timeout=_WAIT):
-            pass
-        return task
-
-    def announce(self, task: Task) -> None:
-        if listener := self._listener:
-            listener(task)
-
-    def listen(self, listener: Listener, stop: threading.Event) -> None:
-        self._listener = listener
-        stop.wait()
-        self._listener = None
-
-
-class _Redis(Queue):
-    _CHANNEL = f"{_NAME}.settled"
-
-    def __init__(self, url: str) -> None:
-        try:
-            pool = redis.ConnectionPool.from_url(url, socket_timeout=5, socket_connect_timeout=2)
-        except ValueError:  # whose text may quote the password
-            raise SetupError("--redis takes a redis://, rediss:// or unix:// URL") from None
-        self._storage = RedisStorage(_NAME, connection_pool=pool, read_timeout=_WAIT)
-
-    def announce(self, task: Task) -> None:
-        with _reachable():
-            self._storage.conn.publish(self._CHANNEL, task.name)
-
-    def listen(self, listener: Listener, stop: threading.Event) -> None:
-        while not stop.is_set():
-            try:
-                with _reachable(), self._storage.conn.pubsub() as channel:
-                    channel.subscribe(self._CHANNEL)
-                    while not stop.is_set():
-                        message = channel.get_message(timeout=_WAIT)
-                        if message and (task := _task(message["data"])):
-                            listener(task)
-            except QueueDown:
-                stop.wait(_WAIT)
-
-
-def open_queue(store: Store, redis_url: str | None) -> Queue:
-    try:
-        with _reachable():
-            return _Redis(redis_url) if redis_url else _Embedded(store)
-    except QueueDown as error:
-        raise SetupError(f"cannot open the queue in {store.root}: {error}") from error

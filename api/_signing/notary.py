@@ -1,23 +1,26 @@
-"""The only code that uses the key, and the audit log that it writes first."""
+"""The only code that uses the key."""
 
-import json
-import logging
-import os
-import threading
-from contextlib import suppress
+import time
 from datetime import UTC, datetime
-from typing import Any
 
 from occlum_verify import signing
-from occlum_verify.api._store import files
-from occlum_verify.api._store.store import Store, Task
+from occlum_verify.api._log import log
+from occlum_verify.api._signing.audit import AuditLog
+from occlum_verify.api._signing.keyring import Keyring
+from occlum_verify.api._store.store import VERIFIER, Store, Task
 from occlum_verify.api._store.tokens import Tokens
 
-_log = logging.getLogger("occlum-serve")
+_HUNG_SECONDS = 10
+# Only a real signature can show that the signer is back: a trial might count as a wrong PIN.
+_FAILED_SECONDS = 30
 
 
 class NotSigned(Exception):
     """The message is for the client."""
+
+
+class Refused(NotSigned):
+    """By the trust store."""
 
 
 class SignerFailed(NotSigned):
@@ -25,13 +28,13 @@ class SignerFailed(NotSigned):
 
 
 class Notary:
-    def __init__(self, store: Store, tokens: Tokens, signer: signing.Signer) -> None:
-        self._store, self._tokens, self._signer = store, tokens, signer
-        self._one_at_a_time = threading.Lock()  # a hardware token may have one session
-        self._audit_log = store.private / "audit.log"
-        self.key_id = signing.key_id(signer.public_key).hex()
-        with files.locked(self._audit_log, flags=os.O_CREAT | os.O_APPEND):
-            files.sync(store.private)
+    """For one thread at a time: a hardware token may have one session."""
+
+    def __init__(self, store: Store, tokens: Tokens, keyring: Keyring) -> None:
+        self._store, self._tokens, self._keyring = store, tokens, keyring
+        self._audit_log = AuditLog(store)
+        self._asked_at: float | None = None
+        self._failure: tuple[float, signing.Signer] | None = None
 
     def sign(self, task: Task, *, token_hash: str, job: str, path: str) -> tuple[bytes, int]:
         """The signature block of an approved upload, and the size of the signed file.
@@ -44,26 +47,33 @@ class Notary:
             raise NotSigned("its token was revoked")
 
         # 2. A worker of this revision approved the bytes with this SHA-256.
-        report = self._store.report(task)
+        report = self._store.report(task) if task.verifier == VERIFIER else None
         if report is None or report.profile is None or not report.approved:
             raise NotSigned("it is not approved")
 
-        # 3. These are those bytes. They are read once.
-        data = self._store.intact_upload(task.sha256)
-        if data is None:
-            raise NotSigned("the stored copy is lost; send it again")
+        # 3. The image digest is computed from those bytes.
+        digest, size = self._scan(task.sha256)
 
-        # 4. The image digest is computed from them, and signed.
+        # 4. Unless the trust store revokes it, the key or this revision, it is signed.
+        signer, trust = self._keyring.signer, self._keyring.trust.store
+        assert signer is not None
+        self._asked_at = time.monotonic()
         try:
-            with self._one_at_a_time:
-                block = signing.sign_approved(data, report.profile, self._signer)
-        except (signing.SigningError, signing.Untrusted) as error:
+            block = signing.sign_digest(digest, report.profile, signer, trust=trust)
+            self._failure = None
+        except signing.SigningRefused as refused:
+            log.warning("job=%s not signed: %s", job, refused)
+            raise Refused(str(refused)) from None
+        except signing.SigningError as error:
+            self._failure = time.monotonic(), signer
             # After a colon may come what a signing command printed, which may be a PIN.
-            _log.error("job=%s not signed: %s", job, str(error).partition(": ")[0])
+            log.error("job=%s not signed: %s", job, str(error).partition(": ")[0])
             raise SignerFailed("the service's signer failed") from None
+        finally:
+            self._asked_at = None
 
         # 5. The signature is on record before anyone sees it.
-        self._record(
+        self._audit_log.append(
             {
                 "version": 1,
                 "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -75,22 +85,26 @@ class Notary:
                 **signing.read_block(block).to_dict(),
             }
         )
-        return block, len(signing.attach(data, block))
+        return block, size + len(block)
 
-    def _record(self, entry: dict[str, Any]) -> None:
-        """Add a whole line and flush it to the disk, or raise OSError."""
-        line = json.dumps(entry).encode() + b"\n"
-        with files.locked(self._audit_log, flags=os.O_CREAT | os.O_APPEND) as log:
-            end = os.fstat(log).st_size
-            if end == 0:  # the log was rotated
-                files.sync(self._store.private)
-            elif os.pread(log, 1, end - 1) != b"\n":  # a crash tore the last line
-                line = b"\n" + line
-            try:
-                while line:
-                    line = line[os.write(log, line) :]
-                os.fsync(log)
-            except OSError:
-                with suppress(OSError):
-                    os.ftruncate(log, end)
-                raise
+    def _scan(self, sha256: str) -> tuple[bytes, int]:
+        upload = self._store.upload(sha256)
+        try:
+            with upload.open("rb") as file:
+                return signing.scan(file.fileno(), sha256)
+        except (FileNotFoundError, signing.Changed):
+            upload.unlink(missing_ok=True)  # so that it can be sent again
+            raise NotSigned("the stored copy is lost; send it again") from None
+        except signing.Untrusted:
+            raise NotSigned("it is not laid out as an approved program is") from None
+
+    def trouble(self) -> str | None:
+        """Why a signature is unlikely to be had now."""
+        now, asked_at, failure = time.monotonic(), self._asked_at, self._failure
+        if asked_at is not None and now - asked_at > _HUNG_SECONDS:
+            return f"the signer has not answered for {now - asked_at:.0f} s"
+        if failure and now - failure[0] < _FAILED_SECONDS and failure[1] is self._keyring.signer:
+            return "the signer failed at its last signature"
+        if reason := self._keyring.refusal_of_all():
+            return f"the signer may not sign: {reason}"
+        return None

@@ -14,9 +14,9 @@ PARTIAL = ".partial-"
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def partial_path(directory: Path) -> Path:
+def partial_path(directory: Path, writer: str = "") -> Path:
     """A fresh name that no reader looks at, on the same file system as `directory`."""
-    return directory / (PARTIAL + secrets.token_hex(12))
+    return directory / f"{PARTIAL}{writer}-{secrets.token_hex(12)}"
 
 
 def names(directory: Path) -> list[str]:
@@ -35,17 +35,23 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """Make `path` hold all of `data` or leave it alone. `durable`: even if the power then fails."""
-    partial = partial_path(path.parent)
+@contextmanager
+def staged(directory: Path, data: bytes, *, durable: bool) -> Iterator[Path]:
+    """A file with all of `data`, which is removed unless it is renamed meanwhile."""
+    partial = partial_path(directory)
     try:
         partial.write_bytes(data)
         if durable:
             sync(partial)
-        partial.replace(path)
-    except BaseException:
+        yield partial
+    finally:
         partial.unlink(missing_ok=True)
-        raise
+
+
+def write(path: Path, data: bytes, *, durable: bool = False) -> None:
+    """Make `path` hold all of `data` or leave it alone. `durable`: even if the power then fails."""
+    with staged(path.parent, data, durable=durable) as partial:
+        partial.replace(path)
     if durable:
         sync(path.parent)
 
@@ -83,10 +89,16 @@ def locked(path: Path, *, shared: bool = False, flags: int = os.O_CREAT) -> Iter
         os.close(descriptor)
 
 
+def try_lock(descriptor: int) -> bool:
+    """Take a file's lock until it is closed, unless another holds it."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def probe(directory: Path) -> None:
     """Raise OSError unless a file can be written here."""
-    partial = partial_path(directory)
-    try:
-        partial.write_bytes(b"?")
-    finally:
-        partial.unlink(missing_ok=True)
+    with staged(directory, b"?", durable=False):
+        pass

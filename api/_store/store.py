@@ -4,6 +4,7 @@
     uploads/        files, named by their SHA-256
     pending/        one marker for each task to do; its length counts the tries
     results/        one record for each task done
+    heartbeat-*     touched every second by the workers of that verifier
     private/        tokens, jobs and the audit log, which workers never open
 
 The queue carries nothing but the names of pending tasks, so it can be lost or forged without
@@ -11,6 +12,7 @@ changing an answer.
 """
 
 import hashlib
+import math
 import os
 import re
 import stat
@@ -27,7 +29,6 @@ from occlum_verify.verifier.report import Report
 
 STORE_VERSION = b"occlum-serve store 1\n"
 VERIFIER = f"p{policy.VERSION}r{VERIFIER_REVISION}"
-FAILURE_MEMORY = 600  # seconds for which a file that could not be checked is not tried again
 
 _TASK = re.compile(rf"{VERIFIER}-(verify|survey)-(any|mpx|gs)-([0-9a-f]{{64}})")
 
@@ -39,10 +40,11 @@ class Task:
     sha256: str
     require_profile: str | None = None
     kind: str = "verify"  # or "survey": what the HTML report draws
+    verifier: str = VERIFIER  # another only to read the results of a job that it finished
 
     @property
     def name(self) -> str:
-        return f"{VERIFIER}-{self.kind}-{self.require_profile or 'any'}-{self.sha256}"
+        return f"{self.verifier}-{self.kind}-{self.require_profile or 'any'}-{self.sha256}"
 
     @classmethod
     def parse(cls, name: str) -> "Task | None":
@@ -52,6 +54,11 @@ class Task:
             return None
         kind, profile, sha256 = match.groups()
         return cls(sha256, None if profile == "any" else profile, kind)
+
+
+def policy_and_revision(verifier: str) -> tuple[int, int]:
+    version, revision = map(int, re.findall("[0-9]+", verifier))
+    return version, revision
 
 
 def _refuse_if_shared(directory: Path, *, sticky_will_do: bool = False) -> None:
@@ -70,6 +77,7 @@ class Store:
         self.pending = root / "pending"
         self.results = root / "results"
         self.private = root / "private"
+        self.heartbeat = root / f"heartbeat-{VERIFIER}"
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         _refuse_if_shared(root, sticky_will_do=True)
         self._check_version()
@@ -97,22 +105,17 @@ class Store:
         (self.private / name).mkdir(exist_ok=True)
         return self.private / name
 
+    def since_heartbeat(self) -> float:
+        try:
+            return time.time() - self.heartbeat.stat().st_mtime
+        except FileNotFoundError:
+            return math.inf
+
     def upload(self, sha256: str) -> Path:
         return self.uploads / sha256
 
-    def intact_upload(self, sha256: str) -> bytes | None:
-        """The bytes with this digest. A damaged copy is removed, so that it can be sent again."""
-        try:
-            data = self.upload(sha256).read_bytes()
-        except FileNotFoundError:
-            return None
-        if hashlib.sha256(data).hexdigest() == sha256:
-            return data
-        self.upload(sha256).unlink(missing_ok=True)
-        return None
-
     def open_intact_upload(self, sha256: str) -> BinaryIO | None:
-        """The same for a download, which need not be held in memory."""
+        """The file with this digest, unless it is lost or damaged."""
         try:
             file = self.upload(sha256).open("rb")
         except FileNotFoundError:
@@ -132,11 +135,11 @@ class Store:
     def failure(self, task: Task) -> Path:
         return self.results / f"{task.name}.failed"
 
-    def pending_tasks(self) -> list[Task]:
-        return [task for task in map(Task.parse, files.names(self.pending)) if task]
+    def pending_names(self) -> set[str]:
+        return {name for name in files.names(self.pending) if name.startswith(f"{VERIFIER}-")}
 
-    def pending_count(self) -> int:
-        return sum(name.startswith(f"{VERIFIER}-") for name in files.names(self.pending))
+    def pending_tasks(self) -> list[Task]:
+        return [task for task in map(Task.parse, self.pending_names()) if task]
 
     def mark_pending(self, task: Task) -> bool:
         """False if it was pending already."""
@@ -146,25 +149,20 @@ class Store:
             return False
         return True
 
-    def settled(self, task: Task) -> bool:
-        return self.result(task).exists() or self.failure(task).exists()
+    def settled(self, task: Task, asked: float) -> bool:
+        return self.result(task).exists() or self.reason_failed(task, asked) is not None
 
     def record(self, task: Task, value: dict[str, Any]) -> None:
         files.write_json(self.result(task), {"task": task.name, "value": value})
 
-    def record_failure(self, task: Task, reason: str, *, remember: bool = True) -> None:
-        retry_at = time.time() + (FAILURE_MEMORY if remember else 0)
-        record = {"task": task.name, "reason": reason, "retry_at": retry_at}
+    def record_failure(self, task: Task, reason: str) -> None:
+        record = {"task": task.name, "reason": reason, "time": time.time()}
         files.write_json(self.failure(task), record)
 
-    def forget_old_failure(self, task: Task) -> None:
+    def reason_failed(self, task: Task, asked: float) -> str | None:
+        """A failure comes of a limit or a fault, so it answers only those who had asked by then."""
         record = self._read(self.failure(task), task)
-        if record is not None and record["retry_at"] <= time.time():
-            self.failure(task).unlink(missing_ok=True)
-
-    def reason_failed(self, task: Task) -> str | None:
-        record = self._read(self.failure(task), task)
-        return None if record is None else str(record["reason"])
+        return None if record is None or record.get("time", 0) < asked else str(record["reason"])
 
     def value(self, task: Task) -> dict[str, Any] | None:
         record = self._read(self.result(task), task)

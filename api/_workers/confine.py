@@ -1,6 +1,7 @@
 """Linux's means of keeping a process that parses uploads away from the key and the store."""
 
 import ctypes
+import errno
 import os
 import resource
 import signal
@@ -17,6 +18,17 @@ _FILE_RIGHTS_SINCE_ABI = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15, 
 _TCP_SINCE_ABI, _SCOPES_SINCE_ABI = 4, 6
 
 _PACKAGES = ("api", "common", "disasm", "explain", "rangeanalysis", "signing", "verifier")
+_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06  # classic BPF
+_ALLOW, _FAIL = 0x7FFF0000, 0x00050000 | errno.EACCES
+_X32 = 1 << 30
+_IO_URING = (425, 426, 427)  # whose requests open and connect sockets unseen by seccomp
+# The audit number of each architecture, and its socket, socketpair, bind and connect.
+_SOCKET_CALLS = {
+    "x86_64": (0xC000003E, (41, 53, 49, 42)),
+    "aarch64": (0xC00000B7, (198, 199, 200, 203)),
+}
+
 _SYSTEM = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/fonts", "/var/cache/fontconfig")
 
 
@@ -78,3 +90,25 @@ def confine(readable: list[Path]) -> bool:
     _checked(_syscall(_RESTRICT_SELF, ruleset, 0))
     os.close(ruleset)
     return True
+
+
+def deny_sockets() -> bool:
+    """With seccomp, give up making sockets of any kind. False if this system cannot.
+
+    Landlock knows only plain TCP. The filter is written out here because libseccomp would be a
+    system package to install, and seccompy lets calls through by their x32 numbers.
+    """
+    if os.uname().machine not in _SOCKET_CALLS or sys.maxsize < 1 << 32:
+        return False
+    architecture, calls = _SOCKET_CALLS[os.uname().machine]
+    fail = (_RETURN, 0, 0, _FAIL)
+    # An instruction is a code, how many to skip if its test holds and if not, and a value.
+    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), fail]
+    program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32), fail]
+    for number in (*calls, *_IO_URING):
+        program += [(_IF_EQUAL, 0, 1, number), fail]
+    program += [(_RETURN, 0, 0, _ALLOW)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *each) for each in program))
+    header = struct.pack("HP", len(program), ctypes.addressof(code))
+    _prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    return bool(_libc.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), header) == 0)

@@ -4,21 +4,24 @@ Its standard input is a socket to its worker. Each request is a task's name with
 each reply is a length and a JSON object. It is given no key, token, queue or directory.
 """
 
+import errno
 import hashlib
 import json
 import os
+import re
 import signal
 import socket
 import struct
 import sys
 import traceback
-from typing import Any
+from typing import Any, NoReturn
 
 from occlum_verify import verifier
 from occlum_verify.api._store.store import VERIFIER, Task
 from occlum_verify.api._workers import confine
 
 LENGTH = struct.Struct("<Q")
+_NO_MAPPING = re.compile("failed to map segment|cannot map zero-fill|[Cc]annot allocate memory")
 
 
 def _answer(task: Task, descriptor: int) -> dict[str, Any]:
@@ -27,11 +30,34 @@ def _answer(task: Task, descriptor: int) -> dict[str, Any]:
     if hashlib.sha256(data).hexdigest() != task.sha256:
         return {"damaged": True}
     report = verifier.verify(data, require_profile=task.require_profile)
+    if report.findings and not any(finding.hint for finding in report.findings):
+        _raise_what_spoilt(data, task)
     if task.kind == "verify":
         return {"value": report.to_dict()}
     from occlum_verify.explain import survey
 
     return {"value": survey(data, report)}
+
+
+def _raise_what_spoilt(data: bytes, task: Task) -> NoReturn:
+    """`verify` leaves findings bare if explaining them meets a fault. They must not be cached."""
+    from occlum_verify.explain import describe
+    from occlum_verify.verifier.stages import check
+
+    describe(data, check(data, task.require_profile))
+    raise MemoryError  # it fails only at times, and memory is all that varies here
+
+
+def _for_want_of_memory(error: BaseException | None) -> bool:
+    """Python, the kernel and the dynamic loader each say so in their own way."""
+    if error is None:
+        return False
+    return (
+        isinstance(error, MemoryError)
+        or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+        or (isinstance(error, OSError | ImportError) and _NO_MAPPING.search(str(error)) is not None)
+        or _for_want_of_memory(error.__context__)
+    )
 
 
 def _send(channel: socket.socket, reply: dict[str, Any]) -> None:
@@ -47,10 +73,12 @@ def main() -> None:
     verifier.verify(b"")  # so that the first upload finds it loaded
     readable = confine.code_paths()
     confined = confine.confine(readable)
+    offline = confine.deny_sockets()
     confine.limit_memory(int(sys.argv[1]))
     for standard in (0, 1, 2):
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
-    _send(channel, {"verifier": VERIFIER, "confined": confined, "reads": list(map(str, readable))})
+    confinement = {"confined": confined, "offline": offline, "reads": list(map(str, readable))}
+    _send(channel, {"verifier": VERIFIER, **confinement})
 
     while True:
         name, descriptors, _, _ = socket.recv_fds(channel, 256, 1)
@@ -59,10 +87,9 @@ def main() -> None:
             return
         try:
             reply = _answer(task, descriptors[0])
-        except MemoryError:
-            reply = {"out_of_memory": True}
-        except Exception:
-            reply = {"bug": traceback.format_exc()}
+        except Exception as error:
+            reply = {"out_of_memory": True} if _for_want_of_memory(error) else {}
+            reply = reply or {"bug": traceback.format_exc()}
         _send(channel, {**reply, "task": task.name})
 
 

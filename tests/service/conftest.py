@@ -1,6 +1,7 @@
 import pytest
 
 from tests.service.harness import Node, Redis, new_key
+from tests.service.parts import Parts
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +32,11 @@ def start(tmp_path):
     for node in nodes:
         node.stop()
         print(node.log)
+
+
+@pytest.fixture
+def parts(tmp_path):
+    return Parts(tmp_path / "data")
 
 
 @pytest.fixture

@@ -37,5 +37,5 @@ def test_the_routes_keep_to_their_document(service, tmp_path, examples, real):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 12" in done.stdout, done.stdout
+    assert "Tested: 14" in done.stdout, done.stdout
     assert "status=500" not in service.log

@@ -13,10 +13,12 @@ import httpx
 import pytest
 
 from occlum_verify.api._main import main
-from occlum_verify.api._queue.queue import _NAME, _Redis
+from occlum_verify.api._queue.queue import NAME
+from occlum_verify.api._queue.shared import CHANNEL
 from occlum_verify.api._store.store import VERIFIER
 from occlum_verify.api._store.tokens import Tokens
 from occlum_verify.signing import image_digest, key_id, load_signer
+from occlum_verify.verifier import VERIFIER_REVISION
 from tests.service.harness import (
     FAULTS,
     TOKEN,
@@ -41,7 +43,7 @@ def test_every_route_but_the_public_ones_needs_a_token(service, token):
                 problem(response, 401)
                 assert response.headers["www-authenticate"].startswith("Bearer")
                 checked += 1
-    assert checked == 8
+    assert checked == 10
 
 
 def test_scopes_are_separate(service):
@@ -102,7 +104,7 @@ def test_a_token_revoked_mid_job_gets_nothing_signed(service, tmp_path):
     record = service.data / "private/jobs" / token.id / job
     until(record.exists, "the job to finish unpolled")
     [entry] = json.loads(record.read_text())["entries"]
-    assert (entry["verdict"], entry["signature"]) == ("approved", None)
+    assert entry["signature"] is None and entry["error"]
     assert sha256(data) not in [entry["sha256"] for entry in service.audit()]
 
 
@@ -144,8 +146,9 @@ def test_a_result_counts_only_for_its_own_file_and_revision(service):
     service.post("/v1/verify", content=good)
     approval = store.result(task_of(good)).read_text()
     store.result(task_of(bad)).write_text(approval)
-    older = task_of(bad).name.replace(VERIFIER, "p1r0")
-    (store.results / older).write_text(approval.replace(task_of(good).name, older))
+    for revision in range(VERIFIER_REVISION):
+        older = task_of(bad).name.replace(VERIFIER, f"p1r{revision}")
+        (store.results / older).write_text(approval.replace(task_of(good).name, older))
     assert result(service.post("/v1/sign", content=bad))["verdict"] == "rejected"
 
 
@@ -188,7 +191,8 @@ def test_write_access_to_redis_gets_nothing_signed(start, queue, key, tmp_path):
     good_job, bad_job = api.submit(good), api.submit(bad, sign=True)
     [queue_key] = queue.client.keys()
     names = [task_of(data).name.encode() for data in (good, bad)]
-    assert set(queue.client.lrange(queue_key, 0, -1)) == set(names), "Redis holds only task names"
+    held = {message.rpartition(b" ")[2] for message in queue.client.zrange(queue_key, 0, -1)}
+    assert held == set(names), "Redis holds only task names"
 
     approval = {"verdict": "approved", "profile": "gs", "findings": [], "omitted": 0}
     forged = json.dumps({"task": task_of(bad).name, "value": approval})
@@ -196,10 +200,13 @@ def test_write_access_to_redis_gets_nothing_signed(start, queue, key, tmp_path):
     messages = [forged, pickle.dumps(_Touch(tmp_path / "unpickled")), "../version", b"\xff" * 999]
     messages += [unsent.name, names[1] + b"\n", *names * 10]
     queue.client.delete(queue_key)
-    queue.client.lpush(queue_key, *messages)
-    queue.client.hset(f"huey.results.{_NAME}", task_of(bad).name, forged)
+    for number, message in enumerate(m if isinstance(m, bytes) else m.encode() for m in messages):
+        for turn in (b"", b"999999999999999 "):
+            queue.client.zadd(queue_key, {b"%8d" % number + turn + message: 0})
+    queue.client.hset(f"huey.results.{NAME}", "clock", b"\xff")
+    queue.client.hset(f"huey.results.{NAME}", task_of(bad).name, forged)
     for message in messages:
-        assert queue.client.publish(_Redis._CHANNEL, message) == 1
+        assert queue.client.publish(CHANNEL, message) == 1
     assert api.get(bad_job, params={"wait": 0.2}).json()["status"] == "pending"
 
     worker = start("worker", "--redis", queue.url).ready()
@@ -207,10 +214,10 @@ def test_write_access_to_redis_gets_nothing_signed(start, queue, key, tmp_path):
     assert found["verdict"] == "rejected" and "signature" not in found
     assert "signature" not in api.finished(good_job)["report"]["results"][0]
     assert result(api.get(f"/v1/results/{sha256(bad)}"))["verdict"] == "rejected"
-    until(lambda: not queue.client.llen(queue_key), "the forged messages to be dropped")
+    until(lambda: not queue.client.zcard(queue_key), "the forged messages to be dropped")
     assert api.audit() == [] and not (tmp_path / "unpickled").exists()
-    assert f"{unsent.name} is not in this store" in worker.log
-    assert not api.store.settled(unsent) and len(worker.tries(bad)) == 1
+    assert "is not in this store" in worker.log
+    assert not api.store.settled(unsent, 0) and len(worker.tries(bad)) == 1
 
     queue.client.set(queue_key, "not a list")
     problem(api.post("/v1/sign", content=approved()), 503)

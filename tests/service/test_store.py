@@ -11,16 +11,12 @@ from dataclasses import replace
 import pytest
 
 from occlum_verify.api._errors import Problem, SetupError
-from occlum_verify.api._http.uploads import Upload
-from occlum_verify.api._http.views import job_answer, results
-from occlum_verify.api._jobs.jobs import Jobs
-from occlum_verify.api._metrics import Metrics
-from occlum_verify.api._node import _trust_store
-from occlum_verify.api._queue.queue import open_queue
-from occlum_verify.api._signing.notary import Notary, NotSigned
+from occlum_verify.api._http.views import JobView
+from occlum_verify.api._signing.keyring import Keyring, Trust
+from occlum_verify.api._signing.notary import NotSigned
 from occlum_verify.api._store.store import Store
-from occlum_verify.api._store.tokens import Tokens
-from occlum_verify.api._workers.worker import Limits, _Parser, _Worker
+from occlum_verify.api._workers.process import Limits, Parser
+from occlum_verify.api._workers.worker import Worker
 from occlum_verify.signing import (
     SigningError,
     generate_signer,
@@ -28,66 +24,28 @@ from occlum_verify.signing import (
     parse_trust,
     public_pem,
 )
-from occlum_verify.verifier import verify
 from tests.service.harness import approved, rejected, sha256, task_of
-
-DAY = 86400
-
-
-class Parts:
-    def __init__(self, root):
-        self.store = store = Store(root)
-        self.tokens = Tokens(store)
-        self.token, _ = self.tokens.create("a test", ["verify", "sign"])
-        self.notary = Notary(store, self.tokens, generate_signer())
-        limits = {"max_queue": 100, "max_storage": 1 << 20, "keep": DAY}
-        self.jobs = Jobs(store, open_queue(store, None), self.notary, Metrics(), **limits)
-        self.audit_log = store.private / "audit.log"
-
-    def submit(self, data, *, work=True, sign=False):
-        upload = Upload("a", self.store.uploads, self.jobs.space)
-        try:
-            upload.write(data)
-            upload.close()
-            options = {"sign": sign, "require_profile": None, "durable": True}
-            job = self.jobs.submit(self.token, [upload], **options)
-        finally:
-            upload.discard()
-        if work:
-            self.work(data)
-        return self.jobs.advance(job)
-
-    def work(self, data):
-        self.store.record(task_of(data), verify(data).to_dict())
-        self.store.marker(task_of(data)).unlink(missing_ok=True)
-
-    def age(self, seconds):
-        for path in self.store.root.rglob("*"):
-            os.utime(path, (path.stat().st_mtime - seconds,) * 2)
-
-    def has(self, data):
-        return self.store.upload(sha256(data)).exists()
-
-
-@pytest.fixture
-def parts(tmp_path):
-    return Parts(tmp_path / "data")
+from tests.service.parts import DAY, Parts
 
 
 def test_what_is_unused_expires_and_what_is_unfinished_does_not(parts):
     old, reused, waiting = approved(), approved(), approved()
     jobs = [parts.submit(old, sign=True), parts.submit(reused), parts.submit(waiting, work=False)]
-    (parts.store.uploads / ".partial-of-a-dead-node").touch()
+    (parts.store.uploads / ".partial-5eed").touch()
     parts.age(DAY - 100)
     parts.submit(reused, work=False)
     parts.age(200)
-    (parts.store.uploads / ".partial-in-progress").touch()
+    (parts.store.uploads / ".partial-ba5e").touch()
     parts.jobs.space.sweep()
     assert [parts.has(data) for data in (old, reused, waiting)] == [False, True, True]
-    assert [parts.store.settled(task_of(data)) for data in (old, reused)] == [False, True]
-    assert [bool(parts.jobs.find(parts.token.id, job.id)) for job in jobs] == [False, False, True]
-    assert not parts.jobs.owns(parts.token, sha256(old))
-    assert [path.name for path in parts.store.uploads.glob(".*")] == [".partial-in-progress"]
+    assert [parts.store.settled(task_of(data), 0) for data in (old, reused)] == [False, True]
+    assert [bool(parts.jobs.records.find(parts.token.id, job.id)) for job in jobs] == [
+        False,
+        False,
+        True,
+    ]
+    assert not parts.jobs.holdings.owns(parts.token.id, sha256(old))
+    assert [path.name for path in parts.store.uploads.glob(".*")] == [".partial-ba5e"]
     assert parts.audit_log.read_text() and parts.tokens.valid(parts.token.hash)
 
 
@@ -117,27 +75,32 @@ def test_a_job_whose_results_were_removed_is_gone(parts):
     job = parts.submit(data := approved())
     parts.store.result(task_of(data)).unlink()
     with pytest.raises(Problem) as refusal:
-        results(parts.store, job)
+        JobView(parts, job).results()
     assert refusal.value.status == 410
 
 
-def test_a_job_of_an_earlier_verifier_is_not_shown_with_this_ones_findings(parts):
-    job = parts.submit(approved(), sign=True)
-    assert results(parts.store, job)[0].report.approved
+def test_a_job_of_an_earlier_verifier_is_shown_with_its_own_findings_only(parts):
+    job = replace(parts.submit(data := approved(), sign=True), finished_by="p1r0")
     with pytest.raises(Problem, match="expired"):
-        results(parts.store, replace(job, finished_by="p1r0"))
+        JobView(parts, job).results()
+    earlier = replace(task_of(data), verifier="p1r0")
+    parts.store.record(earlier, parts.store.value(task_of(data)))
+    report = json.loads(JobView(parts, job).report_answer().body)
+    assert report["tool"]["verifier_revision"] == 0 and report["summary"]["approved"] == 1
+    with pytest.raises(NotSigned, match="not approved"):
+        parts.notary.sign(earlier, token_hash=parts.token.hash, job="0", path="a")
 
 
 def test_a_very_long_batch_is_reported_file_by_file(parts):
     job = parts.submit(data := rejected())
     job = replace(job, entries=job.entries * 1000)
-    assert len(results(parts.store, job)) == 1000
+    assert len(JobView(parts, job).results()) == 1000
     with parts.store.result(task_of(data)).open("a") as record:
         record.write(" " * 40_000)
     with pytest.raises(Problem, match="file=N"):
-        results(parts.store, job)
-    assert len(results(parts.store, job, 999)) == 1
-    assert json.loads(job_answer(parts.store, job).body)["report"] is None
+        JobView(parts, job).results()
+    assert len(JobView(parts, job).results(999)) == 1
+    assert json.loads(JobView(parts, job).job_answer().body)["report"] is None
 
 
 def test_a_damaged_job_holds_up_no_other(parts):
@@ -147,36 +110,47 @@ def test_a_damaged_job_holds_up_no_other(parts):
         parts.work(data)
     parts.store.record(task_of(files[2]), {})
     with pytest.raises(KeyError):
-        parts.jobs.tend(parts.jobs.advance)
-    finished = [parts.jobs.find(parts.token.id, job.id).finished for job in jobs]
+        parts.upkeep.run(parts.advance)
+    finished = [parts.jobs.records.find(parts.token.id, job.id).finished for job in jobs]
     assert finished == [True, True, False, True, True]
 
 
 def test_earlier_keys_are_published_beside_the_one_in_use(tmp_path):
+    def published(signer, name):
+        return parse_trust(Keyring(signer, Trust.read(str(tmp_path / name))).published())
+
     old, new = generate_signer(), generate_signer()
     (tmp_path / "old.pub").write_bytes(b"\xef\xbb\xbf" + public_pem(old.public_key).strip())
-    published = parse_trust(_trust_store(new, str(tmp_path / "old.pub")))
-    assert set(published.keys.values()) == {old.public_key, new.public_key}
+    assert set(published(new, "old.pub").keys.values()) == {old.public_key, new.public_key}
 
     (tmp_path / "trust").write_text(f"occlum-trust 1\nrevoked-key {old.public_key.hex()}")
-    published = parse_trust(_trust_store(new, str(tmp_path / "trust")))
-    assert published.is_revoked(key_id(old.public_key))
+    assert published(new, "trust").is_revoked(key_id(old.public_key))
     with pytest.raises(SigningError, match="revokes the key"):
-        _trust_store(old, str(tmp_path / "trust"))
+        published(old, "trust")
 
 
-def test_a_failure_is_remembered_for_a_while(parts, monkeypatch):
-    parts.store.record_failure(task_of(data := approved()), "it took too long")
-    assert "too long" in parts.submit(data, work=False).entries[0].error
-    later = time.time() + 601
-    monkeypatch.setattr(time, "time", lambda: later)
+def test_a_failure_answers_only_the_jobs_that_waited_for_it(parts):
+    waiting = parts.submit(data := approved(), work=False)
+    parts.store.record_failure(task_of(data), "it took too long")
+    parts.store.marker(task_of(data)).unlink()
+    later = parts.submit(data, work=False)
+    assert not later.finished and parts.store.pending_tasks() == [task_of(data)]
+    assert "too long" in parts.advance(waiting).entries[0].error
+    parts.work(data)
+    assert parts.advance(later).entries[0].verdict == "approved"
+
+
+def test_a_failure_that_the_first_release_kept_answers_no_job(parts):
+    task = task_of(data := approved())
+    record = {"task": task.name, "reason": "an internal error", "retry_at": time.time() + 600}
+    parts.store.failure(task).write_text(json.dumps(record))
     assert not parts.submit(data, work=False).finished
 
 
 def test_a_task_whose_marker_was_lost_is_started_again(parts):
     parts.submit(data := approved(), work=False)
     parts.store.marker(task_of(data)).unlink()
-    parts.jobs.tend(parts.jobs.advance)
+    parts.upkeep.run(parts.advance)
     assert parts.store.pending_tasks() == [task_of(data)]
 
 
@@ -197,7 +171,7 @@ def test_the_notary_takes_no_callers_word(parts):
     assert sign(good)[1] == len(good) + 176
 
 
-def test_no_signature_is_released_unless_the_audit_log_has_it(parts):
+def test_no_signature_is_released_unless_the_audit_log_has_it(parts, caplog):
     for _ in range(4):
         parts.submit(approved(), sign=True)
     before = parts.audit_log.read_bytes()
@@ -208,14 +182,13 @@ def test_no_signature_is_released_unless_the_audit_log_has_it(parts):
     assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 50, limits[1]))
     try:
-        with pytest.raises(OSError, match="too large"):
-            parts.jobs.advance(job)
+        assert not parts.advance(job).finished
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert parts.audit_log.read_bytes() == before
-    assert parts.jobs.find(parts.token.id, job.id).entries[0].signature is None
+    assert parts.audit_log.read_bytes() == before and "too large" in caplog.text
+    assert parts.jobs.records.find(parts.token.id, job.id).entries[0].signature is None
 
-    assert parts.jobs.advance(job).entries[0].signature
+    assert parts.advance(job).entries[0].signature
     assert json.loads(parts.audit_log.read_bytes()[len(before) :])["job"] == job.id
 
 
@@ -275,10 +248,8 @@ def test_a_weak_preset_works_only_on_loopback(parts):
 def test_a_node_with_no_key_leaves_a_job_to_one_that_has_it(parts):
     job = parts.submit(data := approved(), sign=True, work=False)
     parts.work(data)
-    limits = {"max_queue": 1, "max_storage": 1 << 20, "keep": DAY}
-    keyless = Jobs(parts.store, open_queue(parts.store, None), None, Metrics(), **limits)
-    assert not keyless.advance(job).finished
-    assert parts.jobs.advance(job).entries[0].signature
+    assert not Parts(parts.store.root, key=False).advance(job).finished
+    assert parts.advance(job).entries[0].signature
 
 
 @pytest.mark.parametrize("fault", ["a failed read", "a stray reply"])
@@ -286,21 +257,21 @@ def test_no_file_gets_the_reply_about_another(parts, monkeypatch, fault):
     good, bad = approved(), rejected()
     for data in (good, bad):
         parts.submit(data, work=False)
-    worker = _Worker(parts.store, open_queue(parts.store, None), Limits(180, 4 << 30))
+    worker = Worker(parts.store, parts.queue, Limits(180, 4 << 30))
     try:
         parser = worker.warm_parser()
         if fault == "a stray reply":
             with parts.store.upload(sha256(good)).open("rb") as file:
                 socket.send_fds(parser._channel, [task_of(good).name.encode()], [file.fileno()])
             worker._handle(task_of(bad))
-            assert not parts.store.settled(task_of(bad))
+            assert not parts.store.settled(task_of(bad), 0)
         else:
 
             def no_memory(*_):
                 raise OSError(12, "Cannot allocate memory")
 
             with monkeypatch.context() as patch, pytest.raises(OSError, match="allocate"):
-                patch.setattr(_Parser, "_read", no_memory)
+                patch.setattr(Parser, "_read", no_memory)
                 worker._handle(task_of(good))
         assert parser.process.poll() is not None
         worker._handle(task_of(bad))

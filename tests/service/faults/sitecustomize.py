@@ -48,7 +48,9 @@ def _install():
             bytes(order["allocate"])
         if "read" in order:
             seen = json.dumps(_look_around(order))
-            finding = verifier.Finding(stage=0, rule="not-elf", address=None, message=seen)
+            finding = verifier.Finding(
+                stage=0, rule="not-elf", address=None, message=seen, hint="-"
+            )
             return verifier.Report(profile=None, findings=(finding,))
         return real(data, **options)
 
