@@ -1,9 +1,9 @@
 """Finds and reads the files to check, and writes reports."""
 
 import os
-import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from occlum_verify.common.errors import Failed
@@ -99,19 +99,49 @@ def same_file(one: str, other: str) -> bool:
         return os.path.abspath(one) == os.path.abspath(other)
 
 
-def write_text(path: str, text: str) -> None:
+def write_text(path: str, text: str, mode: int | None = None) -> None:
     """Replaces a file atomically, creating its directory. Writes a pipe or device directly."""
-    from occlum_verify.signing import write_atomically
+    from occlum_verify.signing import SigningError, write_atomically
 
+    if path == "-":
+        return write_stdout(text)
     data = text.encode(errors="backslashreplace")
     try:
-        if path == "-":
-            sys.stdout.write(text)
-        elif os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
+        if _is_special(path):
             with open(path, "wb") as stream:
                 stream.write(data)
         else:
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-            write_atomically(path, data)
+            write_atomically(path, data, mode)
     except OSError as error:
         raise Failed(f"cannot write {path}: {error.strerror}") from None
+    except SigningError as error:
+        raise Failed(str(error)) from None
+
+
+def write_stdout(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Failed(f"cannot write to standard output: {error.strerror}") from None
+
+
+def clear_for_writing(path: str) -> Callable[[str], None]:
+    """Removes the file now, so that no one takes it for this run's, and returns its writer.
+
+    The new file has the old one's permissions, and a link at `path` stays.
+    """
+    mode = None
+    if os.path.isfile(path):
+        path = os.path.realpath(path) if os.path.islink(path) else path
+        with suppress(OSError):  # then it cannot be replaced either, which is an error
+            mode = os.stat(path).st_mode & 0o777
+            os.unlink(path)
+    return lambda text: write_text(path, text, mode)
+
+
+def _is_special(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)

@@ -1,6 +1,7 @@
 """occlum-run: compile, verify, sign with a throwaway key, and run."""
 
 import argparse
+import ctypes
 import os
 import shutil
 import signal
@@ -9,16 +10,19 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from occlum_verify.cli._workers import run_job
 from occlum_verify.common import command
 from occlum_verify.common.errors import Failed
+from occlum_verify.common.stopping import STOPS
 from occlum_verify.disasm import policy
 
 NAME = "occlum-run"
 FAILED, REJECTED = 125, 126  # as occlum-load has them
 
+_PR_SET_PDEATHSIG = 1
 _HERE = Path(__file__).resolve().parent
 _LOADER_OPTIONS = {
     "--dir": ("HOST[:GUEST]", "let the program use a directory"),
@@ -164,18 +168,24 @@ def _emulator(profile: str) -> list[str]:
 
 def _supervise(command: list[str], stdin: int | None = None) -> int:
     """Runs a command to its end, so that the temporary files are removed whatever stops it."""
-    with subprocess.Popen(command, stdin=stdin) as process:
+    stops, parent, prctl = (*STOPS, signal.SIGQUIT), os.getpid(), ctypes.CDLL(None).prctl
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, stops)  # until they can be forwarded
 
-        def forward(number: int, _: object) -> None:
-            process.send_signal(number)
+    def in_child() -> None:
+        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != parent:
+            os._exit(FAILED)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-        stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-        before = {number: signal.signal(number, forward) for number in stops}
+    with ExitStack() as undo:
         try:
-            status = process.wait()
+            process = subprocess.Popen(command, stdin=stdin, preexec_fn=in_child)
+            for number in stops:
+                before = signal.signal(number, lambda received, _: process.send_signal(received))
+                undo.callback(signal.signal, number, before)
         finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        status = process.wait()
     return status if status >= 0 else 128 - status
 
 

@@ -1,32 +1,42 @@
 """Runs jobs in forked workers, so that a crash in native code is an error and never a verdict.
 
-`multiprocessing` would double the command's start-up time, and its pools give up on every job
-when one worker dies.
+`concurrent.futures.ProcessPoolExecutor` cannot do this. Measured on Python 3.11: it waits for ever
+for a worker that is killed while it sends a long answer, as the kernel does when memory runs out;
+it does not start under `ulimit -f 0`; and it adds 21% to the CPU time of checking a small program.
+It also fails every job when one worker dies, and does not say whose file killed it, or how.
 """
 
+import fcntl
 import marshal
 import os
 import select
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NoReturn
 
 from occlum_verify.common.errors import Failed, describe_error
+from occlum_verify.common.stopping import STOPS
+
+DISMISSAL = signal.SIGIO  # ends a worker; a job that must clean up first makes it `stoppable`
 
 
-def run_jobs(job: Callable[[int], Any], total: int, workers: int) -> Iterator[tuple[int, Any]]:
+def run_jobs(
+    job: Callable[[int], Any], total: int, workers: int
+) -> Generator[tuple[int, Any], None, None]:
     """Yields `(n, job(n))` for each n below `total` as they finish, or `(n, Failed(...))`.
 
     What `job` returns must be plain data. A worker serves many jobs, and so stays warm.
+    Closing the generator ends the workers.
     """
     waiting = list(reversed(range(total)))
     pool: list[_Worker] = []
     try:
         while waiting or pool:
             while waiting and len(pool) < workers:
-                pool.append(_Worker(job, pool))
+                with _signals_held() as mask:
+                    pool.append(_Worker(job, pool, mask))
                 pool[-1].start(waiting.pop())
             poller = select.poll()
             for worker in pool:
@@ -37,10 +47,13 @@ def run_jobs(job: Callable[[int], Any], total: int, workers: int) -> Iterator[tu
             if waiting and worker.pid:
                 worker.start(waiting.pop())
             else:
-                pool.remove(worker)
-                worker.stop()
+                with _signals_held():
+                    pool.remove(worker)
+                    worker.stop()
             yield number, answer
     finally:
+        for worker in pool:
+            worker.dismiss()
         for worker in pool:
             worker.stop()
 
@@ -53,19 +66,39 @@ def run_job(job: Callable[[], Any]) -> Any:
     return answer
 
 
+@contextmanager
+def _signals_held() -> Iterator[Iterable[int]]:
+    """So that no worker goes unrecorded, and none runs its parent's handler."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (*STOPS, DISMISSAL))
+    try:
+        yield before
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class _Worker:
-    def __init__(self, job: Callable[[int], Any], siblings: "list[_Worker]") -> None:
-        order_reader, self.orders = os.pipe()
-        answer_reader, answer_writer = os.pipe()
+    def __init__(
+        self, job: Callable[[int], Any], siblings: "list[_Worker]", mask: Iterable[int]
+    ) -> None:
+        try:
+            order_reader, self.orders = os.pipe()
+            answer_reader, answer_writer = os.pipe()
+            lifeline_reader, lifeline = os.pipe()
+            self.pid = os.fork()
+        except OSError as error:
+            raise Failed(f"cannot start a worker: {error.strerror}") from None
         self.number = -1
-        self.pid = os.fork()
+        self.descriptors = (self.orders, answer_reader, lifeline)
         if self.pid == 0:
-            inherited = [self.orders, answer_reader]
-            inherited += [fd for each in siblings for fd in (each.orders, each.answers.fileno())]
-            _serve(job, order_reader, answer_writer, inherited)
-        os.close(order_reader)
-        os.close(answer_writer)
-        self.answers: BinaryIO = os.fdopen(answer_reader, "rb")
+            inherited = [fd for each in (self, *siblings) for fd in each.descriptors]
+            _serve(job, order_reader, answer_writer, inherited, mask)
+        # Nothing is written to the lifeline. When it closes, however this process ends, the kernel
+        # sends the worker SIGIO. PR_SET_PDEATHSIG would do the same, but needs ctypes imported.
+        fcntl.fcntl(lifeline_reader, fcntl.F_SETOWN, self.pid)
+        fcntl.fcntl(lifeline_reader, fcntl.F_SETFL, os.O_ASYNC)
+        for descriptor in (order_reader, answer_writer, lifeline_reader):
+            os.close(descriptor)
+        self.answers: BinaryIO = os.fdopen(answer_reader, "rb", closefd=False)
 
     def start(self, number: int) -> None:
         self.number = number
@@ -82,13 +115,17 @@ class _Worker:
         how = f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else f"status {status}"
         return Failed(f"internal error: the verifier crashed ({how})")
 
-    def stop(self) -> None:
+    def dismiss(self) -> None:
         if self.pid:
             with suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
+                os.kill(self.pid, DISMISSAL)
+
+    def stop(self) -> None:
+        self.dismiss()
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+        if self.pid:
             self._reap()
-        os.close(self.orders)
-        self.answers.close()
 
     def _reap(self) -> int:
         pid, self.pid = self.pid, 0
@@ -98,8 +135,15 @@ class _Worker:
             return 0
 
 
-def _serve(job: Callable[[int], Any], orders: int, answers: int, inherited: list[int]) -> NoReturn:
+def _serve(
+    job: Callable[[int], Any], orders: int, answers: int, inherited: list[int], mask: Iterable[int]
+) -> NoReturn:
     try:
+        # By their default action signals end a worker at once, even within native code.
+        for number in (*STOPS, DISMISSAL):
+            if number == DISMISSAL or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, set(mask) - {DISMISSAL})
         for descriptor in inherited:
             os.close(descriptor)
         os.dup2(2, 1)  # what a native library prints must not land in the report

@@ -1,13 +1,17 @@
-"""What occlum-verify, occlum-inspect and occlum-run do alike."""
+"""What the commands do alike: their options, their errors, and how they end."""
 
 import argparse
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import TextIO
+from contextlib import suppress
+from typing import NoReturn, TextIO
 
+from occlum_verify.common import streams
 from occlum_verify.common.errors import describe_error
 from occlum_verify.common.escape import printable
+from occlum_verify.common.stopping import STOPS, Stopped, stoppable
 from occlum_verify.common.version import VERSION
 
 
@@ -57,28 +61,47 @@ def complain(name: str, message: str) -> None:
 
 
 def guarded(name: str, command: Callable[[], int], *, failure: int = 2) -> int:
-    """Runs a command so that no exception becomes a traceback, or Python's own exit status 1."""
-    for descriptor, stream in enumerate(("stdin", "stdout", "stderr")):
-        if getattr(sys, stream) is None:  # closed by the caller; a pipe must not take its number
-            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-            setattr(sys, stream, os.fdopen(descriptor, "w" if descriptor else "r"))
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Runs a command so that no exception becomes a traceback, or Python's own exit status 1.
+
+    Output that could not be written gives `failure`, whatever the command returned.
+    """
+    streams.prepare()
     try:
-        status = command()
-        sys.stdout.flush()
-        return status
+        with stoppable(*STOPS):
+            return _status(name, command, failure)
+    except Stopped as stop:
+        _end_by(stop.number)
     except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:
-        pass
-    except OSError as error:
-        subject = f"{error.filename}: " if error.filename else ""
-        complain(name, f"{subject}{error.strerror or error}")
-    except Exception as error:
-        complain(name, describe_error(error))
+        return 128 + signal.SIGINT
+
+
+def _status(name: str, command: Callable[[], int], failure: int) -> int:
     try:
-        sys.stdout.flush()
-    except OSError:  # Python would try again on its way out, and exit with 120
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        try:
+            status = command()
+        except SystemExit:  # argparse has printed help, the version or an error
+            streams.flush()
+            raise
+        streams.flush()
+        return status
+    except BrokenPipeError:  # the reader has seen enough
+        pass
+    except Exception as error:
+        with suppress(OSError):
+            complain(name, _cause(error))
+    streams.abandon_broken()
     return failure
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return describe_error(error)
+    return (f"{error.filename}: " if error.filename else "") + f"{error.strerror or error}"
+
+
+def _end_by(number: int) -> NoReturn:
+    """With no flush, which a reader that has stopped too would block for ever."""
+    if number != signal.SIGINT:  # whose status has always been 130
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+    os._exit(128 + number)  # the first process of a container cannot signal itself

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 
 from ._errors import SigningError
 
@@ -27,11 +28,12 @@ def write_atomically(path: str | os.PathLike[str], data: bytes, mode: int | None
             if not stat.S_ISREG(old):
                 raise SigningError(f"cannot write {os.fspath(path)}: it is not a regular file")
             mode = old & 0o777 if mode is None else mode
-        _create(temporary, data, mode)
         try:
+            _create(temporary, data, mode)
             os.replace(temporary, target)
-        except BaseException:
-            os.unlink(temporary)
+        except BaseException:  # a signal too, at any point
+            with suppress(OSError):
+                os.unlink(temporary)
             raise
     except OSError as error:
         raise SigningError(f"cannot write {os.fspath(path)}: {error.strerror}") from None

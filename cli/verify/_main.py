@@ -3,7 +3,7 @@
 import argparse
 import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from occlum_verify.cli.verify import _sign_options
@@ -27,7 +27,8 @@ examples:
 exit status:
   0  every file was approved
   1  a file was rejected, or its signature is not trusted
-  2  could not run: no input, an unreadable file or key, or an internal error"""
+  2  could not run: no input, an unreadable file or key, output that could not be
+     written, or an internal error"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -116,13 +117,18 @@ def _run(argv: Sequence[str] | None) -> int:
         sys.stdout.write(render_rule(args.explain))
         return 0
 
+    names = args.files
+    try:
+        from occlum_verify.cli import _files
+
+        inputs = _files.find_inputs(names)
+        names = inputs.names
+    finally:  # also if a signal ends the search
+        write_report = _claim_report(args, names)
+
     from occlum_verify import reports
-    from occlum_verify.cli import _files
     from occlum_verify.cli.verify import _check
 
-    inputs = _files.find_inputs(args.files)
-    if args.report not in (None, "-"):
-        _refuse_to_overwrite(args, inputs.names)
     results = [reports.Result(path=path, error=error) for path, error in inputs.errors]
     try:
         if not args.files:
@@ -131,13 +137,16 @@ def _run(argv: Sequence[str] | None) -> int:
             results += _check.check_all(args, inputs.names)
     except Exception as error:
         results.append(reports.Result(path="", error=describe_error(error)))
-    _publish(args, results, inputs.skipped)
-    return reports.exit_status(results)
+    published = _publish(args, results, inputs.skipped, write_report)
+    return reports.exit_status(results) if published else 2
 
 
-def _refuse_to_overwrite(args: argparse.Namespace, names: list[str]) -> None:
-    from occlum_verify.cli._files import same_file
+def _claim_report(args: argparse.Namespace, names: list[str]) -> Callable[[str], None] | None:
+    """Removes an earlier run's report, unless this run reads or writes that file otherwise."""
+    from occlum_verify.cli._files import clear_for_writing, same_file
 
+    if args.report in (None, "-"):
+        return None
     options = ("key", "public_key", "output", "trust", "signature", "attach", "attest")
     values = [getattr(args, option, None) for option in options]
     if args.key is not None or args.attach is not None:
@@ -148,28 +157,38 @@ def _refuse_to_overwrite(args: argparse.Namespace, names: list[str]) -> None:
     for other in [*names, *(each.removeprefix("file:") for each in values if type(each) is str)]:
         if same_file(args.report, other):
             raise Failed(f"--report would overwrite {other}")
+    return clear_for_writing(args.report)
 
 
-def _publish(args: argparse.Namespace, results: "list[Result]", skipped: int) -> None:
+def _publish(
+    args: argparse.Namespace,
+    results: "list[Result]",
+    skipped: int,
+    write_report: Callable[[str], None] | None,
+) -> bool:
+    """False if the report file could not be written. One broken output does not cost the others."""
     from occlum_verify import reports
-    from occlum_verify.cli import _files
+    from occlum_verify.cli._files import write_stdout
 
-    to_file = args.report not in (None, "-")
-    chosen = args.format or (reports.format_of(args.report) if to_file else "text")
+    errors = [reports.error_line(result) for result in results if result.error is not None]
+    failures: list[str] = []
+    if write_report is not None:
+        try:
+            write_report(reports.render(args.format or reports.format_of(args.report), results))
+        except Failed as error:
+            failures.append(str(error))
+    if write_report is not None or args.format in (None, "text"):
+        colour = command.wants_colour(args.color, sys.stdout)
+        style = reports.Style(colour=colour, everything=args.all, quote_source=True)
+        text = reports.render_text(results, style, skipped=skipped)
+    else:
+        text = reports.render(args.format, results)
     try:
-        if to_file:  # first, so that a closed standard output does not cost the report
-            _files.write_text(args.report, reports.render(chosen, results))
+        write_stdout(text)
     finally:
-        if to_file or chosen == "text":
-            colour = command.wants_colour(args.color, sys.stdout)
-            style = reports.Style(colour=colour, everything=args.all, quote_source=True)
-            sys.stdout.write(reports.render_text(results, style, skipped=skipped))
-        else:
-            sys.stdout.write(reports.render(chosen, results))
-        sys.stdout.flush()
-        for result in results:
-            if result.error is not None:
-                command.complain(NAME, reports.error_line(result))
+        for line in errors + failures:
+            command.complain(NAME, line)
+    return not failures
 
 
 if __name__ == "__main__":

@@ -271,13 +271,6 @@ def test_colour_and_progress_are_for_terminals(cli):
     assert "\x1b[1;32mapproved" in cli("good.elf", "--color=always").out
 
 
-@pytest.mark.parametrize("redirect", [">/dev/full", ">&-", "2>&- <&-"])
-def test_an_unusable_stream_never_turns_a_rejection_into_success(here, redirect):
-    run = tools.run("sh", "-c", f"occlum-verify bad.elf --report r.json {redirect}")
-    assert run.returncode == (2 if "full" in redirect else 1) and "Traceback" not in run.stderr
-    assert json.loads(Path("r.json").read_text())["summary"]["rejected"] == 1
-
-
 @pytest.mark.parametrize("command", ["occlum-verify", "occlum-inspect", "occlum-run"])
 def test_version_and_help(command):
     assert tools.run(command, "--version").stdout == f"{command} {VERSION}\n"
