@@ -49,10 +49,12 @@ def check_signature(data: bytes, trust: TrustStore, *, detached: bytes | None = 
     return claims
 
 
-def check_may_sign(trust: TrustStore, key_id: bytes, revision: int, digest: bytes | None) -> None:
+def check_may_sign(
+    trust: TrustStore, key_id: bytes | None, revision: int | None, digest: bytes | None
+) -> None:
     """Raise `SigningRefused` if the store revokes this key, verifier revision or image.
 
-    With no `digest`, the answer holds for every image. The store need not list the key.
+    None stands for what is not known yet. The store need not list the key.
     """
     try:
         _check_not_revoked(trust, key_id, revision, digest)
@@ -61,11 +63,11 @@ def check_may_sign(trust: TrustStore, key_id: bytes, revision: int, digest: byte
 
 
 def _check_not_revoked(
-    trust: TrustStore, key_id: bytes, revision: int, digest: bytes | None
+    trust: TrustStore, key_id: bytes | None, revision: int | None, digest: bytes | None
 ) -> None:
-    if trust.is_revoked(key_id):
+    if key_id is not None and trust.is_revoked(key_id):
         raise Untrusted("revoked-key", f"key ID {key_id.hex()}")
     if digest is not None and digest in trust.revoked_binaries:
         raise Untrusted("revoked-binary", f"digest {digest.hex()}")
-    if revision < trust.min_revision:
+    if revision is not None and revision < trust.min_revision:
         raise Untrusted("old-revision", f"it has {revision} and needs {trust.min_revision}")

@@ -4,23 +4,27 @@ import argparse
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from occlum_verify import verifier
 from occlum_verify.cli._files import TooLarge, read_input
-from occlum_verify.cli._workers import run_jobs
+from occlum_verify.cli._workers import DISMISSAL, run_jobs
 from occlum_verify.common.errors import Failed
+from occlum_verify.common.stopping import STOPS, stoppable
 from occlum_verify.reports import Result
 from occlum_verify.verifier.report import Finding, Report
 
 if TYPE_CHECKING:
+    from occlum_verify.cli.verify._remote import Remote
     from occlum_verify.cli.verify._sign_actions import Signing
 
-# A result as plain data, its notes, the very bytes that it is about, and a service's signature.
-_Answer = tuple[dict[str, Any] | None, tuple[str, ...], bytes | None, bytes | None]
+# A result as plain data, its notes and error, the very bytes that it is about, and a service's
+# signature.
+_Answer = tuple[dict[str, Any] | None, tuple[str, ...], str | None, bytes | None, bytes | None]
 
-_MOST_WORKERS = 256  # each takes two of the usual 1,024 file descriptors
+_MOST_WORKERS = 256  # each takes three of the usual 1,024 file descriptors
 _SIGNING_OPTIONS = (
     "key",
     "public_key",
@@ -56,23 +60,25 @@ def check_all(args: argparse.Namespace, names: list[str]) -> list[Result]:
         except TooLarge as error:
             finding = Finding(stage=0, rule="limit-exceeded", address=None, message=str(error))
             report = Report(profile=None, findings=(finding,))
-            return Result(path=name, report=report).to_dict(), (), None, None
+            return Result(path=name, report=report).to_dict(), (), None, None, None
         if by_signature:
-            return None, (), data, None
+            return None, (), None, data, None
         if remote is None:
             result = _verify(args, name, data)
         else:
-            report, block = _ask(remote, args, name, data)
-            result = Result(path=name, report=report)
-        return result.to_dict(), result.notes, None if signing is None else data, block
+            sign = signing is not None and signing.revocation(data) is None
+            result, block = _ask(remote, args, name, data, sign=sign)
+        to_sign = None if signing is None or result.error is not None else data
+        return result.to_dict(), result.notes, result.error, to_sign, block
 
     results = {}
     workers = min(args.jobs or len(os.sched_getaffinity(0)), _MOST_WORKERS)
-    for number, answer in _progress(run_jobs(job, len(names), workers), len(names)):
-        if isinstance(answer, Failed):
-            results[number] = Result(path=names[number], error=str(answer))
-        else:
-            results[number] = _conclude(names[number], answer, signing, args)
+    with closing(run_jobs(job, len(names), workers)) as answers:
+        for number, answer in _progress(answers, len(names)):
+            if isinstance(answer, Failed):
+                results[number] = Result(path=names[number], error=str(answer))
+            else:
+                results[number] = _conclude(names[number], answer, signing, args)
     return [results[number] for number in range(len(names))]
 
 
@@ -125,36 +131,34 @@ def _verify(args: argparse.Namespace, name: str, data: bytes) -> Result:
     return Result(path=name, report=opinion.report, extra=opinion.fields, notes=(opinion.note,))
 
 
-def _connect(url: str) -> Any:
-    from occlum_verify.cli.verify._remote import Remote, RemoteError
+def _connect(url: str) -> "Remote":
+    from occlum_verify.cli.verify._remote import Remote
 
-    try:
-        return Remote(url)
-    except RemoteError as error:
-        raise Failed(str(error)) from None
+    return Remote(url)
 
 
 def _ask(
-    remote: Any, args: argparse.Namespace, name: str, data: bytes
-) -> tuple[Report, bytes | None]:
-    from occlum_verify.cli.verify._remote import RemoteError
+    remote: "Remote", args: argparse.Namespace, name: str, data: bytes, *, sign: bool
+) -> tuple[Result, bytes | None]:
+    from occlum_verify.cli.verify._remote import NotSigned
     from occlum_verify.signing import BLOCK_SIZE
 
     try:
-        sign = args.key is not None
-        report, signed = remote.check(
-            data, require_profile=args.require_profile, sign=sign, name=name
-        )
-    except RemoteError as error:
-        raise Failed(str(error)) from None
-    return report, None if signed is None else signed[-BLOCK_SIZE:]
+        with stoppable(*STOPS, DISMISSAL):  # so that its job is cancelled
+            report, signed = remote.check(
+                data, require_profile=args.require_profile, sign=sign, name=name
+            )
+    except NotSigned as refusal:
+        return Result(path=name, report=refusal.report, error=str(refusal)), None
+    return Result(path=name, report=report), None if signed is None else signed[-BLOCK_SIZE:]
 
 
 def _conclude(
     name: str, answer: _Answer, signing: "Signing | None", args: argparse.Namespace
 ) -> Result:
-    plain, notes, data, block = answer
-    result = Result(path=name) if plain is None else replace(Result.from_dict(plain), notes=notes)
+    plain, notes, failure, data, block = answer
+    result = Result(path=name) if plain is None else Result.from_dict(plain)
+    result = replace(result, notes=notes, error=failure)
     if signing is None or data is None:
         return result
     from occlum_verify.signing import SigningError

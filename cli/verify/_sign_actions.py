@@ -76,10 +76,23 @@ class Signing:
             raise self._refused(error) from None
         return self._write(name, data, report, block)
 
+    def revocation(self, data: bytes) -> SigningRefused | None:
+        """Why not to ask a service for a signature. Its key and revision are checked afterwards."""
+        if self.trust is not None:
+            try:
+                signing.check_may_sign(self.trust, None, None, signing.image_digest(data))
+            except SigningRefused as refusal:
+                return refusal
+            except Untrusted:  # no program, as the verdict will say
+                pass
+        return None
+
     def finish_remote(self, name: str, data: bytes, report: Report, block: bytes | None) -> Outcome:
         """Write a service's signature, if it is about these bytes."""
         if not report.approved:
             return Outcome(report, ["not signed"])
+        if block is None and (refusal := self.revocation(data)):
+            raise self._refused(refusal)
         try:
             claims = signing.read_block(block or b"")
             fits = (claims.digest, claims.profile) == (signing.image_digest(data), report.profile)

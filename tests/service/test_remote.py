@@ -1,22 +1,16 @@
 """`occlum-verify --remote`, against the real service and against one that misbehaves."""
 
 import base64
-import json
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 
 import pytest
 
-from occlum_verify.cli.verify import _remote
 from occlum_verify.cli.verify._remote import Remote, RemoteError
-from occlum_verify.reports._formats import to_json
-from occlum_verify.reports._results import Result
 from occlum_verify.signing import attach, generate_signer, sign_approved
 from occlum_verify.verifier import Report, verify
-from tests.service.harness import TOKEN, approved, rejected, sha256, with_order
+from tests.service.harness import TOKEN, approved, rejected, with_order
+from tests.service.scripted import answer_about, scripted_fixture  # noqa: F401
 
 # The service's libraries cannot be imported, as where the extra is not installed.
 WITHOUT_EXTRA = """
@@ -95,88 +89,20 @@ def test_refusals_are_errors_with_their_cause(service, command, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "url",
-    ["localhost:8000", "file:///etc", "http://", "http://u:secret@h", "http://h:x", "http://[1"],
+    ("status", "code", "advice"),
+    [(429, "queue-quota", "cancel some"), (507, "storage-quota", "higher quota")],
 )
-def test_a_bad_url_is_refused_at_once(url):
-    with pytest.raises(RemoteError, match="takes a URL") as refusal:
-        Remote(url)
-    assert "secret" not in str(refusal.value)
+def test_a_quota_comes_with_advice(scripted, status, code, advice):
+    scripted.answers.append((status, {"detail": "used up", "code": code}, {"Retry-After": 1000}))
+    with pytest.raises(RemoteError, match=f"{status}: used up .*{advice}"):
+        scripted.remote.check(b"", sign=True)
 
 
-def test_plain_http_beyond_loopback_gets_a_warning(capsys):
-    for url, warned in [("http://a.invalid", 1), ("https://a.invalid", 0), ("http://[::1]", 0)]:
-        Remote(url)  # which connects to nothing
-        assert capsys.readouterr().err.count("use https://") == warned
-
-
-def test_a_missing_token_is_named(monkeypatch):
-    for name in _remote.TOKEN_VARIABLES:
-        monkeypatch.delenv(name, raising=False)
-    with pytest.raises(RemoteError, match="OCCLUM_VERIFY_TOKEN"):
-        Remote("http://127.0.0.1")
-
-
-@pytest.fixture
-def scripted(monkeypatch):
-    """A server that gives `answers` in turn, and a clock that moves only by sleeping."""
-    script = SimpleNamespace(answers=[], asked=[], sleeps=[])
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            script.asked.append(self.path)
-            if (answer := script.answers.pop(0)) is not None:
-                status, body, headers = answer if isinstance(answer, tuple) else (200, answer, {})
-                body = body if isinstance(body, bytes) else json.dumps(body).encode()
-                self.send_response(status)
-                for name, value in {"Content-Length": len(body), **headers}.items():
-                    self.send_header(name, str(value))
-                self.end_headers()
-                self.wfile.write(body)
-
-        do_POST = do_GET
-
-    clock = SimpleNamespace(sleep=script.sleeps.append, monotonic=lambda: sum(script.sleeps))
-    monkeypatch.setattr(_remote, "time", clock)
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        script.remote = Remote(f"http://127.0.0.1:{server.server_port}")
-        yield script
-        server.shutdown()
-
-
-def answer_about(data, report=None, **extra):
-    report = verify(data) if report is None else report
-    return to_json([Result(path="upload", report=report, extra={"sha256": sha256(data), **extra})])
-
-
-def test_it_retries_with_back_off_and_honours_retry_after(scripted):
-    data = approved()
-    cut_off = (200, b"{", {"Content-Length": 100})
-    scripted.answers += [None, (503, b"", {}), cut_off, (429, b"", {"Retry-After": 30})]
-    scripted.answers += [(404, b"", {}), (502, b"", {}), {"id": "1", "status": "pending"}, None]
-    scripted.answers += [{"status": "done", "report": answer_about(data)}]
-    assert scripted.remote.check(data)[0].approved
-    assert scripted.sleeps[0] < scripted.sleeps[2] < 2 and scripted.sleeps[3] > 30
-    assert scripted.asked[-1] == scripted.asked[-2] == "/v1/jobs/1?wait=20"
-
-
-@pytest.mark.parametrize(
-    ("answer", "message", "tries"),
-    [
-        (None, "cannot reach", 7),
-        ((503, {"detail": "no queue"}, {}), "503: no queue", 7),
-        ((429, b"", {"Retry-After": 1000}), "429", 1),
-        ((403, b"<html>", {}), "403", 1),
-        ((302, b"", {"Location": "/elsewhere"}), "302", 1),
-    ],
-)
-def test_it_gives_up(scripted, answer, message, tries):
-    scripted.answers += [answer] * 10
-    with pytest.raises(RemoteError, match=message):
-        scripted.remote.check(b"")
-    assert len(scripted.asked) == tries
+def test_a_job_that_it_gives_up_on_is_cancelled(scripted):
+    scripted.answers += [{"id": "1", "status": "pending"}, *[(503, b"", {})] * 8]
+    with pytest.raises(RemoteError, match="503"):
+        scripted.remote.check(b"", sign=True)
+    assert scripted.asked[-2:] == ["/v1/jobs/1?wait=20", "/v1/jobs/1/cancel"]
 
 
 def test_an_answer_is_checked_against_the_file(scripted):
