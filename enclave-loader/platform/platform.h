@@ -5,6 +5,8 @@
 #ifndef PLATFORM_H
 #define PLATFORM_H
 
+#include "platform/files.h"
+
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>

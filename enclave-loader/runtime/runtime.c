@@ -1,4 +1,6 @@
 /* The public functions of occlum_runtime.h, but for the grants. */
+#include "file/stream.h"
+#include "grants.h"
 #include "process/process.h"
 
 #include <errno.h>
@@ -37,8 +39,8 @@ occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
         fail(error, "%s:%zu: %s", trust_path, line, why);
     else if (problem)
         fail(error, "%s: %s", trust_path, why ? why : strerror(-problem));
-    else if ((problem = runtime->quota ? grant_devices(runtime) : -ENOMEM))
-        fail(error, "cannot open /dev: %s", strerror(-problem));
+    else if ((problem = runtime->quota ? mounts_init(&runtime->mounts) : -ENOMEM))
+        fail(error, "out of memory");
     if (problem) {
         occlum_runtime_free(runtime);
         return NULL;
@@ -69,8 +71,9 @@ void occlum_runtime_free(occlum_runtime *runtime)
     runtime_unlock(runtime);
 
     timers_stop(runtime);
-    semaphores_free(runtime);
-    grants_free(runtime);
+    semaphores_free(&runtime->semaphores);
+    network_free(&runtime->network);
+    mounts_free(&runtime->mounts);
     admission_destroy(&runtime->admission);
     quota_put(runtime->quota);
     free(runtime);
@@ -97,11 +100,9 @@ static int add_stdio(struct process *process, const int *stdio)
         int source = stdio ? stdio[fd] : fd;
         if (source < 0)
             continue;
-        int copy = fcntl(source, F_DUPFD_CLOEXEC, 3);
-        if (copy < 0)
-            return -errno;
-        int error = descriptor_set(process, fd, file_new(process, FILE_STREAM, copy), false);
-        if (error < 0)
+        struct file *file;
+        int error = stream_from_host(&file, process->quota, source);
+        if (error || (error = descriptor_set(&process->descriptors, fd, file, false)) < 0)
             return error;
     }
     return 0;
@@ -118,11 +119,12 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
     };
     if (limits.descriptors > MAX_DESCRIPTORS)
         limits.descriptors = MAX_DESCRIPTORS;
-    char cwd[PATH_MAX];
-    first_cwd(runtime, cwd);
-    struct process *process = process_new(runtime, runtime->quota, &limits, cwd);
+    struct process *process = process_new(runtime, runtime->quota, &limits);
     if (!process)
         return -ENOMEM;
+    char directory[PATH_MAX];
+    grants_first_directory(&runtime->mounts, directory);
+    view_init(&process->view, &runtime->mounts, directory, process->quota);
     uint64_t tasks = launch->processes ? launch->processes : 2048;
     if (tasks < (uint64_t)process->quota->limit[TASKS])
         process->quota->limit[TASKS] = (long)tasks;

@@ -23,6 +23,12 @@ static inline long host(long result)
 /* A system call that may block. Returns -EINTR if attention is raised before it ends. */
 long host_block(const struct cpu *cpu, long number, long a, long b, long c, long d, long e, long f);
 
+/* The same with a CPU. With NULL, a call that nothing interrupts. */
+static inline long host_call(const struct cpu *cpu, long number, long a, long b, long c, long d)
+{
+    return cpu ? host_block(cpu, number, a, b, c, d, 0, 0) : host(syscall(number, a, b, c, d, 0, 0));
+}
+
 /* Fills in `out` and returns it, or returns NULL for NEVER. */
 static inline struct timespec *host_timespec(struct timespec *out, int64_t time)
 {

@@ -7,6 +7,7 @@
 struct waiter {
     struct cpu *cpu;  /* for the platform's calls that block */
     int64_t deadline; /* of the present system call, or 0 */
+    bool was_ready;   /* that call gave -EINTR but would not have slept, so it must start again */
 };
 
 /* Whether the thread has a signal to look at or must end, so that its call should give -EINTR. */

@@ -1,123 +1,173 @@
-/* Open files, descriptor tables and the granted view of the host's file system. */
-#ifndef FILE_H
-#define FILE_H
+/*
+ * An open file is a table of operations. Each kind embeds `struct file` as its first member and
+ * keeps the rest to itself, so nothing else asks what kind a file is.
+ */
+#ifndef FILE_FILE_H
+#define FILE_FILE_H
 
-#include "base/event.h"
-#include "occlum_runtime.h"
 #include "base/quota.h"
+#include "base/waiter.h"
 
-#include <limits.h>
-#include <stdint.h>
-#include <sys/stat.h>
-#include <sys/uio.h>
-#include <time.h>
+#include <errno.h>
 
-struct process;
-struct thread;
+struct file;
+struct lock_request;
+struct mount;
+struct socket_ops;
 
-enum file_kind {
-    FILE_STREAM, /* only read, written and polled: standard I/O, devices, epoll, eventfd */
-    FILE_REGULAR,
-    FILE_DIRECTORY,
-    FILE_PIPE,
-    FILE_TCP,
-    FILE_UNIX,
-    FILE_SEMAPHORE,
+/* A read or a write. Only the host's kernel or platform_copy may touch what the vectors name. */
+struct io {
+    struct waiter *waiter;
+    struct iovec *vectors; /* which the operation may use up */
+    int count;
+    int64_t offset; /* or AT_POSITION */
+};
+
+static inline uint64_t io_size(const struct io *io)
+{
+    uint64_t size = 0;
+    for (int i = 0; i < io->count; i++)
+        size += io->vectors[i].iov_len;
+    return size;
+}
+
+/* For an argument that a table of operations dictates. */
+#define UNUSED __attribute__((unused))
+
+/* Each returns a negative errno on failure. Any may be NULL. */
+struct file_ops {
+    /* The caller has checked the access mode, and gives an offset only if there is `seek`. */
+    long (*read)(struct file *file, struct io *io);
+    long (*write)(struct file *file, struct io *io);
+    long (*seek)(struct file *file, int64_t offset, int whence);
+    long (*list)(struct file *file, void *entries, unsigned size); /* as getdents64 */
+
+    int (*stat)(struct file *file, struct stat *status);
+    int (*statfs)(struct file *file, struct statfs *status);
+    int (*sync)(struct file *file, bool only_data);
+    int (*truncate)(struct file *file, int64_t size);
+    int (*allocate)(struct file *file, int mode, int64_t offset, int64_t size);
+    int (*advise)(struct file *file, int64_t offset, int64_t size, int advice);
+    int (*chmod)(struct file *file, unsigned mode); /* these two only if it is changeable */
+    int (*set_times)(struct file *file, const struct timespec times[2]);
+    int (*query)(struct file *file, unsigned request, void *answer); /* an ioctl that only reads */
+
+    /* For flags that live somewhere besides file->flags. Only O_NONBLOCK and O_APPEND are set. */
+    int (*get_flags)(struct file *file);
+    int (*set_flag)(struct file *file, int flag, bool on);
+
+    /*
+     * A host handle that is ready just when the file is, and lasts as long. A kind that lives in
+     * the runtime makes one when it is first asked, as a pipe does. Without this a file is always
+     * ready and epoll refuses it, like a regular file.
+     */
+    int (*readiness)(struct file *file);
+
+    /*
+     * A host handle that holds a regular file's bytes, and lasts as long: what mmap maps, and
+     * what spawn and sendfile read. A kind that lives in the runtime gives a file in memory.
+     */
+    int (*backing)(struct file *file, bool shared);
+
+    /* A quick way to write from a host handle. Without it, sendfile reads and writes. */
+    long (*write_from)(struct file *file, struct waiter *waiter, int source, int64_t *offset,
+                       size_t size);
+
+    /* file/lock.c keeps the locks. The next three show them to programs outside, if any can see. */
+    bool takes_locks;
+    int (*reopen)(struct file *file, struct quota *quota, struct file **copy);
+    int (*lock)(struct file *file, const struct waiter *waiter, const struct lock_request *request);
+    int (*test_lock)(struct file *file, struct lock_request *request);
+
+    const struct socket_ops *socket; /* net/socket.h */
+
+    /* Releases what the kind holds. file_put frees the file itself. */
+    void (*close)(struct file *file);
+};
+
+/* Calls an operation, or gives `absent`. */
+#define FILE_OP(file, op, absent, ...)                                                             \
+    ((file)->ops->op ? (file)->ops->op(file, __VA_ARGS__) : (absent))
+
+/* The device and inode numbers. */
+struct identity {
+    uint64_t device, inode;
 };
 
 struct file {
+    const struct file_ops *ops;
     _Atomic int references;
-    enum file_kind kind;
-    int host; /* -1 for a pipe, a semaphore, or a directory that only leads to grants */
-    occlum_runtime *runtime;
+    _Atomic int flags; /* as F_GETFL gives them */
     struct quota *quota;
+    struct identity identity; /* set by every kind that takes locks or has no `stat` */
+    unsigned mode;            /* as in a stat, for a kind that has no `stat` */
 
-    bool changeable;       /* it lies in a writable grant */
-    char *path;            /* a directory's, or a Unix socket's name */
-    size_t path_size;      /* of a Unix socket's name */
-    _Atomic long position; /* in a directory with no host descriptor */
+    /* For a file that was opened by its path. */
+    const struct mount *mount;
+    bool changeable; /* the mount is not read-only */
+    intptr_t node;   /* a directory, as the mount's operations take one */
 
-    struct pipe *pipe;
-    int end; /* 0 reads, 1 writes */
-    _Atomic bool nonblocking;
+    struct locks *_Atomic locks; /* if it has taken a lock in its own name */
 
-    struct semaphore *semaphore;
-
-    _Atomic bool bound, listening, connected;
-    int socket_type;
-    int peer; /* the other end of a Unix socket that is not connected, or -1 */
-    struct file *next_name;
+    struct mutex mutex; /* guards the rest */
+    char *path;         /* where a directory was last seen; NULL for anything else */
+    int watched_as;     /* file/epoll.c: 1 more than the first descriptor it was watched by */
+    struct alias *aliases;
 };
 
-struct descriptor {
-    struct file *file;
-    bool close_on_exec;
+/* A further host handle for a file's readiness, which stands for one descriptor in an epoll. */
+struct alias {
+    struct alias *next;
+    int fd, handle;
+    struct quota *quota;
 };
 
-/* descriptor.c. file_new takes over `host`, and descriptor_add and _set the file, on failure too.
- */
-struct file *file_new(struct process *process, enum file_kind kind, int host);
+/* Returns `size` bytes that start with a file and are otherwise zero, or NULL for ENFILE. */
+void *file_new(const struct file_ops *ops, size_t size, struct quota *quota, int flags);
 void file_put(struct file *file);
-int file_host(struct file *file);
-struct file *descriptor_get(struct process *process, int fd);
-int descriptor_add(struct process *process, struct file *file, int lowest, bool close_on_exec);
-int descriptor_set(struct process *process, int fd, struct file *file, bool close_on_exec);
-int descriptor_close(struct process *process, int fd);
-int descriptors_inherit(struct process *child, struct process *parent);
-void descriptors_close(struct process *process, bool only_close_on_exec);
 
-/* lock.c */
-long record_lock(struct thread *thread, const struct file *file, int command, uint64_t address);
-void record_locks_release(struct process *process, const struct file *file);
+static inline struct file *file_hold(struct file *file)
+{
+    file->references++;
+    return file;
+}
 
-/* pipe.c. The vectors have been checked against the domain. */
-long pipe_transfer(struct thread *thread, struct file *file, bool write, struct iovec *vectors,
-                   int count);
-int pipe_host(struct file *file);
-int pipe_set_nonblocking(struct file *file, bool nonblocking);
-void pipe_close(struct file *file);
+static inline bool file_readable(const struct file *file)
+{
+    return (file->flags & O_ACCMODE) == O_RDONLY || (file->flags & O_ACCMODE) == O_RDWR;
+}
 
-/* socket.c, unix_socket.c, semaphore.c */
-void endpoints_free(occlum_runtime *runtime);
-void unix_socket_close(struct file *file);
-void semaphore_close(occlum_runtime *runtime, struct semaphore *semaphore);
-void semaphores_free(occlum_runtime *runtime);
+static inline bool file_writable(const struct file *file)
+{
+    return (file->flags & O_ACCMODE) == O_WRONLY || (file->flags & O_ACCMODE) == O_RDWR;
+}
 
-struct grant {
-    struct grant *next;
-    char *guest;        /* absolute and canonical; "" for the root */
-    char *host;         /* absolute and resolved, likewise; NULL for a device */
-    char *from;         /* the directory that `guest` was given relative to, or NULL */
-    const char *device; /* a name in `directory`, if only that is granted */
-    int directory;
-    bool read_only;
-};
+long file_read(struct file *file, struct io *io);
+long file_write(struct file *file, struct io *io);
+int file_stat(struct file *file, struct stat *status);
+int file_statfs(struct file *file, struct statfs *status);
+int file_get_flags(struct file *file);
+int file_set_flag(struct file *file, int flag, bool on);
 
-/* Where a path leads: one name in one host directory. Nothing may follow a link at that name. */
-struct place {
-    int directory; /* -1 if the path only leads to grants */
-    bool owns_directory, must_be_directory;
-    const char *name;
-    const struct grant *grant;
-    char path[PATH_MAX]; /* canonical; "" for the root */
-};
+/* The `backing` operation, or -ENODEV. */
+int file_backing(struct file *file, bool shared);
 
-/* grant.c */
-int grant_devices(occlum_runtime *runtime);
-void grants_free(occlum_runtime *runtime);
-const struct grant *grant_at(const occlum_runtime *runtime, const char *path);
-const char *grant_beneath(const struct grant *grant, const char *path);
-bool leads_to_grant(const occlum_runtime *runtime, const char *path);
-bool exposes_host(int file);
-void first_cwd(const occlum_runtime *runtime, char cwd[PATH_MAX]);
+/* As sendfile. With no offset it reads at the source's position. */
+long file_send(struct file *to, struct file *from, struct waiter *waiter, int64_t *offset,
+               size_t size);
 
-/* path.c */
-int place_find(struct place *place, struct process *process, int from, const char *path,
-               bool follow);
-void place_release(const struct place *place);
-int place_stat(const struct place *place, struct stat *status);
-int file_open(struct file **file, struct process *process, int from, const char *path, int flags,
-              unsigned mode);
-int change_directory(struct process *process, int from, const char *path);
+/* Numbers for something that the runtime makes up, which no other file has, here or on the host. */
+struct identity identity_new(void);
+void identity_stat(struct identity identity, unsigned mode, struct stat *status);
+
+static inline struct identity identity_of(const struct stat *status)
+{
+    return (struct identity){status->st_dev, status->st_ino};
+}
+
+static inline bool identity_equal(struct identity a, struct identity b)
+{
+    return a.device == b.device && a.inode == b.inode;
+}
 
 #endif

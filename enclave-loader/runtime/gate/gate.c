@@ -8,9 +8,9 @@
 enum {
     ON_FILE = 1,
     SOCKET_ONLY = 2,
-    SEMAPHORE_ONLY = 4,
+    PATH_TOO = 4,
     ON_SOCKET = ON_FILE | SOCKET_ONLY,
-    ON_SEMAPHORE = ON_FILE | SEMAPHORE_ONLY,
+    ON_ANY_FILE = ON_FILE | PATH_TOO,
     ON_MEMORY = 8,
     RESTARTS = 16,
     DEFERRED = 32,
@@ -58,16 +58,13 @@ __attribute__((cold)) static void trace(const struct call *call, const struct ca
 
 static long serve_on_file(struct call *call, const struct call_entry *entry)
 {
-    if (!(call->file = descriptor_get(call->process, (int)call->a[0])))
+    struct descriptors *table = &call->process->descriptors;
+    call->file = entry->flags & PATH_TOO ? descriptor_get_any(table, (int)call->a[0])
+                                         : descriptor_get(table, (int)call->a[0]);
+    if (!call->file)
         return -EBADF;
-    enum file_kind kind = call->file->kind;
-    long result;
-    if ((entry->flags & SOCKET_ONLY) && kind != FILE_TCP && kind != FILE_UNIX)
-        result = -ENOTSOCK;
-    else if ((entry->flags & SEMAPHORE_ONLY) && kind != FILE_SEMAPHORE)
-        result = -EINVAL;
-    else
-        result = entry->serve(call);
+    bool refused = (entry->flags & SOCKET_ONLY) && !call->file->ops->socket;
+    long result = refused ? -ENOTSOCK : entry->serve(call);
     file_put(call->file);
     return result;
 }
@@ -99,6 +96,7 @@ static inline void serve(struct thread *thread, const struct call_entry *entry)
         thread->cpu->attention = 1;
     } else {
         thread->waiter.deadline = 0;
+        thread->waiter.was_ready = false;
     }
     if (call.process->runtime->log.what & OCCLUM_LOG_CALLS)
         trace(&call, entry, result);
@@ -147,9 +145,13 @@ void gate_restart(struct thread *thread, const struct action *handler, int signa
 {
     const struct call_entry *entry = thread->interrupted;
     uint64_t *reg = thread->cpu->context.reg;
+    bool was_ready = thread->waiter.was_ready;
     thread->interrupted = NULL;
-    if (!entry || (handler && (!(entry->flags & RESTARTS) || !(handler->flags & SA_RESTART) ||
-                               signal == CANCEL_SIGNAL || thread->waiter.deadline)))
+    thread->waiter.was_ready = false;
+    if (!entry || (handler && signal == CANCEL_SIGNAL))
+        return;
+    if (handler && !was_ready &&
+        (!(entry->flags & RESTARTS) || !(handler->flags & SA_RESTART) || thread->waiter.deadline))
         return;
     reg[RAX] = (uint64_t)(entry - calls);
     reg[RSP] -= 8;

@@ -3,29 +3,36 @@
  * and a reader and a writer copy at the same time.
  *
  * The first time that a pipe is polled it moves, with its contents, into a host pipe. So poll,
- * select and epoll have only host descriptors to watch, and behave exactly as Linux's do.
+ * select and epoll have only host handles to watch, and behave exactly as Linux's do.
  */
-#include "syscalls/calls.h"
+#include "ipc/pipe.h"
 
-#include <fcntl.h>
+#include "base/event.h"
+#include "file/host_file.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/ioctl.h>
 
 enum { READER, WRITER };
-enum { RING = 256 << 10, HOST_PIPE = 64 << 10, STEP = 16 << 10, MOVED = -4096 };
+enum { RING = 256 << 10, STEP = 16 << 10, MOVED = -4096 };
 
 struct pipe {
     struct side {
         alignas(64) struct mutex lock; /* held to copy, never to sleep */
-        int host;
+        struct host_file *file;        /* whose handle is set by the move; NULL once it is closed */
         bool nonblocking;
         alignas(64) _Atomic uint64_t passed; /* bytes so far */
         struct event progress;
     } side[2];
-    alignas(64) _Atomic bool closed[2], moved; /* changed under both locks */
-    _Atomic int references;
+    alignas(64) _Atomic bool moved; /* this and each side's file change under both locks */
     alignas(64) uint8_t ring[RING];
+};
+
+struct pipe_end {
+    struct host_file host;
+    struct pipe *pipe;
+    int end;
 };
 
 static void lock_both(struct pipe *pipe)
@@ -34,169 +41,204 @@ static void lock_both(struct pipe *pipe)
     mutex_lock(&pipe->side[WRITER].lock);
 }
 
+/* Once the locks are let go the other end may free the pipe, if this one is closed. */
 static void unlock_both(struct pipe *pipe)
 {
-    for (int end = WRITER; end >= READER; end--) {
-        mutex_unlock(&pipe->side[end].lock);
-        event_notify(&pipe->side[end].progress);
-    }
+    event_notify(&pipe->side[READER].progress);
+    event_notify(&pipe->side[WRITER].progress);
+    mutex_unlock(&pipe->side[WRITER].lock);
+    mutex_unlock(&pipe->side[READER].lock);
+}
+
+static uint64_t held(const struct pipe *pipe)
+{
+    return pipe->side[WRITER].passed - pipe->side[READER].passed;
 }
 
 /* The bytes that this end could pass at once. */
 static uint64_t room(const struct pipe *pipe, int end)
 {
-    uint64_t held = pipe->side[WRITER].passed - pipe->side[READER].passed;
-    return end == READER ? held : RING - held;
+    return end == READER ? held(pipe) : RING - held(pipe);
 }
 
-struct cursor {
-    struct iovec *vectors;
-    int count;
-    uint64_t left;
-};
+/* Copies between the ring, from its byte number `at`, and the vectors, which it uses up. */
+static bool copy(struct pipe *pipe, int end, struct io *io, uint64_t at, uint64_t size)
+{
+    for (uint64_t part; size; size -= part, at += part) {
+        for (; !io->vectors->iov_len; io->count--)
+            io->vectors++;
+        struct iovec *vector = io->vectors;
+        uint8_t *ring = pipe->ring + at % RING;
+        part = size < RING - at % RING ? size : RING - at % RING;
+        part = part < vector->iov_len ? part : vector->iov_len;
+        if (!(end == READER ? platform_copy(vector->iov_base, ring, part)
+                            : platform_copy(ring, vector->iov_base, part)))
+            return false;
+        *vector = (struct iovec){(char *)vector->iov_base + part, vector->iov_len - part};
+    }
+    return true;
+}
 
-/* Passes what it can. Returns the bytes passed, 0 at the end of the data, or an error or MOVED. */
-static long pass_locked(struct pipe *pipe, int end, struct cursor *cursor, uint64_t least)
+/*
+ * Passes what it can of `left` bytes, if that is at least `least`. The other side sees a step at a
+ * time, and a write of up to PIPE_BUF is one step. Returns the bytes passed, 0 at the end of the
+ * data, or an error or MOVED.
+ */
+static long pass_locked(struct pipe *pipe, int end, struct io *io, uint64_t left, uint64_t least)
 {
     struct side *side = &pipe->side[end];
     if (pipe->moved)
         return MOVED;
-    if (end == WRITER && pipe->closed[READER])
+    if (end == WRITER && !pipe->side[READER].file)
         return -EPIPE;
     if (room(pipe, end) < least)
-        return pipe->closed[!end] ? 0 : -EAGAIN;
+        return pipe->side[!end].file ? -EAGAIN : 0;
 
     long done = 0;
-    for (uint64_t size; cursor->left && (size = room(pipe, end)); done += (long)size) {
-        for (; !cursor->vectors->iov_len; cursor->count--)
-            cursor->vectors++;
-        struct iovec *vector = cursor->vectors;
-        uint64_t at = side->passed % RING, step = STEP - at % STEP;
-        size = size < step ? size : step;
-        size = size < vector->iov_len ? size : vector->iov_len;
-        if (!(end == READER ? platform_copy(vector->iov_base, pipe->ring + at, size)
-                            : platform_copy(pipe->ring + at, vector->iov_base, size)))
+    for (uint64_t size; left && (size = room(pipe, end)); done += (long)size, left -= size) {
+        size = size < left ? size : left;
+        size = size < STEP ? size : STEP;
+        if (!copy(pipe, end, io, side->passed, size))
             return done ? done : -EFAULT;
-        *vector = (struct iovec){(char *)vector->iov_base + size, vector->iov_len - size};
-        cursor->left -= size;
         side->passed += size;
         event_notify(&side->progress);
     }
     return done;
 }
 
-long pipe_transfer(struct thread *thread, struct file *file, bool write, struct iovec *vectors,
-                   int count)
+static long pipe_transfer(struct file *file, struct io *io)
 {
-    struct pipe *pipe = file->pipe;
-    struct side *side = &pipe->side[file->end], *other = &pipe->side[!file->end];
-    struct cursor cursor = {vectors, count, 0};
-    if (write != (file->end == WRITER))
-        return -EBADF;
-    for (int i = 0; i < count; i++)
-        cursor.left += vectors[i].iov_len;
-    uint64_t least = write && cursor.left <= PIPE_BUF ? cursor.left : 1;
+    struct pipe *pipe = ((struct pipe_end *)file)->pipe;
+    int end = ((struct pipe_end *)file)->end;
+    struct side *side = &pipe->side[end], *other = &pipe->side[!end];
+    uint64_t left = io_size(io), least = end == WRITER && left <= PIPE_BUF ? left : 1;
 
     long done = 0, result = 0;
-    while (cursor.left) {
+    while (left) {
         uint32_t sequence = other->progress.sequence;
         mutex_lock(&side->lock);
-        result = pass_locked(pipe, file->end, &cursor, least);
+        result = pass_locked(pipe, end, io, left, least);
         mutex_unlock(&side->lock);
-        if (result == -EAGAIN && !file->nonblocking &&
-            !(result = event_wait(&other->progress, sequence, &thread->waiter)))
+        if (result == -EAGAIN && !(file->flags & O_NONBLOCK) &&
+            !(result = event_wait(&other->progress, sequence, io->waiter)))
             continue;
-        if (result == MOVED) {
-            result = host_block(thread->cpu, write ? SYS_writev : SYS_readv, side->host,
-                                    (long)cursor.vectors, cursor.count, 0, 0, 0);
-            cursor.left = 0;
-        }
-        done += result > 0 ? result : 0;
-        if (result <= 0 || !write)
+        bool moved = result == MOVED;
+        if (moved)
+            result = end == WRITER ? host_stream_write(file, io) : host_stream_read(file, io);
+        if (result <= 0)
             break;
+        done += result;
+        left = moved || end == READER ? 0 : left - (uint64_t)result;
     }
     return done ? done : result;
 }
 
 static int move_locked(struct pipe *pipe)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
-        return -errno;
-    uint64_t held = room(pipe, READER), at = pipe->side[READER].passed % RING;
-    uint64_t first = held < RING - at ? held : RING - at;
-    const struct iovec contents[] = {{pipe->ring + at, first}, {pipe->ring, held - first}};
-    if (held > HOST_PIPE)
-        fcntl(ends[WRITER], F_SETPIPE_SZ, RING);
-    bool moved = writev(ends[WRITER], contents, 2) == (ssize_t)held;
+    uint64_t size = held(pipe), at = pipe->side[READER].passed % RING;
+    uint64_t first = size < RING - at ? size : RING - at;
+    const struct iovec contents[] = {{pipe->ring + at, first}, {pipe->ring, size - first}};
+    int ends[2], error = platform_pipe(ends, size);
+    if (error)
+        return error;
+    bool moved = platform_file_write(NULL, ends[WRITER], contents, 2, AT_POSITION) == (long)size;
     for (int end = READER; end <= WRITER; end++) {
-        if (!moved || pipe->closed[end]) {
-            close(ends[end]);
-            continue;
+        const struct side *side = &pipe->side[end];
+        if (moved && side->file) {
+            side->file->handle = ends[end];
+            platform_file_set_flag(ends[end], O_NONBLOCK, side->nonblocking);
+        } else {
+            platform_file_close(ends[end]);
         }
-        pipe->side[end].host = ends[end];
-        fcntl(ends[end], F_SETFL, pipe->side[end].nonblocking ? O_NONBLOCK : 0);
     }
     pipe->moved = moved;
     return moved ? 0 : -ENOMEM;
 }
 
-int pipe_host(struct file *file)
+static int pipe_readiness(struct file *file)
 {
-    struct pipe *pipe = file->pipe;
+    struct pipe *pipe = ((struct pipe_end *)file)->pipe;
     int error = 0;
     if (!pipe->moved) {
         lock_both(pipe);
         error = pipe->moved ? 0 : move_locked(pipe);
         unlock_both(pipe);
     }
-    return error ? error : pipe->side[file->end].host;
+    return error ? error : host_file_handle(file);
 }
 
-int pipe_set_nonblocking(struct file *file, bool nonblocking)
+static int pipe_set_flag(struct file *file, int flag, bool on)
 {
-    struct side *side = &file->pipe->side[file->end];
+    const struct pipe_end *own = (struct pipe_end *)file;
+    struct side *side = &own->pipe->side[own->end];
+    if (flag != O_NONBLOCK)
+        return 0;
     mutex_lock(&side->lock);
-    file->nonblocking = side->nonblocking = nonblocking;
-    if (file->pipe->moved)
-        fcntl(side->host, F_SETFL, nonblocking ? O_NONBLOCK : 0);
+    side->nonblocking = on;
+    int error = own->pipe->moved ? host_file_set_flag(file, flag, on) : 0;
     mutex_unlock(&side->lock);
-    return 0;
+    return error;
 }
 
-void pipe_close(struct file *file)
+static int pipe_query(struct file *file, unsigned request, void *answer)
 {
-    struct pipe *pipe = file->pipe;
+    struct pipe *pipe = ((struct pipe_end *)file)->pipe;
+    if (request != FIONREAD)
+        return -ENOTTY;
+    mutex_lock(&pipe->side[READER].lock);
+    *(int *)answer = (int)held(pipe);
+    int error = pipe->moved ? host_file_query(file, request, answer) : 0;
+    mutex_unlock(&pipe->side[READER].lock);
+    return error;
+}
+
+static void pipe_close(struct file *file)
+{
+    const struct pipe_end *own = (struct pipe_end *)file;
+    struct pipe *pipe = own->pipe;
+    if (!pipe)
+        return;
     lock_both(pipe);
-    pipe->closed[file->end] = true;
+    pipe->side[own->end].file = NULL;
+    bool last = !pipe->side[!own->end].file;
     if (pipe->moved)
-        close(pipe->side[file->end].host);
+        host_file_close(file);
     unlock_both(pipe);
-    if (--pipe->references == 0)
+    if (last)
         free(pipe);
 }
 
-long sys_pipe2(struct call *call)
+static const struct file_ops pipe_ops = {
+    .read = pipe_transfer,
+    .write = pipe_transfer,
+    .query = pipe_query,
+    .set_flag = pipe_set_flag,
+    .readiness = pipe_readiness,
+    .close = pipe_close,
+};
+
+int pipe_new(struct file *files[2], struct quota *quota, bool nonblocking)
 {
-    int flags = call->number == SYS_pipe2 ? (int)call->a[1] : 0;
-    if (flags & ~(O_CLOEXEC | O_NONBLOCK))
-        return -EINVAL;
-    struct file *ends[2] = {file_new(call->process, FILE_PIPE, -1),
-                            file_new(call->process, FILE_PIPE, -1)};
+    int flags = nonblocking ? O_NONBLOCK : 0;
+    files[READER] = file_new(&pipe_ops, sizeof(struct pipe_end), quota, O_RDONLY | flags);
+    files[WRITER] = file_new(&pipe_ops, sizeof(struct pipe_end), quota, O_WRONLY | flags);
     struct pipe *pipe =
-        ends[0] && ends[1] ? aligned_alloc(alignof(struct pipe), sizeof *pipe) : NULL;
-    if (pipe) {
+        files[READER] && files[WRITER] ? aligned_alloc(alignof(struct pipe), sizeof *pipe) : NULL;
+    if (pipe)
         memset(pipe, 0, offsetof(struct pipe, ring));
-        pipe->references = 2;
-    }
+    const struct identity identity = identity_new();
     for (int end = READER; end <= WRITER; end++) {
+        struct pipe_end *own = (struct pipe_end *)files[end];
         if (pipe) {
-            ends[end]->pipe = pipe;
-            ends[end]->end = end;
-            pipe_set_nonblocking(ends[end], flags & O_NONBLOCK);
-        } else if (ends[end]) {
-            file_put(ends[end]);
+            own->pipe = pipe;
+            own->end = end;
+            files[end]->identity = identity;
+            files[end]->mode = S_IFIFO | 0600;
+            pipe->side[end].file = &own->host;
+            pipe->side[end].nonblocking = nonblocking;
+        } else if (own) {
+            file_put(files[end]);
         }
     }
-    return pipe ? add_pair(call, ends, call->a[0], flags & O_CLOEXEC) : -ENFILE;
+    return pipe ? 0 : -ENFILE;
 }

@@ -1,23 +1,27 @@
-/*
- * POSIX named semaphores. The count lives here, and a process holds only a descriptor. A waiter
- * owns nothing while it waits, so its death leaves nothing to repair.
- */
-#include "syscalls/calls.h"
+#include "ipc/semaphore.h"
 
-#include <fcntl.h>
+#include "base/event.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_KEYS = 16, NAMES_PER_KEY = 1024, KEY_ID = 32 };
+enum { MAX_KEYS = 16, NAMES_PER_KEY = 1024 };
 
 struct semaphore {
     struct semaphore *next;
     char name[NAME_MAX + 1];
+    struct identity identity;
     int references; /* the name's, and each open file's */
     int value;
     struct event posted;
     int key_count;
     uint8_t keys[MAX_KEYS][KEY_ID]; /* the access list; the first is the creator's */
+};
+
+struct open_semaphore {
+    struct file file;
+    struct semaphores *table;
+    struct semaphore *semaphore;
 };
 
 static void release_locked(struct semaphore *semaphore)
@@ -26,193 +30,188 @@ static void release_locked(struct semaphore *semaphore)
         free(semaphore);
 }
 
-void semaphore_close(occlum_runtime *runtime, struct semaphore *semaphore)
+static void semaphore_close(struct file *file)
 {
-    runtime_lock(runtime);
-    release_locked(semaphore);
-    runtime_unlock(runtime);
+    const struct open_semaphore *own = (struct open_semaphore *)file;
+    mutex_lock(&own->table->mutex);
+    if (own->semaphore)
+        release_locked(own->semaphore);
+    mutex_unlock(&own->table->mutex);
 }
 
-void semaphores_free(occlum_runtime *runtime)
+static const struct file_ops semaphore_ops = {.close = semaphore_close};
+
+static struct open_semaphore *opened(struct file *file)
 {
-    for (struct semaphore *semaphore; (semaphore = runtime->semaphores); free(semaphore))
-        runtime->semaphores = semaphore->next;
+    return file->ops == &semaphore_ops ? (struct open_semaphore *)file : NULL;
 }
 
-static bool lists(const struct semaphore *semaphore, const uint8_t key_id[KEY_ID])
+void semaphores_free(struct semaphores *table)
+{
+    for (struct semaphore *semaphore; (semaphore = table->named); free(semaphore))
+        table->named = semaphore->next;
+}
+
+static bool lists(const struct semaphore *semaphore, const uint8_t key[KEY_ID])
 {
     for (int i = 0; i < semaphore->key_count; i++)
-        if (!memcmp(semaphore->keys[i], key_id, KEY_ID))
+        if (!memcmp(semaphore->keys[i], key, KEY_ID))
             return true;
     return false;
 }
 
-static bool created_by(const struct semaphore *semaphore, const struct process *process)
+static bool created_by(const struct semaphore *semaphore, const uint8_t key[KEY_ID])
 {
-    return !memcmp(semaphore->keys[0], process->key_id, KEY_ID);
+    return !memcmp(semaphore->keys[0], key, KEY_ID);
 }
 
-static int read_name(const struct call *call, char name[NAME_MAX + 1])
+static bool is_valid(const char *name)
 {
-    int error = copy_string(call->process, name, call->a[0], NAME_MAX + 1);
-    return error ? error : !name[0] || strchr(name, '/') ? -EINVAL : 0;
+    return name[0] && strlen(name) <= NAME_MAX && !strchr(name, '/');
 }
 
-static struct semaphore **find_locked(occlum_runtime *runtime, const char *name)
+static struct semaphore **find_locked(struct semaphores *table, const char *name)
 {
-    struct semaphore **link = &runtime->semaphores;
+    struct semaphore **link = &table->named;
     while (*link && strcmp((*link)->name, name))
         link = &(*link)->next;
     return link;
 }
 
-static int create_locked(struct semaphore **link, struct process *process, const char *name,
-                         uint64_t value)
+static int create_locked(struct semaphore **link, const struct semaphores *table, const char *name,
+                         unsigned value, const uint8_t key[KEY_ID])
 {
     int names = 0;
-    for (const struct semaphore *other = process->runtime->semaphores; other; other = other->next)
-        names += created_by(other, process);
+    for (const struct semaphore *other = table->named; other; other = other->next)
+        names += created_by(other, key);
     if (value > INT_MAX)
         return -EINVAL;
     if (names >= NAMES_PER_KEY || !(*link = malloc(sizeof **link)))
         return -ENOSPC;
-    **link = (struct semaphore){.references = 1, .value = (int)value, .key_count = 1};
+    **link = (struct semaphore){
+        .identity = identity_new(), .references = 1, .value = (int)value, .key_count = 1};
     strcpy((*link)->name, name);
-    memcpy((*link)->keys[0], process->key_id, KEY_ID);
+    memcpy((*link)->keys[0], key, KEY_ID);
     return 0;
 }
 
-/* A process has one descriptor for a semaphore, however often it opens it. */
-static int descriptor_of(struct process *process, const struct semaphore *semaphore)
+int semaphore_open(struct file **file, struct semaphores *table, const char *name, int flags,
+                   unsigned value, const uint8_t key[KEY_ID], struct quota *quota)
 {
-    int found = -1;
-    mutex_lock(&process->files_lock);
-    for (int fd = 0; fd < process->descriptor_count && found < 0; fd++)
-        if (process->descriptors[fd].file && process->descriptors[fd].file->semaphore == semaphore)
-            found = fd;
-    mutex_unlock(&process->files_lock);
-    return found;
-}
-
-/* sem_open(name, flags, value) */
-long sys_sem_open(struct call *call)
-{
-    struct process *process = call->process;
-    char name[NAME_MAX + 1];
-    int flags = (int)call->a[1] & (O_CREAT | O_EXCL), error = read_name(call, name);
-    if (error)
-        return error;
-    struct file *file = file_new(process, FILE_SEMAPHORE, -1);
-    if (!file)
+    if (!is_valid(name))
+        return -EINVAL;
+    struct open_semaphore *own = file_new(&semaphore_ops, sizeof *own, quota, O_RDONLY);
+    if (!own)
         return -ENFILE;
+    own->table = table;
+    *file = &own->file;
 
-    runtime_lock(process->runtime);
-    struct semaphore **link = find_locked(process->runtime, name);
+    int error = 0;
+    mutex_lock(&table->mutex);
+    struct semaphore **link = find_locked(table, name);
     if (!*link)
-        error =
-            flags & O_CREAT ? create_locked(link, process, name, (unsigned)call->a[2]) : -ENOENT;
-    else if (flags == (O_CREAT | O_EXCL))
+        error = flags & O_CREAT ? create_locked(link, table, name, value, key) : -ENOENT;
+    else if ((flags & O_CREAT) && (flags & O_EXCL))
         error = -EEXIST;
-    else if (!lists(*link, process->key_id))
+    else if (!lists(*link, key))
         error = -EACCES;
-    if (!error)
-        (file->semaphore = *link)->references++;
-    runtime_unlock(process->runtime);
-
-    int fd = error ? error : descriptor_of(process, file->semaphore);
-    if (!error && fd < 0)
-        return descriptor_add(process, file, 0, true);
-    file_put(file);
-    return fd;
+    if (!error) {
+        (own->semaphore = *link)->references++;
+        own->file.identity = own->semaphore->identity;
+        own->file.mode = S_IFREG | 0600;
+    }
+    mutex_unlock(&table->mutex);
+    if (error)
+        file_put(*file);
+    return error;
 }
 
-long sys_sem_unlink(struct call *call)
+int semaphore_unlink(struct semaphores *table, const char *name, const uint8_t key[KEY_ID])
 {
-    char name[NAME_MAX + 1];
-    int error = read_name(call, name);
-    if (error)
-        return error;
-    runtime_lock(call->process->runtime);
-    struct semaphore **link = find_locked(call->process->runtime, name), *semaphore = *link;
-    error = !semaphore ? -ENOENT : !created_by(semaphore, call->process) ? -EACCES : 0;
+    if (!is_valid(name))
+        return -EINVAL;
+    mutex_lock(&table->mutex);
+    struct semaphore **link = find_locked(table, name), *semaphore = *link;
+    int error = !semaphore ? -ENOENT : !created_by(semaphore, key) ? -EACCES : 0;
     if (!error) {
         *link = semaphore->next;
         release_locked(semaphore);
     }
-    runtime_unlock(call->process->runtime);
+    mutex_unlock(&table->mutex);
     return error;
 }
 
 /* Returns the value before the change. An inherited descriptor gives no way round the list. */
-static long change(const struct call *call, int by)
+static int change(struct file *file, const uint8_t key[KEY_ID], int by)
 {
-    struct semaphore *semaphore = call->file->semaphore;
-    runtime_lock(call->process->runtime);
-    long value = semaphore->value;
-    if (!lists(semaphore, call->process->key_id))
+    const struct open_semaphore *own = opened(file);
+    if (!own)
+        return -EINVAL;
+    mutex_lock(&own->table->mutex);
+    int value = own->semaphore->value;
+    if (!lists(own->semaphore, key))
         value = -EACCES;
-    else if (value + by < 0 || value + by > INT_MAX)
+    else if (value == (by < 0 ? 0 : INT_MAX) && by)
         value = by < 0 ? -EAGAIN : -EOVERFLOW;
     else
-        semaphore->value += by;
-    runtime_unlock(call->process->runtime);
+        own->semaphore->value += by;
+    mutex_unlock(&own->table->mutex);
     return value;
 }
 
-long sys_sem_getvalue(struct call *call)
+int semaphore_value(struct file *file, const uint8_t key[KEY_ID])
 {
-    return change(call, 0);
+    return change(file, key, 0);
 }
 
-long sys_sem_post(struct call *call)
+int semaphore_post(struct file *file, const uint8_t key[KEY_ID])
 {
-    long result = change(call, 1);
+    int result = change(file, key, 1);
     if (result < 0)
         return result;
-    event_notify(&call->file->semaphore->posted);
+    event_notify(&opened(file)->semaphore->posted);
     return 0;
 }
 
-/* sem_wait(descriptor, deadline or 0, whether only to try) */
-long sys_sem_wait(struct call *call)
+int semaphore_try(struct file *file, const uint8_t key[KEY_ID])
 {
-    struct event *posted = &call->file->semaphore->posted;
-    struct timespec deadline;
-    if (call->a[1] && GET(deadline, call->a[1]))
-        return -EFAULT;
-    if (call->a[1] && deadline.tv_sec < 0)
-        deadline.tv_sec = 0;
+    int result = change(file, key, -1);
+    return result < 0 ? result : 0;
+}
+
+int semaphore_wait(struct file *file, const uint8_t key[KEY_ID], struct waiter *waiter,
+                   int64_t deadline)
+{
+    if (!opened(file))
+        return -EINVAL;
+    struct event *posted = &opened(file)->semaphore->posted;
     for (;;) {
         uint32_t sequence = posted->sequence;
-        if (call->thread->cpu->attention) /* a waiter that was killed must not take a count */
+        if (waiter_interrupted(waiter)) { /* a waiter that was killed must not take a count */
+            waiter->was_ready = semaphore_value(file, key) != 0;
             return -EINTR;
-        long result = change(call, -1);
-        if (result != -EAGAIN || call->a[2])
-            return result < 0 ? result : 0;
-        int64_t until = call->a[1] ? from_timespec(deadline) : NEVER;
-        if (until < 0)
-            return -EINVAL;
-        if ((result = event_wait_until(posted, sequence, &call->thread->waiter, CLOCK_REALTIME,
-                                       until)))
-            return result;
+        }
+        int error = semaphore_try(file, key);
+        if (error != -EAGAIN || (error = deadline < 0 ? -EINVAL : 0) ||
+            (error = event_wait_until(posted, sequence, waiter, CLOCK_REALTIME, deadline)))
+            return error;
     }
 }
 
-/* sem_allow(descriptor, key ID) */
-long sys_sem_allow(struct call *call)
+int semaphore_allow(struct file *file, const uint8_t key[KEY_ID], const uint8_t added[KEY_ID])
 {
-    struct semaphore *semaphore = call->file->semaphore;
-    uint8_t key_id[KEY_ID];
-    int error = GET(key_id, call->a[1]);
-    if (error)
-        return error;
-    runtime_lock(call->process->runtime);
-    if (!created_by(semaphore, call->process))
+    const struct open_semaphore *own = opened(file);
+    if (!own)
+        return -EINVAL;
+    struct semaphore *semaphore = own->semaphore;
+    int error = 0;
+    mutex_lock(&own->table->mutex);
+    if (!created_by(semaphore, key))
         error = -EACCES;
-    else if (!lists(semaphore, key_id) && semaphore->key_count == MAX_KEYS)
+    else if (!lists(semaphore, added) && semaphore->key_count == MAX_KEYS)
         error = -ENOSPC;
-    else if (!lists(semaphore, key_id))
-        memcpy(semaphore->keys[semaphore->key_count++], key_id, KEY_ID);
-    runtime_unlock(call->process->runtime);
+    else if (!lists(semaphore, added))
+        memcpy(semaphore->keys[semaphore->key_count++], added, KEY_ID);
+    mutex_unlock(&own->table->mutex);
     return error;
 }

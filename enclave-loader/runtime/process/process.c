@@ -10,7 +10,7 @@
 enum { MAX_ID = 1 << 22 };
 
 struct process *process_new(occlum_runtime *runtime, struct quota *parent_quota,
-                            const struct limits *limits, const char *cwd)
+                            const struct limits *limits)
 {
     struct process *process = calloc(1, sizeof *process);
     if (!process)
@@ -18,10 +18,9 @@ struct process *process_new(occlum_runtime *runtime, struct quota *parent_quota,
     process->runtime = runtime;
     process->log = (struct log_source){.log = &runtime->log, .given_up = &process->exiting};
     process->limits = *limits;
-    process->umask = 022;
+    process->descriptors.limit = &process->limits.descriptors;
     process->quota = quota_new(parent_quota);
-    process->cwd = strdup(cwd);
-    if (process->quota && process->cwd)
+    if (process->quota)
         return process;
     process_discard(process);
     return NULL;
@@ -31,15 +30,14 @@ static void process_free(struct process *process)
 {
     quota_put(process->quota);
     free(process->timers);
-    free(process->descriptors);
-    free(process->cwd);
     free(process);
 }
 
 /* For a process that never started. */
 void process_discard(struct process *process)
 {
-    descriptors_close(process, false);
+    descriptors_close(&process->descriptors, false);
+    view_close(&process->view);
     if (process->domain)
         domain_free(process->domain);
     process_free(process);
@@ -139,7 +137,8 @@ void process_finish(struct process *process)
 {
     occlum_runtime *runtime = process->runtime;
     struct domain *domain = process->domain;
-    descriptors_close(process, false);
+    descriptors_close(&process->descriptors, false);
+    view_close(&process->view);
     domain_refund(domain);
     runtime_lock(runtime);
     become_zombie_locked(process);

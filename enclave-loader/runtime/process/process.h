@@ -1,7 +1,7 @@
 /*
  * The runtime, its processes and their threads.
  *
- * runtime->lock guards the process tree, signals, timers and the tables of names. Take a domain's
+ * runtime->lock guards the process tree, signals and timers. Take a domain's
  * lock before a descriptor table's. No lock is held while a thread waits on a domain's behalf.
  */
 #ifndef PROCESS_H
@@ -9,7 +9,10 @@
 
 #include "base/log.h"
 #include "domain/domain.h"
-#include "file/file.h"
+#include "file/lock.h"
+#include "fs/view.h"
+#include "ipc/semaphore.h"
+#include "net/socket.h"
 #include "occlum_runtime.h"
 
 #include <signal.h>
@@ -28,10 +31,10 @@ struct occlum_runtime {
     bool started, stopping;
     unsigned uid, gid; /* the host's, since it owns the files that programs make */
 
-    struct grant *grants;
-    struct endpoint *endpoints;
-    struct semaphore *semaphores;
-    struct file *unix_names;
+    struct mounts mounts;
+    struct network network;
+    struct semaphores semaphores;
+    struct locks locks;
 
     struct condition timers_changed;
     pthread_t timer_thread;
@@ -41,7 +44,8 @@ struct occlum_runtime {
 };
 
 struct limits {
-    uint64_t memory, stack, threads, descriptors;
+    uint64_t memory, stack, threads;
+    _Atomic uint64_t descriptors;
 };
 
 /* The kernel's struct sigaction. */
@@ -98,12 +102,8 @@ struct process {
     struct pending pending;
     struct timer *timers; /* MAX_TIMERS or NULL; the first is ITIMER_REAL */
 
-    struct mutex files_lock; /* guards the rest */
-    struct descriptor *descriptors;
-    int descriptor_count;
-    struct lock_owner *lock_owners;
-    char *cwd;
-    _Atomic unsigned umask;
+    struct descriptors descriptors;
+    struct view view;
 };
 
 /* A context that a signal interrupted, and where the handler's copy of it lies. */
@@ -157,7 +157,7 @@ int strings_add(struct strings *strings, const char *bytes, size_t size);
 
 /* process.c. A *_locked function needs runtime->lock. */
 struct process *process_new(occlum_runtime *runtime, struct quota *parent_quota,
-                            const struct limits *limits, const char *cwd);
+                            const struct limits *limits);
 void process_discard(struct process *process);
 struct process *process_find_locked(const occlum_runtime *runtime, int pid);
 void process_end_locked(struct process *process, int status);

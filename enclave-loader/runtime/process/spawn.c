@@ -181,6 +181,7 @@ static int run_action(const struct call *call, struct process *child, uint64_t a
 {
     struct spawn_action action;
     struct file *file;
+    struct descriptors *table = &child->descriptors;
     char path[PATH_MAX];
     int error = GET(action, address);
     if (!error && (action.kind == ACTION_OPEN || action.kind == ACTION_CHDIR))
@@ -189,18 +190,19 @@ static int run_action(const struct call *call, struct process *child, uint64_t a
         return error;
     switch (action.kind) {
     case ACTION_CLOSE:
-        descriptor_close(child, action.fd);
+        descriptor_close(table, action.fd);
         return 0;
     case ACTION_DUP2:
-        file = descriptor_get(child, action.source);
-        return file ? descriptor_set(child, action.fd, file, false) : -EBADF;
+        file = descriptor_get_any(table, action.source);
+        return file ? descriptor_set(table, action.fd, file, false) : -EBADF;
     case ACTION_OPEN:
-        error = file_open(&file, child, AT_FDCWD, path, action.flags, (unsigned)action.mode);
-        return error ? error : descriptor_set(child, action.fd, file, action.flags & O_CLOEXEC);
+        error = view_open(&file, &child->view, table, AT_FDCWD, path, action.flags,
+                          (unsigned)action.mode, child->quota);
+        return error ? error : descriptor_set(table, action.fd, file, action.flags & O_CLOEXEC);
     case ACTION_CHDIR:
-        return change_directory(child, AT_FDCWD, path);
+        return view_change_directory(&child->view, table, AT_FDCWD, path, child->quota);
     case ACTION_FCHDIR:
-        return change_directory(child, action.fd, ".");
+        return view_change_directory(&child->view, table, action.fd, ".", child->quota);
     default:
         return -EINVAL;
     }
@@ -210,16 +212,13 @@ static struct process *new_child(const struct call *call, const struct spawn_att
 {
     struct process *parent = call->process;
     runtime_lock(parent->runtime);
-    mutex_lock(&parent->files_lock);
-    struct process *child =
-        process_new(parent->runtime, parent->quota, &parent->limits, parent->cwd);
-    mutex_unlock(&parent->files_lock);
+    struct process *child = process_new(parent->runtime, parent->quota, &parent->limits);
     if (child) {
         uint64_t defaults = wanted->flags & POSIX_SPAWN_SETSIGDEF ? wanted->defaults : 0;
         for (int i = 0; i < SIGNALS; i++)
             if (parent->actions[i].handler == (uint64_t)SIG_IGN && !(defaults >> i & 1))
                 child->actions[i].handler = (uint64_t)SIG_IGN;
-        child->umask = parent->umask;
+        view_inherit(&child->view, &parent->view);
         child->group = wanted->flags & POSIX_SPAWN_SETSID      ? 0
                        : wanted->flags & POSIX_SPAWN_SETPGROUP ? wanted->group
                                                                : parent->group;
@@ -235,14 +234,17 @@ static long spawn(const struct call *call, const char *path, const struct string
     if (!child)
         return -ENOMEM;
     struct file *program = NULL;
-    int result = descriptors_inherit(child, call->process);
+    int result = descriptors_inherit(&child->descriptors, &call->process->descriptors);
     for (uint64_t i = 0; i < call->a[4] && result >= 0; i++)
         result = call->process->exiting
                      ? -EAGAIN
                      : run_action(call, child, call->a[3] + i * sizeof(struct spawn_action));
     if (result >= 0)
-        result = file_open(&program, child, AT_FDCWD, path, O_RDONLY, 0);
-    if (result >= 0 && program->kind != FILE_REGULAR)
+        result = view_open(&program, &child->view, &child->descriptors, AT_FDCWD, path, O_RDONLY, 0,
+                           child->quota);
+    if (result < 0)
+        program = NULL;
+    else if ((result = file_backing(program, false)) == -ENODEV)
         result = -EACCES;
 
     if (result < 0) {
@@ -250,8 +252,8 @@ static long spawn(const struct call *call, const char *path, const struct string
     } else {
         const char *why = NULL;
         uint64_t mask = wanted->flags & POSIX_SPAWN_SETSIGMASK ? wanted->mask : call->thread->mask;
-        descriptors_close(child, true);
-        result = process_start(child, call->process, program->host, path, strings, mask, &why);
+        descriptors_close(&child->descriptors, true);
+        result = process_start(child, call->process, result, path, strings, mask, &why);
         if (result < 0 && why)
             log_line(&call->process->log, OCCLUM_LOG_FAULTS, "cannot spawn %.300s: %s", path, why);
     }

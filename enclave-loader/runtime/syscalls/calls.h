@@ -69,8 +69,10 @@ int copy_string(const struct process *process, char *to, uint64_t address, size_
 int copy_vectors(const struct process *process, struct iovec to[IOV_MAX], uint64_t address,
                  uint64_t count);
 
-/* descriptor.c: gives the files descriptors, and stores those at `address`. */
-long add_pair(const struct call *call, struct file *const files[2], uint64_t address, bool cloexec);
+/* descriptors.c: these take over the files. The second stores their descriptors at `address`. */
+int add_file(const struct call *call, struct file *file, bool close_on_exec);
+int add_pair(const struct call *call, struct file *const files[2], uint64_t address,
+             bool close_on_exec);
 
 /* io.c: raises SIGPIPE if the result of a write asks for it. */
 long after_write(const struct call *call, long result);
@@ -79,11 +81,7 @@ long after_write(const struct call *call, long result);
 int mask_during_call(const struct call *call, uint64_t address, uint64_t size);
 long unmask_after_call(const struct call *call, long result);
 
-/* unix_socket.c. Addresses are the runtime's copies. */
-struct sockaddr_un;
-long unix_socket_new(const struct call *call, int type);
-long unix_bind(const struct call *call, const struct sockaddr_un *address, size_t size);
-long unix_connect(const struct call *call, const struct sockaddr_un *address, size_t size);
-long unix_accept(const struct call *call, int flags);
+/* paths.c: from the current directory, with no links or dots. */
+int canonical_path(const struct call *call, const char *text, char canonical[PATH_MAX]);
 
 #endif

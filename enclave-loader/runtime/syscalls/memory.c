@@ -133,7 +133,7 @@ static int64_t use_for_fresh_pages(struct domain *domain, uint64_t start, uint64
 
 /* Puts zeros of this protection, or nothing for EXTENT_FREE, or a file, in place of the range. */
 static int replace_with(struct domain *domain, uint64_t start, uint64_t size, int protection,
-                        const struct file *file, bool shared, uint64_t offset)
+                        const int *file, bool shared, uint64_t offset)
 {
     bool frees = protection == EXTENT_FREE;
     int64_t growth = (int64_t)(free_bytes(domain, start, start + size) - (frees ? size : 0));
@@ -141,7 +141,7 @@ static int replace_with(struct domain *domain, uint64_t start, uint64_t size, in
         return 0;
     if (extents_prepare(domain) || (!frees && !domain_charge(domain, growth)))
         return -ENOMEM;
-    int error = file ? platform_map_file(start, size, protection, shared, file->host, offset)
+    int error = file ? platform_map_file(start, size, protection, shared, *file, offset)
                      : platform_map_zero(start, size, frees ? PROT_NONE : protection);
     if (frees ? !error : error)
         domain_charge(domain, frees ? growth : -growth);
@@ -185,14 +185,15 @@ long sys_brk(struct call *call)
 static int map_file(struct call *call, uint64_t start, uint64_t size, int protection, bool shared)
 {
     struct domain *domain = call->process->domain;
-    struct file *file = descriptor_get(call->process, (int)call->a[4]);
+    struct file *file = descriptor_get(&call->process->descriptors, (int)call->a[4]);
     if (!file)
         return -EBADF;
-    if (shared && file->changeable)
-        admission_distrust_timestamps(&file->runtime->admission, file->host);
-    int error = file->kind != FILE_REGULAR
-                    ? -ENODEV
-                    : replace_with(domain, start, size, protection, file, shared, call->a[5]);
+    int backing = file_backing(file, shared);
+    if (backing >= 0 && shared && file->changeable)
+        admission_distrust_timestamps(&call->process->runtime->admission, backing);
+    int error = backing < 0
+                    ? backing
+                    : replace_with(domain, start, size, protection, &backing, shared, call->a[5]);
     file_put(file);
     return error;
 }

@@ -41,7 +41,7 @@ static uint64_t *find_limit(struct process *process, int resource)
     case RLIMIT_STACK:
         return &process->limits.stack;
     case RLIMIT_NOFILE:
-        return &process->limits.descriptors;
+        return (uint64_t *)&process->limits.descriptors;
     default:
         return NULL;
     }
@@ -61,7 +61,7 @@ long sys_prlimit64(struct call *call)
         (call->a[2] && wanted.rlim_cur > wanted.rlim_max))
         return -EINVAL;
 
-    mutex_lock(&process->files_lock);
+    runtime_lock(process->runtime);
     uint64_t *limit = find_limit(process, resource);
     uint64_t value = limit                      ? *limit
                      : resource == RLIMIT_NPROC ? (uint64_t)process->quota->limit[TASKS]
@@ -71,7 +71,7 @@ long sys_prlimit64(struct call *call)
         error = -EPERM;
     else if (call->a[2] && limit)
         *limit = resource == RLIMIT_NOFILE ? wanted.rlim_cur : wanted.rlim_cur & -PAGE;
-    mutex_unlock(&process->files_lock);
+    runtime_unlock(process->runtime);
 
     struct rlimit old = {value, value};
     return error || !call->a[3] ? error : PUT(call->a[3], old);

@@ -1,0 +1,137 @@
+/* Names in the host's directories. */
+#include "platform/linux/linux.h"
+
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#define ALWAYS (O_NOFOLLOW | O_NOCTTY | O_CLOEXEC)
+
+int platform_path_open(int directory, const char *name, int flags)
+{
+    return (int)host(openat(directory, name, (flags & ~O_CREAT) | ALWAYS, 0));
+}
+
+int platform_path_stat(int directory, const char *name, struct stat *status)
+{
+    return (int)host(fstatat(directory, name, status, AT_SYMLINK_NOFOLLOW));
+}
+
+int platform_path_access(int directory, const char *name, int mode)
+{
+    return (int)host(faccessat(directory, name, mode, AT_SYMLINK_NOFOLLOW));
+}
+
+long platform_path_readlink(int directory, const char *name, char *target, size_t size)
+{
+    return host(readlinkat(directory, name, target, size));
+}
+
+int platform_path_symlink(int directory, const char *name, const char *target)
+{
+    return (int)host(symlinkat(target, directory, name));
+}
+
+int platform_path_remove(int directory, const char *name, bool is_directory)
+{
+    return (int)host(unlinkat(directory, name, is_directory ? AT_REMOVEDIR : 0));
+}
+
+int platform_path_rename(int directory, const char *name, int to_directory, const char *to_name)
+{
+    return (int)host(renameat(directory, name, to_directory, to_name));
+}
+
+int platform_path_link(int directory, const char *name, int to_directory, const char *to_name)
+{
+    return (int)host(linkat(directory, name, to_directory, to_name, 0));
+}
+
+int platform_path_chmod(int directory, const char *name, unsigned mode)
+{
+    return (int)host(fchmodat(directory, name, mode, AT_SYMLINK_NOFOLLOW));
+}
+
+int platform_path_set_times(int directory, const char *name, const struct timespec times[2])
+{
+    return (int)host(utimensat(directory, name, times, AT_SYMLINK_NOFOLLOW));
+}
+
+/* In such a directory Linux applies the list in place of the umask. */
+static bool has_default_acl(int directory)
+{
+    int readable = platform_path_open(directory, ".", O_RDONLY);
+    if (readable < 0)
+        return false;
+    bool found = fgetxattr(readable, "system.posix_acl_default", NULL, 0) > 0;
+    close(readable);
+    return found;
+}
+
+/* The umask belongs to the whole host process, so what it took from a new file is given back. */
+static void undo_umask(int directory, int file, unsigned mode)
+{
+    struct stat status;
+    if (!fstat(file, &status) && (mode & ~status.st_mode) && !has_default_acl(directory))
+        fchmod(file, mode | (S_ISDIR(status.st_mode) ? status.st_mode & S_ISGID : 0));
+}
+
+int platform_path_create(int directory, const char *name, int flags, unsigned mode)
+{
+    int file = (int)host(openat(directory, name, flags | O_CREAT | O_EXCL | ALWAYS, mode));
+    if (file >= 0)
+        undo_umask(directory, file, mode);
+    return file;
+}
+
+int platform_path_mkdir(int directory, const char *name, unsigned mode)
+{
+    int error = (int)host(mkdirat(directory, name, mode));
+    int made = error ? error : platform_path_open(directory, name, O_RDONLY | O_DIRECTORY);
+    if (made >= 0) {
+        undo_umask(directory, made, mode);
+        close(made);
+    }
+    return error;
+}
+
+int platform_path_beneath(int directory, const char *path)
+{
+    static _Atomic bool missing; /* before Linux 5.6, and under qemu 7.2 */
+    const struct open_how how = {
+        .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+    };
+    if (missing)
+        return -ENOSYS;
+    int result = (int)host(syscall(SYS_openat2, directory, path, &how, sizeof how));
+    if (result == -ENOSYS)
+        missing = true;
+    return result;
+}
+
+int platform_path_resolve(const char *path, char resolved[PATH_MAX])
+{
+    if (!realpath(path, resolved))
+        return -errno;
+    return (int)host(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
+}
+
+int platform_path_current(char path[PATH_MAX])
+{
+    return getcwd(path, PATH_MAX) ? 0 : -errno;
+}
+
+unsigned platform_umask(void)
+{
+    static const char label[] = "\nUmask:";
+    char text[256] = ""; /* it is the second line */
+    int status = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (status < 0)
+        return 077;
+    const char *line = read(status, text, sizeof text - 1) > 0 ? strstr(text, label) : NULL;
+    close(status);
+    return line ? (unsigned)strtoul(line + strlen(label), NULL, 8) : 077;
+}

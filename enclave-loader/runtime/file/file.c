@@ -1,0 +1,157 @@
+/* What all open files share. */
+#include "file/file.h"
+
+#include "file/lock.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Major number 4096, which is one more than Linux can give a device. */
+#define MADE_UP_DEVICE (UINT64_C(4096) << 32)
+
+enum { BLOCK = 4096, SEND_STEP = 32 << 10, MAX_TRANSFER = 0x7ffff000 };
+
+void *file_new(const struct file_ops *ops, size_t size, struct quota *quota, int flags)
+{
+    struct file *file = calloc(1, size);
+    if (!file || !quota_charge(quota, HOST_FILES, 1)) {
+        free(file);
+        return NULL;
+    }
+    *file = (struct file){.ops = ops, .references = 1, .flags = flags, .quota = quota_hold(quota)};
+    return file;
+}
+
+static void refund(struct quota *quota)
+{
+    quota_refund(quota, HOST_FILES, 1);
+    quota_put(quota);
+}
+
+void file_put(struct file *file)
+{
+    if (--file->references)
+        return;
+    if (file->locks)
+        locks_release(file->locks, file, NULL);
+    for (struct alias *alias; (alias = file->aliases); free(alias)) {
+        file->aliases = alias->next;
+        platform_file_close(alias->handle);
+        refund(alias->quota);
+    }
+    if (file->ops->close)
+        file->ops->close(file);
+    refund(file->quota);
+    free(file->path);
+    free(file);
+}
+
+long file_read(struct file *file, struct io *io)
+{
+    if (io->offset != AT_POSITION && !file->ops->seek)
+        return -ESPIPE;
+    if (!file_readable(file))
+        return -EBADF;
+    return FILE_OP(file, read, file->ops->list ? -EISDIR : -EINVAL, io);
+}
+
+long file_write(struct file *file, struct io *io)
+{
+    if (io->offset != AT_POSITION && !file->ops->seek)
+        return -ESPIPE;
+    return file_writable(file) ? FILE_OP(file, write, -EINVAL, io) : -EBADF;
+}
+
+int file_stat(struct file *file, struct stat *status)
+{
+    if (file->ops->stat)
+        return file->ops->stat(file, status);
+    identity_stat(file->identity, file->mode, status);
+    return 0;
+}
+
+int file_statfs(struct file *file, struct statfs *status)
+{
+    *status = (struct statfs){.f_bsize = BLOCK, .f_frsize = BLOCK, .f_namelen = NAME_MAX};
+    return FILE_OP(file, statfs, 0, status);
+}
+
+int file_get_flags(struct file *file)
+{
+    return file->ops->get_flags ? file->ops->get_flags(file) : file->flags;
+}
+
+int file_set_flag(struct file *file, int flag, bool on)
+{
+    int error = 0;
+    mutex_lock(&file->mutex);
+    if (file->ops->get_flags || on != !!(file->flags & flag))
+        error = FILE_OP(file, set_flag, 0, flag, on);
+    if (!error)
+        file->flags = on ? file->flags | flag : file->flags & ~flag;
+    mutex_unlock(&file->mutex);
+    return error;
+}
+
+int file_backing(struct file *file, bool shared)
+{
+    return FILE_OP(file, backing, -ENODEV, shared);
+}
+
+/* Stops at a short write, and between steps for a signal. */
+static long send_by_copying(struct file *to, struct file *from, struct waiter *waiter,
+                            int64_t offset, size_t size)
+{
+    uint8_t bytes[SEND_STEP];
+    long done = 0;
+    while ((size_t)done < size && !(done && waiter_interrupted(waiter))) {
+        size_t left = size - (size_t)done;
+        struct iovec vector = {bytes, left < sizeof bytes ? left : sizeof bytes};
+        long got = file_read(from, &(struct io){waiter, &vector, 1, offset + done});
+        vector = (struct iovec){bytes, (size_t)got};
+        long sent = got > 0 ? file_write(to, &(struct io){waiter, &vector, 1, AT_POSITION}) : got;
+        if (sent <= 0)
+            return done ? done : sent;
+        done += sent;
+        if (sent < got)
+            break;
+    }
+    return done;
+}
+
+long file_send(struct file *to, struct file *from, struct waiter *waiter, int64_t *offset,
+               size_t size)
+{
+    if (!file_readable(from) || !file_writable(to))
+        return -EBADF;
+    int source = to->ops->write_from ? file_backing(from, false) : -ENODEV;
+    if (source >= 0 && offset)
+        return to->ops->write_from(to, waiter, source, offset, size);
+
+    int64_t start = offset ? *offset : FILE_OP(from, seek, -1, 0, SEEK_CUR), end;
+    size = size < MAX_TRANSFER ? size : MAX_TRANSFER;
+    if (!from->ops->read || start < 0 || __builtin_add_overflow(start, size, &end))
+        return -EINVAL;
+    long sent = source >= 0 ? to->ops->write_from(to, waiter, source, &(int64_t){start}, size)
+                            : send_by_copying(to, from, waiter, start, size);
+    if (sent > 0 && offset)
+        *offset += sent;
+    else if (sent > 0)
+        from->ops->seek(from, start + sent, SEEK_SET);
+    return sent;
+}
+
+struct identity identity_new(void)
+{
+    static _Atomic uint64_t last;
+    return (struct identity){MADE_UP_DEVICE, ++last};
+}
+
+void identity_stat(struct identity identity, unsigned mode, struct stat *status)
+{
+    *status = (struct stat){.st_dev = identity.device,
+                            .st_ino = identity.inode,
+                            .st_mode = mode,
+                            .st_nlink = 1,
+                            .st_blksize = BLOCK};
+}

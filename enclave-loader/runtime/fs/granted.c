@@ -1,0 +1,188 @@
+/*
+ * A directory that the host has granted. A node is a host handle. The host is asked only for names
+ * beneath a directory that is already open, and never to follow a link.
+ */
+#include "fs/granted_file.h"
+#include "fs/mount.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct granted {
+    struct mount mount;
+    char host_path[];
+};
+
+#define AT(entry) (int)(entry).directory, (entry).name
+
+static int to_node(int handle, intptr_t *node)
+{
+    *node = handle;
+    return handle < 0 ? handle : 0;
+}
+
+static int granted_enter(struct entry entry, intptr_t *node)
+{
+    int handle = platform_path_open(AT(entry), O_PATH | O_DIRECTORY);
+    if (handle < 0 || !platform_file_exposes_host(handle))
+        return to_node(handle, node);
+    platform_file_close(handle);
+    return -EACCES;
+}
+
+/* It stays on one file system, so that needs no second look. */
+static int granted_leap(struct entry entry, intptr_t *node)
+{
+    return to_node(platform_path_beneath(AT(entry)), node);
+}
+
+static void granted_release(const struct mount *mount UNUSED, intptr_t node)
+{
+    platform_file_close((int)node);
+}
+
+/* This may lie outside the grant. */
+static int granted_parent(const struct mount *mount UNUSED, intptr_t node, intptr_t *parent)
+{
+    return to_node(platform_path_open((int)node, "..", O_PATH | O_DIRECTORY), parent);
+}
+
+static int granted_locate(const struct mount *mount, intptr_t node, char path[PATH_MAX])
+{
+    char root[PATH_MAX];
+    int error = platform_file_path((int)node, path);
+    if (error || platform_file_path((int)mount->root, root))
+        return error ? error : -ENOENT;
+    size_t length = strcmp(root, "/") ? strlen(root) : 0;
+    if (strncmp(path, root, length) || (path[length] && path[length] != '/'))
+        return -ENOENT;
+    memmove(path, path + length, strlen(path + length) + 1);
+    return 0;
+}
+
+static int granted_stat(struct entry entry, struct stat *status)
+{
+    return platform_path_stat(AT(entry), status);
+}
+
+static bool is_plain(const struct stat *status)
+{
+    return S_ISREG(status->st_mode) || S_ISDIR(status->st_mode);
+}
+
+/*
+ * Devices, FIFOs and sockets cannot be opened. That is tested before, since merely to open one can
+ * act, and again after, against a race. O_NONBLOCK is for that race, and means nothing to the rest.
+ */
+static int granted_open(struct entry entry, struct opening *opening, struct file **file)
+{
+    struct stat *status = &opening->status;
+    int flags = opening->flags | O_NONBLOCK;
+    if (!(flags & O_CREAT) && !is_plain(status))
+        return -EACCES;
+    int handle = flags & O_CREAT ? platform_path_create(AT(entry), flags, opening->mode)
+                                 : platform_path_open(AT(entry), flags);
+    if (handle < 0)
+        return handle;
+    if (platform_file_stat(handle, status) || !is_plain(status) ||
+        (status->st_dev != entry.mount->identity.device && platform_file_exposes_host(handle))) {
+        platform_file_close(handle);
+        return -EACCES;
+    }
+    return granted_file_new(file, opening->quota, handle, S_ISDIR(status->st_mode));
+}
+
+static long granted_readlink(struct entry entry, char *target, size_t size)
+{
+    return platform_path_readlink(AT(entry), target, size);
+}
+
+static int granted_access(struct entry entry, int mode)
+{
+    return platform_path_access(AT(entry), mode);
+}
+
+static int granted_mkdir(struct entry entry, unsigned mode)
+{
+    return platform_path_mkdir(AT(entry), mode);
+}
+
+static int granted_symlink(struct entry entry, const char *target)
+{
+    return platform_path_symlink(AT(entry), target);
+}
+
+static int granted_remove(struct entry entry, bool is_directory)
+{
+    return platform_path_remove(AT(entry), is_directory);
+}
+
+static int granted_rename(struct entry from, struct entry to)
+{
+    return platform_path_rename(AT(from), AT(to));
+}
+
+static int granted_link(struct entry from, struct entry to)
+{
+    return platform_path_link(AT(from), AT(to));
+}
+
+static int granted_chmod(struct entry entry, unsigned mode)
+{
+    return platform_path_chmod(AT(entry), mode);
+}
+
+static int granted_set_times(struct entry entry, const struct timespec times[2])
+{
+    return platform_path_set_times(AT(entry), times);
+}
+
+static void granted_unmount(struct mount *mount)
+{
+    granted_release(mount, mount->root);
+}
+
+static const struct mount_ops granted_ops = {
+    .stat = granted_stat,
+    .open = granted_open,
+    .enter = granted_enter,
+    .release = granted_release,
+    .readlink = granted_readlink,
+    .access = granted_access,
+    .leap = granted_leap,
+    .parent = granted_parent,
+    .locate = granted_locate,
+    .mkdir = granted_mkdir,
+    .symlink = granted_symlink,
+    .remove = granted_remove,
+    .rename = granted_rename,
+    .link = granted_link,
+    .chmod = granted_chmod,
+    .set_times = granted_set_times,
+    .unmount = granted_unmount,
+};
+
+int granted_new(struct mount **mount, const char *host, bool read_only)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    struct granted *granted = NULL;
+    int root = platform_path_resolve(host, path);
+    if (root < 0)
+        return root;
+    int error = platform_file_exposes_host(root) ? -EXDEV : platform_file_stat(root, &status);
+    if (error || !(granted = malloc(sizeof *granted + strlen(path) + 1))) {
+        platform_file_close(root);
+        return error ? error : -ENOMEM;
+    }
+    granted->mount = (struct mount){
+        .ops = &granted_ops, .root = root, .identity = identity_of(&status), .read_only = read_only};
+    strcpy(granted->host_path, strcmp(path, "/") ? path : "");
+    *mount = &granted->mount;
+    return 0;
+}
+
+const char *granted_host_path(const struct mount *mount)
+{
+    return mount->ops == &granted_ops ? ((const struct granted *)mount)->host_path : NULL;
+}

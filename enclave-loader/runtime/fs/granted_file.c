@@ -1,0 +1,109 @@
+/* Linux never interrupts a call on these, but for one that waits for a lock. */
+#include "fs/granted_file.h"
+
+#include "file/host_file.h"
+#include "file/lock.h"
+
+static long granted_read(struct file *file, struct io *io)
+{
+    return platform_file_read(NULL, host_file_handle(file), io->vectors, io->count, io->offset);
+}
+
+static long granted_write(struct file *file, struct io *io)
+{
+    return platform_file_write(NULL, host_file_handle(file), io->vectors, io->count, io->offset);
+}
+
+static long granted_write_from(struct file *file, struct waiter *waiter UNUSED, int source,
+                               int64_t *offset, size_t size)
+{
+    return platform_file_send(NULL, host_file_handle(file), source, offset, size);
+}
+
+static long granted_list(struct file *file, void *entries, unsigned size)
+{
+    return platform_file_list(host_file_handle(file), entries, size);
+}
+
+static int granted_truncate(struct file *file, int64_t size)
+{
+    return platform_file_truncate(host_file_handle(file), size);
+}
+
+static int granted_allocate(struct file *file, int mode, int64_t offset, int64_t size)
+{
+    return platform_file_allocate(host_file_handle(file), mode, offset, size);
+}
+
+static int granted_advise(struct file *file, int64_t offset, int64_t size, int advice)
+{
+    return platform_file_advise(host_file_handle(file), offset, size, advice);
+}
+
+static int granted_chmod(struct file *file, unsigned mode)
+{
+    return platform_file_chmod(host_file_handle(file), mode);
+}
+
+static int granted_set_times(struct file *file, const struct timespec times[2])
+{
+    return platform_file_set_times(host_file_handle(file), times);
+}
+
+static int granted_backing(struct file *file, bool shared UNUSED)
+{
+    return host_file_handle(file);
+}
+
+/* For writing too if it may, since the copy takes the locks of all the process's descriptors. */
+static int granted_reopen(struct file *file, struct quota *quota, struct file **copy)
+{
+    int handle = file->changeable ? platform_file_reopen(host_file_handle(file), O_RDWR) : -EROFS;
+    if (handle < 0)
+        handle = platform_file_reopen(host_file_handle(file), file->flags & O_ACCMODE);
+    return host_file_new(copy, file->ops, sizeof(struct host_file), quota, 0, handle);
+}
+
+static int granted_lock(struct file *file, const struct waiter *waiter,
+                        const struct lock_request *request)
+{
+    const struct cpu *cpu = waiter ? waiter->cpu : NULL;
+    const struct flock lock = lock_to_flock(request);
+    return request->whole_file ? platform_file_lock_whole(cpu, host_file_handle(file), lock.l_type)
+                               : platform_file_lock_range(cpu, host_file_handle(file), &lock);
+}
+
+static int granted_test_lock(struct file *file, struct lock_request *request)
+{
+    struct flock lock = lock_to_flock(request);
+    int error = platform_file_test_range(host_file_handle(file), &lock);
+    request->pid = -1; /* the host's process IDs mean nothing here */
+    return error ? error : lock_from_flock(request, &lock, 0);
+}
+
+#define GRANTED_OPS                                                                                \
+    HOST_FILE_OPS, .seek = host_file_seek, .sync = host_file_sync, .set_flag = host_file_set_flag, \
+                   .advise = granted_advise, .chmod = granted_chmod,                               \
+                   .set_times = granted_set_times, .takes_locks = true, .reopen = granted_reopen,  \
+                   .lock = granted_lock, .test_lock = granted_test_lock
+
+static const struct file_ops regular_ops = {
+    GRANTED_OPS,
+    .read = granted_read,
+    .write = granted_write,
+    .write_from = granted_write_from,
+    .truncate = granted_truncate,
+    .allocate = granted_allocate,
+    .backing = granted_backing,
+};
+
+static const struct file_ops directory_ops = {GRANTED_OPS, .list = granted_list};
+
+int granted_file_new(struct file **file, struct quota *quota, int handle, bool is_directory)
+{
+    int error = host_file_new(file, is_directory ? &directory_ops : &regular_ops,
+                              sizeof(struct host_file), quota, 0, handle);
+    if (!error && is_directory)
+        (*file)->node = handle;
+    return error;
+}

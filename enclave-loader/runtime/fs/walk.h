@@ -1,0 +1,47 @@
+/* From a program's path to one name in one directory of a mount. */
+#ifndef FS_WALK_H
+#define FS_WALK_H
+
+#include "fs/mount.h"
+
+/* A path, and the open directory that it starts from if it is relative: NULL for the root. */
+struct path {
+    const struct mounts *mounts;
+    struct file *from;
+    const char *text;
+};
+
+/* What to do at the last name. With none of these, nothing is asked about it. */
+enum {
+    LOOK_UP = 1,              /* a trailing slash follows a link, and needs a directory */
+    FOLLOW = 2 | LOOK_UP,     /* a link is followed in any case */
+    REFUSE_SLASH = 4,         /* a trailing slash gives EISDIR, as with O_CREAT */
+    ENTER = 8 | FOLLOW,       /* it must be a directory, in which the place is "." */
+};
+
+enum last { LAST_NAME, LAST_DOT, LAST_DOTS, LAST_ROOT };
+
+/* Where a path leads. It is good only while the path's `from` is held. */
+struct place {
+    struct entry entry;
+    enum last last; /* how the path ended. A LAST_NAME whose entry is "." is a point. */
+    bool slash;     /* a slash followed the name */
+    struct stat status;
+    char path[PATH_MAX]; /* canonical; "" for the root */
+
+    /* The walk's own. */
+    const struct mounts *mounts;
+    const struct point *point; /* that of the directory, or NULL */
+    size_t length;             /* of the directory's part of `path` */
+    bool owns_node, removed, has_status;
+    int status_error, links, steps;
+};
+
+/* The last name need not exist. On success the caller must release the place. */
+int place_find(struct place *place, struct path path, int how);
+void place_release(struct place *place);
+
+/* Fills in place->status, once. */
+int place_stat(struct place *place);
+
+#endif
