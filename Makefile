@@ -5,6 +5,7 @@
 # make assure       the long campaigns of docs/assurance.md
 # make bench        the benchmarks of docs/performance.md; wants an idle machine
 # make bench-libos  and bench-service: those of docs/library-os.md and docs/service.md
+# make bench-release  the last commit's speed beside the newest release's
 # make test-image   builds and runs the container image, with buildah; needs root
 # make build        only the set-up: the commands end up in .venv/bin
 
@@ -23,7 +24,7 @@ STRICT_C := -std=c11 -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/includ
 STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
 PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
-.PHONY: build demo test-tools lint test test-full test-release test-image assure bench-tools bench bench-libos bench-service clean
+.PHONY: build demo test-tools lint test test-full test-release test-image assure bench-tools bench bench-libos bench-service bench-release clean
 .NOTPARALLEL:
 
 build: .venv/.built
@@ -111,7 +112,7 @@ bench: bench-tools
 	python -m benchmarks.verification --json build/bench/verification.json
 	python -m benchmarks.charts build/bench docs/images
 
-bench-libos bench-service: bench-%: bench-tools
+bench-libos bench-service bench-release: bench-%: bench-tools
 	python -m benchmarks.$*
 
 clean:

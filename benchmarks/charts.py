@@ -37,7 +37,11 @@ def draw(path: Path, unit: str, names: list[str], series: dict[str, list[Spread 
 
 def main(figures: Path, images: Path) -> None:
     programs = json.loads((figures / "overhead.json").read_text())["programs"]
-    variants = {"gs": "gs", "gs with -flto": "gs_flto", "Wasmtime": "wasmtime"}
+    variants = {
+        "gs ÷ the same libc": "gs_over_own_libc",
+        "gs ÷ stock musl": "gs",
+        "Wasmtime ÷ stock musl": "wasmtime",
+    }
     series = {
         label: [program["time"].get(key) for program in programs.values()]
         for label, key in variants.items()

@@ -38,14 +38,12 @@ def build(folder: Path) -> None:
     assert all((folder / f"large.{side}").stat().st_size > 10**7 for side in SIDES)
 
 
-def compare(
-    title: str, unit: str, target: str, rounds: int, measure: Callable[[str], float]
-) -> None:
+def compare(title: str, unit: str, rounds: int, measure: Callable[[str], float]) -> None:
     pairs = [[measure(side) for side in SIDES] for _ in range(rounds)]
     linux, sandbox = (statistics.median(column) for column in zip(*pairs, strict=True))
     ratios = sorted(ours / theirs for theirs, ours in pairs)
     spread = f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-    print(f"| {title} | {linux:,.0f} {unit} | {sandbox:,.0f} {unit} | {spread} | {target} |")
+    print(f"| {title} | {linux:,.0f} {unit} | {sandbox:,.0f} {unit} | {spread} |")
 
 
 def probes(folder: Path, rounds: int) -> None:
@@ -62,34 +60,38 @@ def probes(folder: Path, rounds: int) -> None:
         count = min(500_000, (1 << 30) // size)
         return lambda side: 1000 * size / nanoseconds(side, "pipe", count, size)
 
-    compare("Null call", "ns", "at most 0.5", rounds, lambda s: nanoseconds(s, "call", 2_000_000))
-    compare("Spawn and wait, small", "µs", "at most 0.5", rounds, spawn("small"))
-    compare("Spawn and wait, 10 MB", "µs", "at most 1", rounds, spawn("large"))
+    compare("Null call", "ns", rounds, lambda s: nanoseconds(s, "call", 2_000_000))
+    compare("Spawn and wait, small", "µs", rounds, spawn("small"))
+    compare("Spawn and wait, 10 MB", "µs", rounds, spawn("large"))
     for size in (64, 4096, 65536):
-        compare(f"Pipe, {size:,}-byte writes", "MB/s", "at least 1", rounds, pipe(size))
+        compare(f"Pipe, {size:,}-byte writes", "MB/s", rounds, pipe(size))
 
 
-def web_server(folder: Path, rounds: int) -> None:
+def requests_a_second(folder: Path, occlum_load: list[object] | None) -> float:
+    """Of lighttpd under that loader, or on Linux with none."""
     (folder / "page").write_bytes(bytes(10_000))
-    native, signed = recipes.lighttpd("musl-gcc"), loader.approve(recipes.lighttpd("gs"))
-
     # Left to the scheduler, server and client share a CPU in some rounds and not in others.
     server, client = (["taskset", "-c", str(pick(os.sched_getaffinity(0)))] for pick in (min, max))
 
+    def command(port: int, arguments: list[object]) -> list[object]:
+        if not occlum_load:
+            return [*server, recipes.lighttpd("musl-gcc"), *arguments]
+        grants = ["--dir", f"{folder}:ro", "--listen", f"127.0.0.1:{port}"]
+        signed = loader.approve(recipes.lighttpd("gs"))
+        return [*server, *occlum_load, "--trust", loader.trust(), *grants, signed, *arguments]
+
+    with recipes.serving(folder, command) as (url, _):
+        load = [*client, "wrk", "-t1", "-c32", "-d2", f"{url}/page"]
+        report = subprocess.check_output(load, text=True)
+    assert "Non-2xx" not in report, report
+    return float(re.findall(r"Requests/sec: *(\S+)", report)[0])
+
+
+def web_server(folder: Path, rounds: int) -> None:
     def requests(side: str) -> float:
-        def command(port: int, arguments: list[object]) -> list[object]:
-            if side == "linux":
-                return [*server, native, *arguments]
-            grants = ["--dir", f"{folder}:ro", "--listen", f"127.0.0.1:{port}"]
-            return [*server, *loader.command(signed, *arguments, options=grants)]
+        return requests_a_second(folder, [loader.loader()] if side == "sandbox" else None)
 
-        with recipes.serving(folder, command) as (url, _):
-            load = [*client, "wrk", "-t1", "-c32", "-d2", f"{url}/page"]
-            report = subprocess.check_output(load, text=True)
-        assert "Non-2xx" not in report, report
-        return float(re.findall(r"Requests/sec: *(\S+)", report)[0])
-
-    compare("lighttpd, 10 kB page", "requests/s", "at least 0.95", rounds, requests)
+    compare("lighttpd, 10 kB page", "requests/s", rounds, requests)
 
 
 def main() -> None:
@@ -100,7 +102,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         build(folder)
-        print("| | Linux | Sandbox | Ratio (range) | Target |\n|---|---|---|---|---|")
+        print("| | Linux | Sandbox | Ratio (range) |\n|---|---|---|---|")
         if options.only != "lighttpd":
             probes(folder, options.rounds)
         if options.only != "probes":

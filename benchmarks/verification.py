@@ -117,7 +117,7 @@ def measure(name: str, path: Path, rounds: int) -> dict[str, Any]:
 def show(row: dict[str, Any]) -> None:
     text = f"{row['program']:8} {row['profile']:3} {row['code_mb']:7.2f} MB"
     text += f"  warm {row['code_mb'] / row['warm_vs_zydis']['seconds']:5.1f} MB/s"
-    text += f"  peak {row['peak_mb']:4.0f} MB (limit {100 + 20 * row['code_mb']:.0f})"
+    text += f"  peak {row['peak_mb']:4.0f} MB"
     for key, result in row.items():
         if isinstance(result, dict):
             text += f"  {key} {result['ratio']:.2f}x ({result['low']:.2f}-{result['high']:.2f},"

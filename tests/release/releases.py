@@ -70,8 +70,8 @@ def main(prefix):
     return version
 
 
-def built(name):
-    commit = RELEASES[name]
+def built(name, commit=None):
+    commit = commit or RELEASES[name]
     folder = CACHE / name
     version = Version(name, folder / "source", folder / "venv/bin", folder / "prefix")
     # A venv cannot be moved, so it is built in place and counts once the stamp is there.
