@@ -44,17 +44,11 @@ def built(tmp_path_factory):
     tools = cached(f"fortanix-sgx-tools-{TOOLS}", install_tools, "enclave")
     # `std` names an unwinder, which a program that aborts on a panic never calls.
     target = cached("target", lambda at: run(["ar", "rc", at / "libunwind.a"]), "enclave")
-    flags = f'-Zunstable-options -Cpanic=immediate-abort -L{target} --cfg=curve25519_dalek_backend="serial"'
+    flags = f"-Zunstable-options -Cpanic=immediate-abort -L{target}"
+    flags += ' --cfg=curve25519_dalek_backend="serial"'
+    with_std = ["-Zbuild-std=std", "-Zbuild-std-features="]
     run(
-        [
-            cargo,
-            "build",
-            "--release",
-            "-Zbuild-std=std",
-            "-Zbuild-std-features=",
-            "--target",
-            TARGET,
-        ],
+        [cargo, "build", "--release", *with_std, "--target", TARGET],
         HERE / "admit",
         RUSTC=str(rustc),
         RUSTC_BOOTSTRAP="1",
