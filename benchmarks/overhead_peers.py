@@ -4,7 +4,8 @@ import sys
 import time
 from pathlib import Path
 
-from occlum_verify.toolchain import _cache, _libc, _musl, _tools
+from occlum_verify.toolchain import _cache, _libc, _tools
+from occlum_verify.toolchain._libc import musl
 from tests.support.programs import recipe
 from tests.support.sources import cached, run
 
@@ -13,14 +14,14 @@ WASM_PROGRAMS = ("speedtest1", "zlib", "bzip2", "zstd")  # Lua and tcc need setj
 
 def _musl_archive() -> Path:
     def build(folder: Path) -> None:
-        _musl.compile_all(str(folder), ["-fPIE"])
-        names = list(_musl.sources())
-        _musl.in_parallel(
+        musl.compile_all(str(folder), ["-fPIE"])
+        names = list(musl.sources())
+        musl.in_parallel(
             "assembling", lambda n: run(["as", f"{n}.s", "-o", f"{n}.o"], folder), names
         )
         run(["ar", "rcsP", "libc.a", *(f"{name}.o" for name in names)], folder)
         start = Path(_tools.libc_sources(), "musl/crt/rcrt1.c")
-        run(["gcc", "-c", "-fPIE", "-DCRT", *_musl.flags(), start], folder)
+        run(["gcc", "-c", "-fPIE", "-DCRT", *musl.flags(), start], folder)
 
     return cached(f"native-musl-{_libc.musl_key()}", build)
 
@@ -40,7 +41,7 @@ def _own_pieces() -> list[Path]:
     ]
 
     def build(folder: Path) -> None:
-        run(["gcc", "-c", "-fPIE", *_musl.flags(), *(f for f in files if f.suffix == ".c")], folder)
+        run(["gcc", "-c", "-fPIE", *musl.flags(), *(f for f in files if f.suffix == ".c")], folder)
 
     key = _cache.key([_libc.musl_key()], list(map(str, files)))
     return sorted(cached(f"native-own-{key}", build).glob("*.o"))

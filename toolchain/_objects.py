@@ -2,11 +2,12 @@
 
 import struct
 
+from occlum_verify.toolchain._source import MADE_BY
+
 _SECTION = struct.Struct("<IIQQQQII16x")
 _SYMBOL = struct.Struct("<IB19x")
 _NOBITS = 8
 ARCHIVE = b"!<arch>\n"
-MADE_BY = b"occlum-cc "
 
 
 class Elf:
@@ -76,6 +77,6 @@ def foreign(data: bytes) -> dict[str, bool]:
     found = {}
     for name, contents in members(data) if data.startswith(ARCHIVE) else [("", data)]:
         elf = Elf(contents)
-        if elf.code_size and MADE_BY not in elf.section(".comment"):
+        if elf.code_size and MADE_BY.encode() not in elf.section(".comment"):
             found[name] = bool(elf.section(".comment"))
     return found

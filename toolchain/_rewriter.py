@@ -1,32 +1,30 @@
-"""Rewrites assembly so that it obeys the sandbox policy."""
+"""Rewrites assembly so that it obeys the sandbox policy: parse, run the passes, emit."""
 
-from occlum_verify.toolchain._instrument import instrument
-from occlum_verify.toolchain._lower import lower
-from occlum_verify.toolchain._reader import read
-from occlum_verify.toolchain._returns import plan_returns
-from occlum_verify.toolchain._source import REWRITTEN, TRAMPOLINE_MARK, Source
-from occlum_verify.toolchain._trampolines import has_trampolines, with_stubs
+from occlum_verify.toolchain._emit import emit
+from occlum_verify.toolchain._ir.directives import Directive
+from occlum_verify.toolchain._ir.unit import Program
+from occlum_verify.toolchain._parse.reader import read
+from occlum_verify.toolchain._passes import run_passes
+from occlum_verify.toolchain._source import MADE_BY, REWRITTEN, TRAMPOLINE_MARK, Source
+from occlum_verify.toolchain._target import Target
 
 
-def rewrite(sources: list[Source], exported: set[str] | None = None) -> list[str]:
-    """Rewrites files of one profile together, or raises `Unsupported`.
+def rewrite(
+    sources: list[Source],
+    target: Target,
+    exported: set[str] | None = None,
+    *,
+    trampolines: bool = False,
+) -> list[str]:
+    """Rewrites files together, or raises `Unsupported`.
 
     `exported` is every symbol that other code may use. None means all that are global.
+    `trampolines` says that other code may pass in the address of a nested function.
     """
-    profile = sources[0].profile
-    trampolines = False
-    units = []
-    for source in sources:
-        text = source.text
-        if source.compiled and has_trampolines(text):
-            trampolines, text = True, with_stubs(text)
-        units.append(read(text, source.name, compiled=source.compiled))
-    for unit in units:
-        lower(unit, profile, trampolines=trampolines)
-    plan_returns(units, profile, exported)
-    marks = f'\t.ident "occlum-cc {profile}"\n'
-    marks += f'\t.ident "{TRAMPOLINE_MARK}"\n' if trampolines else ""
-    return [
-        f"{REWRITTEN}{profile}\n{instrument(unit, profile, optimize=source.optimize)}{marks}"
-        for unit, source in zip(units, sources, strict=True)
-    ]
+    program = Program([read(source) for source in sources], target, exported)
+    program.has_trampolines |= trampolines
+    run_passes(program)
+    marks = [MADE_BY + target.profile, *([TRAMPOLINE_MARK] if program.has_trampolines else [])]
+    for unit in program.units:
+        unit.tail += [Directive(".ident", f'"{mark}"') for mark in marks]
+    return [f"{REWRITTEN}{target.profile}\n{emit(unit)}" for unit in program.units]

@@ -6,7 +6,8 @@ SECTION = ".occlum.asm"
 REWRITTEN = "# Rewritten by occlum-cc for the profile "
 STATIC_CHAIN_MARK = "# occlum-cc: static chain"
 LIBC_MARK = "\n# occlum-cc: part of libc\n"  # ends a text that may use libc/crt/shared.s
-TRAMPOLINE_MARK = "occlum-cc trampolines"
+MADE_BY = "occlum-cc "  # in .comment, before the profile
+TRAMPOLINE_MARK = MADE_BY + "trampolines"
 LABEL_BYTES = b"\x0f\x1f\x84\x1bOCLM"  # with the ID that the rewriter gives every label
 
 _MAGIC = b"occlum-asm-1\n"

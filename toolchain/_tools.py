@@ -4,7 +4,6 @@ import os
 import sys
 
 HERE = os.path.dirname(os.path.abspath(__file__))
-PROFILES = {"mpx": 1, "gs": 2}
 
 # What the rewriter needs of gcc. These follow the user's flags, and so override them.
 SANDBOX_FLAGS = [

@@ -9,11 +9,12 @@ zlib, bzip2 and zstd are libraries, and are linked with tests/programs/codec.c.
 from pathlib import Path
 from typing import NamedTuple
 
-from occlum_verify.toolchain import _cache, _compile, _libc, _objects, _source, _tools
-from occlum_verify.toolchain._options import Options
-from occlum_verify.toolchain._rewriter import rewrite
+from occlum_verify.toolchain import _cache, _libc, _tools
+from occlum_verify.toolchain._driver.compile import gcc_command
+from occlum_verify.toolchain._driver.options import Options
+from occlum_verify.toolchain._target import BY_PROFILE
 from tests.support.sources import cached, run, source
-from tests.support.toolchain import occlum_cc
+from tests.support.toolchain import kept_source, occlum_cc, rewrite_object
 
 NAMES = ("lua", "sqlite", "speedtest1", "zlib", "bzip2", "zstd", "tcc")
 _OWN = Path(__file__).resolve().parents[1] / "programs"
@@ -56,8 +57,8 @@ def program(name, profile, *options) -> Path:
 
     optimize = "--no-check-elimination" not in options
     inputs = objects(name, profile, optimize=optimize)
-    library = _libc.libc_folder(profile, optimize=optimize)
-    linker = [*sorted(Path(_tools.HERE).glob("*.py")), Path(_tools.HERE, "program.ld")]
+    library = _libc.libc_folder(BY_PROFILE[profile], optimize=optimize)
+    linker = sorted(path for end in ("py", "ld") for path in Path(_tools.HERE).rglob(f"*.{end}"))
     key = _cache.key([library, *options, *map(str, inputs)], linker)
 
     def link(folder):
@@ -72,22 +73,23 @@ def objects(name, profile, *, optimize=True) -> list[Path]:
     return [_instrumented(path, flags, profile, optimize) for path in files]
 
 
-def _instrumented(path, flags, profile, optimize) -> Path:
-    """gcc takes a minute over SQLite, so each variant starts from the assembly in the first."""
+def first_object(path, flags) -> Path:
+    """gcc takes a minute over SQLite, so each variant starts from the assembly that this keeps."""
     flags = ["-O2", "-w", *flags]
-    command = _compile.gcc_command(Options(flags))
+    command = gcc_command(Options(flags))
     words = [_cache.tool_identity("gcc"), *(word.replace(_tools.HERE, "") for word in command)]
-    key = _cache.key(words, [path])
 
-    def compile_first(folder):
+    def build(folder):
         assert occlum_cc("-c", *flags, path, "-o", folder / "file.o") == 0
 
-    def rewrite_again(folder):
-        first = cached(f"object-{path.stem}-{key}", compile_first) / "file.o"
-        kept = _source.unpack(_objects.Elf(first.read_bytes()).section(_source.SECTION))
-        kept.profile, kept.optimize = profile, optimize
-        with _tools.Scratch() as scratch:
-            _compile.assemble(rewrite([kept])[0], kept.pack(), f"{folder}/file.o", [], scratch)
+    return cached(f"object-{path.stem}-{_cache.key(words, [path])}", build) / "file.o"
 
-    variant = _cache.key([key, _libc.rewriter_key(), profile, str(optimize)], [])
-    return cached(f"object-{path.stem}-{variant}", rewrite_again) / "file.o"
+
+def _instrumented(path, flags, profile, optimize) -> Path:
+    first = first_object(path, flags)
+
+    def build(folder):
+        rewrite_object(kept_source(first), folder / "file.o", profile, optimize=optimize)
+
+    variant = _cache.key([first.parent.name, _libc.rewriter_key(), profile, str(optimize)], [])
+    return cached(f"object-{path.stem}-{variant}", build) / "file.o"

@@ -3,7 +3,13 @@
 import os
 from pathlib import Path
 
+from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._driver import main
+from occlum_verify.toolchain._objects import Elf
+from occlum_verify.toolchain._rewriter import rewrite
+from occlum_verify.toolchain._source import SECTION, Source, unpack
+from occlum_verify.toolchain._target import BY_PROFILE
+from occlum_verify.toolchain._tools import Scratch
 from occlum_verify.verifier import verify
 
 PROFILES = ("gs", "mpx")
@@ -26,6 +32,22 @@ def compile_c(text, folder, profile="gs", flags=("-O2",), name="program") -> Pat
     source = Path(folder, f"{name}.c")
     source.write_text(text)
     return compile_files([source], Path(folder, f"{name}-{profile}.elf"), profile, flags)
+
+
+def kept_source(path) -> Source:
+    """The assembly that an object was made from."""
+    return unpack(Elf(Path(path).read_bytes()).section(SECTION))
+
+
+def rewritten(source: Source) -> str:
+    return rewrite([source], BY_PROFILE[source.profile])[0]
+
+
+def rewrite_object(source: Source, output, profile, *, optimize=True) -> None:
+    """Makes an object of kept assembly, which saves running gcc again."""
+    source.profile, source.optimize = profile, optimize
+    with Scratch() as scratch:
+        assemble(rewritten(source), source.pack(), str(output), [], scratch)
 
 
 def approved(path) -> Path:

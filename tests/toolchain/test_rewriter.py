@@ -7,10 +7,17 @@ from pathlib import Path
 import pytest
 
 from occlum_verify.toolchain._libc import libc_folder
-from occlum_verify.toolchain._rewriter import rewrite
 from occlum_verify.toolchain._source import Source
+from occlum_verify.toolchain._target import BY_PROFILE
 from tests.support import loader
-from tests.support.toolchain import PROFILES, approved, compile_c, compile_files, occlum_cc
+from tests.support.toolchain import (
+    PROFILES,
+    approved,
+    compile_c,
+    compile_files,
+    occlum_cc,
+    rewritten,
+)
 
 # Each is the body of a main that returns 42.
 PROGRAMS = {
@@ -78,32 +85,32 @@ def test_a_symbol_can_be_made_global_from_any_section(profile, tmp_path):
     assert result.returncode == 42, result.stderr
 
 
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("int $0x80", "forbids int"),
-        ("xsave (%rdi)", "forbids xsave"),
-        ("vpgatherdd %ymm0,(%rax,%ymm1,4),%ymm2", "forbids vpgatherdd"),
-        ("vmovdqa64 %zmm0,%zmm1", "AVX-512"),
-        ("mov %ax,%ds", "operand %ds"),
-        ("mov %gs:8,%rax", "%gs is not for programs"),
-        ("mov (%eax),%ecx", "use a 64-bit register"),
-        ("mov table(,%rax,4),%ecx", "not position-independent"),
-        (".byte 0xc3", ".byte in a code section"),
-        (".macro m", ".macro is not supported"),
-        (".intel_syntax noprefix", ".intel_syntax is not supported"),
-        ("jmp .+5", "must name a label"),
-        ("lea 5(%rip),%rax", "must name a label"),
-        ("ret $8", "pops arguments"),
-        ("call 1f; jc 1f; nop; 1: ret", "do not survive a call"),
-        ("mov $1,%r11d; call 1f; mov %r11d,%eax; 1: ret", "do not survive a call"),
-        ("lea 1f(%rip),%rax; cmp %esi,%edi; jmp *%rax; 1: sete %al; ret", "flags are in use"),
-        ("mov %rdi,%r10; call *%r11", "%r10 or %r11"),
-        (".weak", "needs a symbol's name"),
-        ("imul $0x1b841f0f", "cannot end with a constant"),
-        (".data; ret", "not executable"),
-    ],
-)
+REFUSED = [
+    ("int $0x80", "forbids int"),
+    ("xsave (%rdi)", "forbids xsave"),
+    ("vpgatherdd %ymm0,(%rax,%ymm1,4),%ymm2", "forbids vpgatherdd"),
+    ("vmovdqa64 %zmm0,%zmm1", "AVX-512"),
+    ("mov %ax,%ds", "operand %ds"),
+    ("mov %gs:8,%rax", "%gs is not for programs"),
+    ("mov (%eax),%ecx", "use a 64-bit register"),
+    ("mov table(,%rax,4),%ecx", "not position-independent"),
+    (".byte 0xc3", ".byte in a code section"),
+    (".macro m", ".macro is not supported"),
+    (".intel_syntax noprefix", ".intel_syntax is not supported"),
+    ("jmp .+5", "must name a label"),
+    ("lea 5(%rip),%rax", "must name a label"),
+    ("ret $8", "pops arguments"),
+    ("call 1f; jc 1f; nop; 1: ret", "do not survive a call"),
+    ("mov $1,%r11d; call 1f; mov %r11d,%eax; 1: ret", "do not survive a call"),
+    ("lea 1f(%rip),%rax; cmp %esi,%edi; jmp *%rax; 1: sete %al; ret", "flags are in use"),
+    ("mov %rdi,%r10; call *%r11", "%r10 or %r11"),
+    (".weak", "needs a symbol's name"),
+    ("imul $0x1b841f0f", "cannot end with a constant"),
+    (".data; ret", "not executable"),
+]
+
+
+@pytest.mark.parametrize(("line", "message"), REFUSED)
 def test_an_error_names_the_line(line, message, tmp_path, capfd):
     source = tmp_path / "bad.s"
     source.write_text(f".globl f\nf: nop\n{line}\nret\n")
@@ -161,7 +168,7 @@ def test_a_switch_keeps_flags_and_registers(profile, use_flags, tmp_path):
     add = "\n".join(f"\taddl\t%{name}, %eax" for name in registers)
     text = SWITCH.format(fill=fill, use_flags=use_flags, add=add)
     source = tmp_path / "switch.s"
-    source.write_text(rewrite([Source(text, "switch.c", profile, compiled=True)])[0])
+    source.write_text(rewritten(Source(text, "switch.c", profile, compiled=True)))
     assert (
         loader.run(loader.approve(compile_files([source], tmp_path / "elf", profile))).returncode
         == 8
@@ -188,7 +195,7 @@ def test_gcc_is_asked_for_room_when_a_guard_has_none(profile, tmp_path):
 def checks(body, *, optimize=True):
     """The mpx code, with `check REGISTER` for each mem_guard."""
     source = Source(f".globl f\nf: {body}; ud2", "f.s", "mpx", compiled=False, optimize=optimize)
-    return re.sub(r"bndcl (%\w+),%bnd0; bndcu \1,%bnd0", r"check \1", rewrite([source])[0])
+    return re.sub(r"bndcl (%\w+),%bnd0; bndcu \1,%bnd0", r"check \1", rewritten(source))
 
 
 @pytest.mark.parametrize(
@@ -230,7 +237,7 @@ def test_a_call_to_a_non_label_ends_the_program(profile, tmp_path):
 
 @pytest.mark.parametrize("profile", PROFILES)
 def test_all_of_libc_is_approved(profile, tmp_path):
-    library = Path(libc_folder(profile), "libc.a")
+    library = Path(libc_folder(BY_PROFILE[profile]), "libc.a")
     flags = ["-nodefaultlibs", "-Wl,--whole-archive", library]
     elf = approved(compile_c("int main(void) { return 0; }", tmp_path, profile, flags))
     assert elf.stat().st_size > 600_000

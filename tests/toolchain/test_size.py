@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.toolchain._guards import LABEL
 from tests.support import loader
 from tests.support.toolchain import PROFILES, compile_c, compile_files, occlum_cc
+
+LABEL = "nopl 0x4d4c434f(%rbx,%rbx,1)"
 
 # The large frames leave %rsp as far from the last access as a return can find it.
 SLOW = """

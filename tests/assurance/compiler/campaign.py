@@ -24,12 +24,11 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from occlum_verify.toolchain import _cache, _compile, _objects, _source, _tools
-from occlum_verify.toolchain._insn import Unsupported
-from occlum_verify.toolchain._rewriter import rewrite
+from occlum_verify.toolchain import _cache
+from occlum_verify.toolchain._ir.insn import Unsupported
 from occlum_verify.verifier import verify
 from tests.support import loader, sources
-from tests.support.toolchain import PROFILES, occlum_cc
+from tests.support.toolchain import PROFILES, kept_source, occlum_cc, rewrite_object
 
 LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
 PASSED, NO_REFERENCE = "passed", "no native reference"
@@ -94,14 +93,10 @@ def _execute(command, folder, seconds):
 
 def _for_mpx(gs_object, output):
     """Starts from the assembly that the gs object keeps, which saves running gcc again."""
-    kept = _source.unpack(_objects.Elf(gs_object.read_bytes()).section(_source.SECTION))
-    kept.profile = "mpx"
     try:
-        text = rewrite([kept])[0]
+        rewrite_object(kept_source(gs_object), output, "mpx")
     except Unsupported:
         return False
-    with _tools.Scratch() as scratch:
-        _compile.assemble(text, kept.pack(), str(output), [], scratch)
     return True
 
 

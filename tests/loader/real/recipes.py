@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from occlum_verify.toolchain import _cache, _libc
+from occlum_verify.toolchain._target import BY_PROFILE
 from tests.support import sources, toolchain
 
 sources.PINS["lighttpd"] = (
@@ -32,7 +33,7 @@ LIGHTTPD_HAS = """
 
 def _build(name, target, files, flags):
     sandboxed = target in toolchain.PROFILES
-    tools = _libc.libc_folder(target, optimize=True) if sandboxed else _cache.tool_identity("gcc")
+    tools = _libc.libc_folder(BY_PROFILE[target]) if sandboxed else _cache.tool_identity("gcc")
 
     def build(folder):
         if sandboxed:

@@ -1,0 +1,106 @@
+"""Who calls whom, and so where each function can return to."""
+
+from occlum_verify.toolchain._ir.insn import CALL, INDIRECT_CALL, INDIRECT_JUMP, JUMP, RETURN
+from occlum_verify.toolchain._ir.unit import Block, Function, Unit
+
+MAX_SITES = 4
+COLD_SECTIONS = (".text.startup", ".text.unlikely", ".text.exit")
+
+# A site in any other section may be one that the linker drops.
+_KEPT_SECTIONS = {".text", ".text.hot", *COLD_SECTIONS}
+
+Site = tuple[Block, int]
+
+
+class CallGraph:
+    """`return_sites` maps a function to all the calls that it can return to, or to None."""
+
+    def __init__(self, units: list[Unit], exported: set[str] | None) -> None:
+        self.calls: dict[Function, list[Site]] = {}
+        self.other_calls: list[Site] = []  # of code that is out of sight
+        self.returning: dict[Function, list[Block]] = {}
+        self.escaping: dict[Function, None] = {}  # these may jump to code that is out of sight
+        self._tail_callers: dict[Function, list[Function]] = {}
+        self._tail_callees: dict[Function, list[Function]] = {}
+        self._open: list[Function] = []
+        self._globals: dict[str, Block] = {}
+        self.public: dict[Block, None] = {}  # global, and used by a pointer or from outside
+
+        taken = {name for unit in units for name in unit.address_taken | unit.weak}
+        for unit in units:
+            for name in sorted(unit.globals & unit.named.keys()):
+                block = unit.named[name]
+                if exported is None or name in exported or name in taken:
+                    self.public[block] = None
+                if name not in unit.weak:
+                    self._globals[name] = block
+        for unit in units:
+            for function in unit.functions:
+                self._survey(function)
+        self.return_sites = self._spread_sites(units)
+
+    def _survey(self, function: Function) -> None:
+        unit = function.unit
+        own = unit.named.get(function.name)
+        if function.written or not own or own.labelled or own in self.public:
+            self._open.append(function)
+        if function.written:
+            self.escaping[function] = None
+        for block in function.blocks:
+            for position, insn in enumerate(block.body):
+                if insn.kind < CALL:
+                    continue
+                target = unit.local(insn.target)
+                if not target and insn.target not in unit.aliases:
+                    target = self._globals.get(insn.target)
+                if insn.kind == CALL:
+                    if target:
+                        self.calls.setdefault(target.function, []).append((block, position))
+                        if block.section not in _KEPT_SECTIONS:
+                            self._open.append(target.function)
+                    else:
+                        self.other_calls.append((block, position))
+                elif insn.kind == INDIRECT_CALL:
+                    self.other_calls.append((block, position))
+                elif insn.kind == RETURN:
+                    self.returning.setdefault(function, []).append(block)
+                elif insn.kind >= JUMP and target:
+                    if target.function is not function:
+                        self._tail_callers.setdefault(target.function, []).append(function)
+                        self._tail_callees.setdefault(function, []).append(target.function)
+                elif (insn.kind >= JUMP and insn.target) or (
+                    insn.kind == INDIRECT_JUMP and block.table is None
+                ):
+                    self.escaping[function] = None
+
+    def _spread_sites(self, units: list[Unit]) -> dict[Function, list[Site] | None]:
+        """The sites that each function may return to, or None if unknown or too many."""
+        sites: dict[Function, list[Site] | None] = {
+            function: self.calls.get(function, []) for unit in units for function in unit.functions
+        }
+        for function, own in sites.items():
+            if own and len(own) > MAX_SITES:
+                sites[function] = None
+        sites.update(dict.fromkeys(self._open))
+        work = list(self._tail_callees)
+        while work:
+            caller = work.pop()
+            for callee in self._tail_callees.get(caller, ()):
+                old, inherited = sites[callee], sites[caller]
+                if old is None:
+                    continue
+                new = None if inherited is None else list(dict.fromkeys(old + inherited))
+                if new != old:
+                    sites[callee] = new if new and len(new) <= MAX_SITES else None
+                    work.append(callee)
+        return sites
+
+    def with_tail_callers(self, functions: list[Function]) -> set[Function]:
+        found = set(functions)
+        work = list(found)
+        while work:
+            for caller in self._tail_callers.get(work.pop(), ()):
+                if caller not in found:
+                    found.add(caller)
+                    work.append(caller)
+        return found

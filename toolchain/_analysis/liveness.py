@@ -1,0 +1,106 @@
+"""Which registers and flags are in use at a point, and how to get one that is not."""
+
+from occlum_verify.toolchain._ir import isa
+from occlum_verify.toolchain._ir.guards import in_window
+from occlum_verify.toolchain._ir.insn import Insn, NoRoom, make
+from occlum_verify.toolchain._ir.isa import SP
+from occlum_verify.toolchain._ir.operands import R64, Memory
+from occlum_verify.toolchain._ir.unit import Block
+
+RED_ZONE = 128
+NEEDS_REX = 0xFF00  # %r8 to %r15
+_COMPILED_SCRATCH = (isa.R11, isa.R10, isa.R9, isa.R8, isa.CX, isa.DX, isa.SI, isa.DI, isa.AX)
+_WRITTEN_SCRATCH = (isa.R11, isa.R10)
+
+# Scratch registers, then the code that saves and the code that restores any that are live.
+Borrowed = tuple[list[int], list[Insn], list[Insn]]
+
+
+def live(block: Block, position: int, wanted: int, *, arguments: bool = True) -> int:
+    """Those of `wanted` that may be read, from `block.body[position]` on, before a write.
+
+    Without `arguments`, a call or a jump out of the file reads nothing.
+    """
+    unit = block.function.unit
+    found, dead = 0, unit.dead
+    seen: dict[Block, int] = {}
+    work = [(block, position, wanted)]
+    while work:
+        block, position, open_ = work.pop()
+        open_ &= ~found
+        successors = []
+        for insn in block.body[position:]:
+            if insn.written and insn.target in unit.named:
+                successors.append((unit.named[insn.target], open_))
+            if insn.op != "call":
+                found |= insn.reads & open_
+            elif arguments:
+                found |= (insn.reads | _arguments(block, insn)) & open_
+            open_ &= ~(insn.kills | found)
+            if not open_:
+                break
+        else:
+            inside, leaves = unit.successors(block)
+            successors += [(each, open_) for each in inside]
+            if leaves and arguments:
+                found |= open_ & (_arguments(block, block.last) | isa.CALLEE_SAVED)
+        for successor, carried in successors:
+            new = carried & ~(seen.get(successor, 0) | dead.get(successor, 0))
+            if new:
+                seen[successor] = seen.get(successor, 0) | new
+                work.append((successor, 0, new))
+    if arguments:
+        for each, reached in seen.items():
+            dead[each] = dead.get(each, 0) | reached & ~found
+    return found
+
+
+def _arguments(block: Block, call: Insn) -> int:
+    """Only a nested function takes a static chain, and gcc puts a dot in its name."""
+    function = block.function
+    if function.written or function.unit.has_static_chain_calls or "." in call.target:
+        return isa.ARGUMENTS
+    return isa.ARGUMENTS & ~(1 << isa.R10)
+
+
+def free(block: Block, position: int, count: int, avoid: int) -> list[int]:
+    """Up to `count` registers, outside `avoid`, that are dead before `body[position]`."""
+    found: list[int] = []
+    for register in _WRITTEN_SCRATCH if block.function.written else _COMPILED_SCRATCH:
+        bit = 1 << register
+        if len(found) < count and not avoid & bit and not live(block, position, bit):
+            found.append(register)
+    return found
+
+
+def move_stack(amount: int) -> Insn:
+    """It leaves the flags alone."""
+    return make("lea", Memory(SP, amount), R64[SP])
+
+
+def borrow(
+    block: Block, position: int, count: int, avoid: int, *, through_gs: bool = False
+) -> Borrowed:
+    """Saving moves %rsp past the red zone, so it is refused if `avoid` holds %rsp."""
+    found = free(block, position, count, avoid)
+    if len(found) == count:
+        return found, [], []
+    taken = avoid | isa.mask(*found, SP)
+    saved = [each for each in range(16) if not taken & 1 << each][: count - len(found)]
+    if avoid & 1 << SP or len(found + saved) < count:
+        raise NoRoom("no register is free to instrument this instruction; leave %r11 unused")
+    room = RED_ZONE + 8 * len(saved)
+    slots = [
+        (R64[each], in_window(SP, 8 * place) if through_gs else Memory(SP, 8 * place))
+        for place, each in enumerate(saved)
+    ]
+    before = [move_stack(-room), *(make("mov", name, slot) for name, slot in slots)]
+    after = [*(make("mov", slot, name) for name, slot in slots), move_stack(room)]
+    return found + saved, before, after
+
+
+def borrow_beside(block: Block, position: int, count: int) -> Borrowed:
+    """Registers that can be used in the instruction at `position`, and that it does not use."""
+    insn = block.body[position]
+    avoid = insn.reads | insn.writes | (NEEDS_REX if insn.has_high_byte else 0)
+    return borrow(block, position, count, avoid | (1 << SP if insn.op in ("push", "pop") else 0))

@@ -1,0 +1,133 @@
+"""The occlum-cc command."""
+
+import gc
+import os
+import sys
+
+from occlum_verify.common.version import VERSION
+from occlum_verify.toolchain import _tools as tools
+from occlum_verify.toolchain._driver.compile import compile_object, gcc_command, translate
+from occlum_verify.toolchain._driver.options import ASSEMBLY, GCC_ONLY, LINK, Input, Options
+from occlum_verify.toolchain._tools import BuildError, Scratch
+
+_HELP = """\
+usage: occlum-cc [--profile=gs|mpx] [gcc options] FILE...
+
+Compiles C and assembly into a static program that obeys the Occlum sandbox policy. It takes gcc's
+options, so it can stand in as CC. The first link in each profile builds the C library.
+
+  --profile=gs|mpx        the sandbox profile (default: gs)
+  --no-check-elimination  guard every memory access, even one that is provably safe
+  --no-rewrite            assemble the files as they are, for code that is sandboxed by hand
+  -flto                   when linking, rewrite all objects together, for cheaper returns
+  -c, -S, -E, -o FILE     as in gcc; -S writes the rewritten assembly
+  --version, --help
+
+examples:
+  occlum-cc -O2 hello.c -o hello.elf && occlum-verify hello.elf
+  make CC=occlum-cc
+  ./configure --host=x86_64-linux-musl CC=occlum-cc
+
+The C library is cached in $OCCLUM_CC_CACHE, by default ~/.cache/occlum-verify.
+Exit status: 0 on success, 1 on any error."""
+
+_QUESTIONS = ("-print-", "--print-", "-dump", "--help=", "--target-help", "-v", "-###")
+
+
+def main(arguments: list[str] | None = None) -> int:
+    if arguments is None:
+        gc.disable()  # the process is short-lived, and nearly all that it allocates stays in use
+    try:
+        _run(sys.argv[1:] if arguments is None else arguments)
+    except BuildError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        if arguments is None:
+            gc.freeze()  # or Python would spend milliseconds collecting it all as it exits
+    return 0
+
+
+def _fail(message: str) -> int:
+    if message:
+        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
+        print(f"occlum-cc: error: {shown}", file=sys.stderr)
+    return 1
+
+
+def _run(arguments: list[str]) -> None:
+    answers = {
+        "--help": _HELP,
+        "-h": _HELP,
+        "--version": f"occlum-cc {VERSION}",
+        "-dumpmachine": "x86_64-linux-musl",
+    }
+    options = Options(arguments)
+    for flag in options.compiler:
+        if flag in answers:
+            print(answers[flag])
+            return
+    if not options.files:
+        if not any(flag.startswith(_QUESTIONS) for flag in options.compiler):
+            raise BuildError("no input files; see occlum-cc --help")
+        tools.run(["gcc", *options.compiler])
+        return
+    sources = [item for item in options.inputs if item.language]
+    if options.output and os.path.isfile(options.output):
+        for item in sources:
+            if item.path != "-" and os.path.samefile(item.path, options.output):
+                raise BuildError(f"{item.path} is both an input and the output")
+    if options.stage == GCC_ONLY:
+        files = [word for item in sources for word in ("-x", item.language, item.path)]
+        tools.run(gcc_command(options) + files + (["-o", options.output] if options.output else []))
+        return
+    if any(item.language == "c-header" for item in sources):
+        raise BuildError("precompiled headers are not supported")
+    with Scratch() as scratch:
+        if options.stage == LINK:
+            _build_program(options, scratch)
+        else:
+            _build_each(sources, options, scratch)
+
+
+def _stem(item: Input) -> str:
+    return os.path.splitext(os.path.basename(item.path))[0]
+
+
+def _build_each(sources: list[Input], options: Options, scratch: Scratch) -> None:
+    if not sources:
+        raise BuildError("-c and -S need a C or assembly file")
+    if options.output and len(sources) > 1:
+        raise BuildError("-o cannot name the output of several files with -c or -S")
+    for item in sources:
+        if options.stage != ASSEMBLY:
+            output = options.output or _stem(item) + ".o"
+            compile_object(item, options, scratch, output, output)
+            continue
+        output = options.output or _stem(item) + ".s"
+        if os.path.isfile(output) and item.path != "-" and os.path.samefile(item.path, output):
+            raise BuildError(f"{item.path} is both an input and the output; use -o")
+        text = translate(item, options, scratch, output)[0]
+        if output == "-":
+            sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+        else:
+            tools.write_text(output, text)
+
+
+def _build_program(options: Options, scratch: Scratch) -> None:
+    arguments = []
+    for item in options.inputs:
+        if item.language:
+            output = scratch.path(f"-{_stem(item)[:100]}.o")
+            compile_object(item, options, scratch, output, options.output or _stem(item) + ".o")
+        arguments.append(output if item.language else item.path)
+    from occlum_verify.toolchain._link.linker import Request, link
+
+    request = Request(options.target, options.output or "a.out", arguments, options.library_folders)
+    request.rewrite, request.optimize = options.rewrite, options.optimize
+    request.start_files, request.default_libraries = options.start_files, options.default_libraries
+    request.whole_program, request.relocatable = options.whole_program, options.relocatable
+    link(request, scratch)

@@ -1,0 +1,170 @@
+"""Sorts a gcc command line into what goes to the compiler, the assembler and the linker."""
+
+import os
+
+from occlum_verify.toolchain._target import BY_PROFILE, GS
+from occlum_verify.toolchain._tools import BuildError, read_text
+
+_LANGUAGES = {
+    ".c": "c",
+    ".i": "cpp-output",
+    ".h": "c-header",
+    ".s": "assembler",
+    ".S": "assembler-with-cpp",
+    ".sx": "assembler-with-cpp",
+}
+_CXX = {".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii", ".hpp", ".hh"}
+_NO_CXX = "C++ is not supported: occlum-cc compiles C and assembly"
+
+_COMPILER_WITH_VALUE = {
+    *("-I", "-D", "-U", "-A", "-B", "-MF", "-MT", "-MQ", "-include", "-imacros", "-isystem"),
+    *("-iquote", "-idirafter", "-iprefix", "-iwithprefix", "-iwithprefixbefore", "-isysroot"),
+    *("--param", "--sysroot", "-Xpreprocessor", "-aux-info", "-dumpbase", "-dumpdir"),
+}
+_LINKER_WITH_VALUE = {"-l", "-L", "-u", "-e", "-z"}
+_STAGES = {"-c": 1, "-S": 2, "-E": 3, "-M": 3, "-MM": 3, "-fsyntax-only": 3}
+LINK, OBJECT, ASSEMBLY, GCC_ONLY = range(4)
+
+# Every program is a static PIE, and the rewriter reads gcc's plain output.
+_IGNORED = {
+    *("-static", "-static-pie", "-pie", "-no-pie", "-static-libgcc", "-rdynamic", "-pipe"),
+    *("-fverbose-asm", "-dp", "-dP", "-dA", "-fuse-linker-plugin", "-ffat-lto-objects"),
+}
+_REFUSED = {
+    "-shared": "the sandbox has no dynamic linking; build a static archive",
+    "-T": "the sandbox needs occlum-cc's own linker script",
+    "-fsplit-stack": "it cannot be instrumented",
+    "-mcmodel=large": "a program must lie within 2 GiB",
+    **dict.fromkeys(("-m32", "-mx32", "-m16"), "the sandbox is for x86-64 only"),
+    **dict.fromkeys(("-p", "-pg"), "musl has no profiling support"),
+}
+
+
+class Input:
+    """A file, or (with no `language` and a leading dash) an argument for the linker."""
+
+    def __init__(self, path: str, language: str = "") -> None:
+        self.path = path
+        self.language = language
+
+
+class Options:
+    def __init__(self, arguments: list[str]) -> None:
+        self.target = GS
+        self.stage = LINK
+        self.output: str | None = None
+        self.inputs: list[Input] = []
+        self.compiler: list[str] = []
+        self.assembler: list[str] = []
+        self.library_folders: list[str] = []
+        self.rewrite = self.optimize = self.start_files = self.default_libraries = True
+        self.whole_program = self.relocatable = False
+        self.files = 0
+        self._language = ""
+        self._rest = _expand(arguments, 0)[::-1]
+        while self._rest:
+            self._take(self._rest.pop())
+
+    def _value(self, flag: str, argument: str) -> str:
+        if argument != flag:
+            return argument[len(flag) :].removeprefix("=" if flag.startswith("--") else "")
+        if not self._rest:
+            raise BuildError(f"{flag} needs a value")
+        return self._rest.pop()
+
+    def _take(self, argument: str) -> None:
+        if argument == "-" or not argument.startswith("-"):
+            self._take_file(argument)
+        elif argument in _REFUSED:
+            raise BuildError(f"{argument} is not supported: {_REFUSED[argument]}")
+        elif argument in _IGNORED or argument.startswith("-fuse-ld="):
+            pass
+        elif argument in _STAGES:
+            self.stage = max(self.stage, _STAGES[argument])
+            self.compiler += [argument] if _STAGES[argument] == GCC_ONLY else []
+        elif argument in _COMPILER_WITH_VALUE:
+            self.compiler += [argument, self._value(argument, argument)]
+        elif not self._take_own(argument) and not self._take_linker(argument):
+            self.compiler.append(argument)
+
+    def _take_own(self, argument: str) -> bool:
+        if argument.partition("=")[0] == "--profile":
+            profile = self._value("--profile", argument)
+            if profile not in BY_PROFILE:
+                raise BuildError(f"unknown profile {profile!r}; choose gs or mpx")
+            self.target = BY_PROFILE[profile]
+        elif argument == "--no-rewrite":
+            self.rewrite = False
+        elif argument == "--no-check-elimination":
+            self.optimize = False
+        elif argument.partition("=")[0] in ("-flto", "-fno-lto"):
+            self.whole_program = argument != "-fno-lto"
+        elif argument.startswith("-o"):
+            self.output = self._value("-o", argument)
+        elif argument.startswith("-x"):
+            language = self._value("-x", argument)
+            if language not in (*_LANGUAGES.values(), "none"):
+                raise BuildError(_NO_CXX if "++" in language else f"cannot compile {language}")
+            self._language = "" if language == "none" else language
+        elif argument.startswith("-Wa,"):
+            self.assembler += argument.split(",")[1:]
+        elif argument == "-Xassembler":
+            self.assembler.append(self._value(argument, argument))
+        else:
+            return False
+        return True
+
+    def _take_linker(self, argument: str) -> bool:
+        flag = argument[:2]
+        if argument in ("-nostdlib", "-nostartfiles", "-nodefaultlibs", "-nolibc", "-r"):
+            self.start_files &= argument in ("-nodefaultlibs", "-nolibc")
+            self.default_libraries &= argument == "-nostartfiles"
+            self.relocatable |= argument == "-r"
+        elif flag in _LINKER_WITH_VALUE and argument != "-undef":
+            value = self._value(flag, argument)
+            if flag == "-L":
+                self.library_folders.append(value)
+            elif flag == "-l":
+                if value in ("stdc++", "c++"):
+                    raise BuildError(_NO_CXX)
+                self.inputs.append(Input(flag + value))
+                self.files += 1
+            else:
+                self.inputs += [Input(flag), Input(value)]
+        elif argument.startswith("-Wl,"):
+            self.inputs += [Input(each) for each in argument.split(",")[1:]]
+        elif argument == "-Xlinker":
+            self.inputs.append(Input(self._value(argument, argument)))
+        elif argument == "-s":
+            self.inputs.append(Input(argument))
+        else:
+            return False
+        return True
+
+    def _take_file(self, path: str) -> None:
+        suffix = os.path.splitext(path)[1]
+        if suffix in _CXX and not self._language:
+            raise BuildError(f"{path}: {_NO_CXX}")
+        if path != "-" and not os.path.exists(path):
+            raise BuildError(f"{path}: no such file")
+        language = self._language or _LANGUAGES.get(suffix, "c" if path == "-" else "")
+        self.inputs.append(Input(path, language))
+        self.files += 1
+
+
+def _expand(arguments: list[str], depth: int) -> list[str]:
+    """Replaces each `@file` by the arguments in it."""
+    expanded = []
+    for argument in arguments:
+        if not argument.startswith("@") or not os.path.isfile(argument[1:]):
+            expanded.append(argument)
+            continue
+        import shlex
+
+        if depth == 16:
+            raise BuildError(f"{argument[1:]} includes itself")
+        try:
+            expanded += _expand(shlex.split(read_text(argument[1:])), depth + 1)
+        except ValueError as error:
+            raise BuildError(f"{argument[1:]}: {error}") from None
+    return expanded

@@ -1,0 +1,61 @@
+"""Finds the sandboxed C library in the cache, and has it built if it is not there.
+
+It is made in layers, so that a change rebuilds only what depends on it: musl as gcc compiles it,
+the same rewritten for one profile, and that with the files under libc/ laid over it.
+"""
+
+import functools
+import os
+
+from occlum_verify.toolchain import _cache as cache
+from occlum_verify.toolchain._target import Target
+from occlum_verify.toolchain._tools import HERE, SANDBOX_FLAGS, TUNING_FLAGS, libc_sources
+
+FLAGS = [*TUNING_FLAGS, *SANDBOX_FLAGS]  # beside musl's own
+_NOT_FOR_LIBC = ("_driver", "_link", "libc", "__pycache__")  # every other folder's modules are
+_GCC_VARIABLES = ("GCC_EXEC_PREFIX", "COMPILER_PATH")  # these can change which cc1 it runs
+
+
+def overlay_files() -> list[str]:
+    """In the order in which they are laid over musl: those under libc/process come last."""
+    root = os.path.join(HERE, "libc")
+    paths = [
+        os.path.join(folder, name)
+        for folder, _, names in os.walk(root)
+        for name in names
+        if name.endswith((".c", ".h", ".s"))
+    ]
+    return sorted(paths, key=lambda path: (path.startswith(os.path.join(root, "process")), path))
+
+
+def musl_key() -> str:
+    """Stands for gcc, its flags, and the wheel that holds musl's source."""
+    packages = os.path.normpath(os.path.join(libc_sources(), "..", "..", ".."))
+    wheel = sorted(name for name in os.listdir(packages) if name.startswith("ziglang-"))
+    gcc = [cache.tool_identity("gcc"), *(os.environ.get(name, "") for name in _GCC_VARIABLES)]
+    version = os.path.join(libc_sources(), "musl", "src", "internal", "version.h")
+    return cache.key([*gcc, *wheel, *FLAGS], [os.path.join(HERE, "_libc", "musl.py"), version])
+
+
+@functools.cache
+def rewriter_key() -> str:
+    """Stands for all that turns gcc's assembly into an archive."""
+    files = []
+    for folder, inner, names in os.walk(HERE):
+        inner[:] = [name for name in inner if name not in _NOT_FOR_LIBC]
+        files += [f"{folder}/{name}" for name in names if name.endswith(".py")]
+    return cache.key([cache.tool_identity("as"), cache.tool_identity("ar")], sorted(files))
+
+
+def libc_folder(target: Target, *, optimize: bool = True) -> str:
+    """The folder that holds start.o and libc.a."""
+    base = cache.key([musl_key(), rewriter_key(), repr(target), str(optimize)], [])
+    overlay = overlay_files()
+    names = [os.path.relpath(path, HERE) for path in overlay]
+
+    def build(folder: str) -> None:
+        from occlum_verify.toolchain._libc.build import LibcBuild
+
+        LibcBuild(target, optimize).build(folder, f"musl-{target.profile}-{base}")
+
+    return cache.entry(f"libc-{target.profile}-{cache.key([base, *names], overlay)}", build)

@@ -1,0 +1,76 @@
+/* The layout that the policy asks for: code, a guard, then data. No segment holds the ELF header,
+   so strip changes nothing that is signed. occlum-cc fills in the names between @ signs. */
+ENTRY(_start)
+
+PHDRS {
+  code PT_LOAD FLAGS(5);
+  constants PT_LOAD FLAGS(4);
+  variables PT_LOAD FLAGS(6);
+  dynamic PT_DYNAMIC FLAGS(6);
+  policy PT_NOTE FLAGS(4);
+  tls PT_TLS FLAGS(4);
+  stack PT_GNU_STACK FLAGS(6);
+}
+
+SECTIONS {
+  . = 0; /* or ld would not mark the file as position-independent */
+  .text : {
+    HIDDEN(__occlum_code_start = .);
+    QUAD(0x0b0f0b0f0b0f0b0f) /* ud2: tools take a symbol at address 0 for a discarded one */
+    *(.text.unlikely .text.unlikely.*) *(.text.exit .text.exit.*) *(.text.startup .text.startup.*)
+    *(.text.hot .text.hot.*) *(.text .text.*) *(.init) *(.fini) *(.plt .plt.* .iplt)
+    INPUT_SECTION_FLAGS(SHF_EXECINSTR) *(*)
+    KEEP(*(.occlum.reach))
+    HIDDEN(__occlum_code_end = .);
+  } :code
+  PROVIDE(__executable_start = __occlum_code_start);
+  PROVIDE(etext = .); PROVIDE(_etext = .);
+
+  . = ALIGN(0x1000) + @GAP@;
+  /* An mpx check of a base register must pass for any access within a page of it. */
+  .margin : { LONG(0) . += @PROFILE@ == 1 ? 0x1000 : 0; } :constants
+  .note.occlum : ALIGN(4) {
+    LONG(7) LONG(8) LONG(1) LONG(0x6c63634f) LONG(0x6d75) /* "Occlum" */
+    LONG(@POLICY@) LONG(@PROFILE@)
+  } :constants :policy
+  .gnu.hash : { *(.gnu.hash) } :constants
+  .dynsym : { *(.dynsym) }
+  .dynstr : { *(.dynstr) }
+  .rela.dyn : {
+    HIDDEN(__occlum_relocations_start = .);
+    *(.rela.*)
+    HIDDEN(__occlum_relocations_end = .);
+  }
+  .rodata : { *(.rodata .rodata.* .lrodata .lrodata.*) }
+  .eh_frame : { KEEP(*(.eh_frame)) }
+  .gcc_except_table : { *(.gcc_except_table .gcc_except_table.*) }
+
+  . = ALIGN(0x1000);
+  .dynamic : { *(.dynamic) } :variables :dynamic
+  .tdata : { *(.tdata .tdata.*) } :variables :tls
+  .tbss : { *(.tbss .tbss.* .tcommon) } :variables :tls
+  .init_array : ALIGN(8) {
+    PROVIDE_HIDDEN(__init_array_start = .);
+    KEEP(*(.preinit_array))
+    KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) SORT_BY_INIT_PRIORITY(.ctors.*)))
+    KEEP(*(.init_array .ctors))
+    PROVIDE_HIDDEN(__init_array_end = .);
+  } :variables
+  .fini_array : ALIGN(8) {
+    PROVIDE_HIDDEN(__fini_array_start = .);
+    KEEP(*(SORT_BY_INIT_PRIORITY(.fini_array.*) SORT_BY_INIT_PRIORITY(.dtors.*)))
+    KEEP(*(.fini_array .dtors))
+    PROVIDE_HIDDEN(__fini_array_end = .);
+  }
+  .got : { *(.got .igot .got.plt .igot.plt) }
+  .data : { *(.data.rel.ro .data.rel.ro.*) *(.data .data.* .ldata .ldata.*) }
+  PROVIDE(edata = .); PROVIDE(_edata = .);
+  .bss : {
+    PROVIDE(__bss_start = .);
+    *(.dynbss .bss .bss.* COMMON .lbss .lbss.* LARGE_COMMON)
+    . += 8; /* so that the address of a last, empty object is still inside the data */
+  }
+  PROVIDE(end = .); PROVIDE(_end = .);
+
+  /DISCARD/ : { *(.occlum.asm .note.* .interp) }
+}
