@@ -59,7 +59,10 @@ int platform_file_test_range(int file, struct flock *lock);
 /* Whether it lies on a file system that shows or controls the host's memory, such as /proc. */
 bool platform_file_exposes_host(int file);
 
-/* The directory's absolute path now, which may be stale at once. -ESTALE if it was removed. */
+/*
+ * The directory's absolute path now, which may be out of date at once. If it was removed, this
+ * gives -ESTALE, and a path in the directory that it was removed from.
+ */
 int platform_file_path(int directory, char path[PATH_MAX]);
 
 /* ---- One name in a directory. None of these follows a symbolic link at that name. ------------ */
@@ -75,7 +78,7 @@ int platform_path_link(int directory, const char *name, int to_directory, const 
 int platform_path_chmod(int directory, const char *name, unsigned mode);
 int platform_path_set_times(int directory, const char *name, const struct timespec times[2]);
 
-/* These fail if the name exists. The host's umask does not apply to the mode. */
+/* These fail if the name exists. The umask that platform_umask saw does not apply. */
 int platform_path_create(int directory, const char *name, int flags, unsigned mode);
 int platform_path_mkdir(int directory, const char *name, unsigned mode);
 

@@ -9,6 +9,8 @@
 
 #define ALWAYS (O_NOFOLLOW | O_NOCTTY | O_CLOEXEC)
 
+static _Atomic unsigned host_umask = 0777; /* as platform_umask last saw it */
+
 int platform_path_open(int directory, const char *name, int flags)
 {
     return (int)host(openat(directory, name, (flags & ~O_CREAT) | ALWAYS, 0));
@@ -70,30 +72,27 @@ static bool has_default_acl(int directory)
     return found;
 }
 
-/* The umask belongs to the whole host process, so what it took from a new file is given back. */
-static void undo_umask(int directory, int file, unsigned mode)
+/* The umask belongs to the whole host process, so what it takes from a new file is given back. */
+static bool is_masked(int directory, unsigned mode)
 {
-    struct stat status;
-    if (!fstat(file, &status) && (mode & ~status.st_mode) && !has_default_acl(directory))
-        fchmod(file, mode | (S_ISDIR(status.st_mode) ? status.st_mode & S_ISGID : 0));
+    return (mode & host_umask) && !has_default_acl(directory);
 }
 
 int platform_path_create(int directory, const char *name, int flags, unsigned mode)
 {
     int file = (int)host(openat(directory, name, flags | O_CREAT | O_EXCL | ALWAYS, mode));
-    if (file >= 0)
-        undo_umask(directory, file, mode);
+    if (file >= 0 && is_masked(directory, mode))
+        fchmod(file, mode);
     return file;
 }
 
 int platform_path_mkdir(int directory, const char *name, unsigned mode)
 {
+    struct stat made;
     int error = (int)host(mkdirat(directory, name, mode));
-    int made = error ? error : platform_path_open(directory, name, O_RDONLY | O_DIRECTORY);
-    if (made >= 0) {
-        undo_umask(directory, made, mode);
-        close(made);
-    }
+    if (!error && is_masked(directory, mode) && !platform_path_stat(directory, name, &made) &&
+        S_ISDIR(made.st_mode))
+        platform_path_chmod(directory, name, mode | (made.st_mode & S_ISGID));
     return error;
 }
 
@@ -133,5 +132,5 @@ unsigned platform_umask(void)
         return 077;
     const char *line = read(status, text, sizeof text - 1) > 0 ? strstr(text, label) : NULL;
     close(status);
-    return line ? (unsigned)strtoul(line + strlen(label), NULL, 8) : 077;
+    return line ? host_umask = (unsigned)strtoul(line + strlen(label), NULL, 8) : 077;
 }

@@ -50,14 +50,16 @@ static int granted_parent(const struct mount *mount UNUSED, intptr_t node, intpt
 static int granted_locate(const struct mount *mount, intptr_t node, char path[PATH_MAX])
 {
     char root[PATH_MAX];
-    int error = platform_file_path((int)node, path);
-    if (error || platform_file_path((int)mount->root, root))
-        return error ? error : -ENOENT;
+    int result = platform_file_path((int)node, path);
+    if (result && result != -ESTALE)
+        return result;
+    if (platform_file_path((int)mount->root, root))
+        return -ENOENT;
     size_t length = strcmp(root, "/") ? strlen(root) : 0;
     if (strncmp(path, root, length) || (path[length] && path[length] != '/'))
         return -ENOENT;
     memmove(path, path + length, strlen(path + length) + 1);
-    return 0;
+    return result;
 }
 
 static int granted_stat(struct entry entry, struct stat *status)

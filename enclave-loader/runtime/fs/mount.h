@@ -7,6 +7,9 @@
 
 #include "file/file.h"
 
+/* The bits of a mode that a program may set: not set-user-ID or set-group-ID. */
+enum { MODE_BITS = 01777 };
+
 /* A name, never "..", in a directory. "." is the directory itself, or a mount that is one file. */
 struct entry {
     const struct mount *mount;
@@ -39,13 +42,16 @@ struct mount_ops {
 
     /*
      * Where directories can be renamed: a node's parent, and its path from the root of `mount`
-     * ("" or "/a/b"; -ENOENT if it is not there, and -ESTALE if it was removed). The node may be
-     * from another mount with these operations. Both are hints, which fs/walk.c checks.
+     * ("" or "/a/b"; -ENOENT if it is not there, and -ESTALE if it was removed from there). The
+     * node may be from another mount with these operations. Both are hints, which fs/walk.c checks.
      */
     int (*parent)(const struct mount *mount, intptr_t node, intptr_t *parent);
     int (*locate)(const struct mount *mount, intptr_t node, char path[PATH_MAX]);
 
-    /* Unless it is read-only. `to` may be in another mount with these operations. */
+    /*
+     * Unless it is read-only. `to` may be in another mount with these operations. All but `rename`
+     * give -EEXIST for a new name that is taken.
+     */
     int (*mkdir)(struct entry entry, unsigned mode);
     int (*symlink)(struct entry entry, const char *target);
     int (*remove)(struct entry entry, bool is_directory);

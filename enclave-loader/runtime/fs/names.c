@@ -4,8 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MODE_BITS = 01777 };
-
 static long finish(struct place *place, long result)
 {
     place_release(place);
@@ -49,13 +47,11 @@ static int find_new(struct place *place, struct path path, bool for_directory)
     int error = place_find(place, path, 0);
     if (error)
         return error;
-    if ((error = place_stat(place)) != -ENOENT)
-        error = error ? error : -EEXIST;
-    else if (for_directory || !place->slash)
-        error = writable(place);
-    if (error)
-        place_release(place);
-    return error;
+    int refusal = place->slash && !for_directory ? -ENOENT : writable(place);
+    if (!refusal && !is_point(place))
+        return 0;
+    error = place_stat(place);
+    return (int)finish(place, !error ? -EEXIST : error == -ENOENT && refusal ? refusal : error);
 }
 
 int fs_stat(struct path path, bool follow, struct stat *status)

@@ -85,7 +85,7 @@ int fs_open(struct file **file, struct path path, int flags, unsigned mode, stru
         return -EINVAL;
     int how = (flags & O_NOFOLLOW) || (flags & EXCLUSIVE) == EXCLUSIVE ? LOOK_UP : FOLLOW;
     return open_path(file, path, flags & O_CREAT ? how | REFUSE_SLASH : how, flags,
-                     &(struct opening){.mode = mode & 0777, .quota = quota});
+                     &(struct opening){.mode = mode & MODE_BITS, .quota = quota});
 }
 
 int fs_open_directory(struct file **file, struct path path, struct quota *quota)

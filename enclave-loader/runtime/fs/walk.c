@@ -8,8 +8,8 @@
  * That holds for a path that starts at an open directory, and for "..", too. Such a directory is
  * never used itself. It says where it is, the walk goes down to there, and must find the same
  * device and inode. So it follows a rename, gets the rights of the place where it is now, and is
- * lost once it has left the mounts. The one exception is a directory that was removed, in which no
- * name is ever looked up.
+ * lost once it has left the mounts. The one exception is a directory that was removed while it was
+ * in a mount, in which no name is ever looked up.
  */
 #include "fs/walk.h"
 

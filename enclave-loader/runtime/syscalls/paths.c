@@ -239,9 +239,14 @@ long sys_utimensat(struct call *call)
     struct timespec times[2] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_NOW}};
     if (call->a[2] && GET(times, call->a[2]))
         return -EFAULT;
-    if (!call->a[1])
-        return set_descriptor_times(call, times);
-    bool follow = !(call->a[3] & AT_SYMLINK_NOFOLLOW);
+    if (times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_OMIT)
+        return 0; /* Linux looks no further */
+    int flags = (int)call->a[3];
+    if (!call->a[1] && (int)call->a[0] != AT_FDCWD)
+        return flags ? -EINVAL : set_descriptor_times(call, times);
+    if (flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))
+        return -EINVAL;
+    bool follow = !(flags & AT_SYMLINK_NOFOLLOW);
     int error = get(&given, call, call->a[0], call->a[1]);
     return error ? error : finish(&given, fs_set_times(given.path, follow, times));
 }
