@@ -68,6 +68,39 @@ CASE(small_pipe_writes_do_not_interleave)
         CHECK(fread(record, 3000, 1, input) == 1 && !memcmp(record, record + 1, 2999));
 }
 
+enum { RECORD = 4000, RECORDS = 5000 };
+
+static void *write_in_parts(void *unused)
+{
+    static char record[RECORD];
+    const struct iovec parts[] = {{record, 1000}, {record + 1000, RECORD - 1000}};
+    for (int i = 0; i < RECORDS; i++)
+        CHECK((i % 2 ? writev(records[1], parts, 2) : write(records[1], record, RECORD)) == RECORD);
+    return unused;
+}
+
+CASE(a_reader_never_sees_part_of_a_small_pipe_write)
+{
+    char record[RECORD];
+    CHECK(!pipe(records));
+    in_thread(write_in_parts, NULL);
+    for (int i = 0; i < RECORDS; i++) {
+        CHECK(read(records[0], record, RECORD) == RECORD);
+        if (i == RECORDS * 3 / 4) /* which moves the pipe to the host */
+            CHECK(poll(&(struct pollfd){records[0], POLLIN}, 1, -1) == 1);
+    }
+}
+
+CASE(a_small_write_to_a_nearly_full_pipe_is_whole_or_nothing)
+{
+    char record[RECORD] = "";
+    int ends[2], written = 0, held;
+    CHECK(!pipe2(ends, O_NONBLOCK));
+    for (ssize_t size; (size = write(ends[1], record, RECORD)) >= 0; written += RECORD)
+        CHECK(size == RECORD);
+    CHECK(errno == EAGAIN && !ioctl(ends[0], FIONREAD, &held) && held == written);
+}
+
 CASE(a_nonblocking_pipe_fills_and_drains)
 {
     static char bytes[300000];
@@ -105,6 +138,37 @@ CASE(poll_select_and_epoll_agree)
     CHECK(holds(a[0], "x") && !close(a[1]) && poll(polled, 1, -1) == 1 && polled[0].revents == POLLHUP);
     CHECK(!close(a[0]) && write(b[1], "y", 1) == 1);
     CHECK(epoll_wait(epoll, events, 4, -1) == 1 && events[0].data.u64 == 22);
+}
+
+static int watch(int epoll, int operation, int fd, uint64_t mark)
+{
+    return epoll_ctl(epoll, operation, fd, &(struct epoll_event){EPOLLIN, {.u64 = mark}});
+}
+
+static uint64_t marks(int epoll)
+{
+    struct epoll_event events[4];
+    uint64_t sum = 0;
+    for (int count = epoll_wait(epoll, events, 4, 0); count-- > 0;)
+        sum += events[count].data.u64;
+    return sum;
+}
+
+CASE(epoll_knows_an_entry_by_its_file_and_its_descriptor)
+{
+    for (int kind = 0; kind < 2; kind++) {
+        int ends[2], epoll = epoll_create1(0);
+        CHECK(!(kind ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends)) && write(ends[1], "x", 1) == 1);
+        int first = ends[0], second = dup(first);
+        CHECK(!watch(epoll, EPOLL_CTL_ADD, first, 1));
+        FAILS(watch(epoll, EPOLL_CTL_DEL, second, 0), ENOENT);
+        CHECK(!watch(epoll, EPOLL_CTL_ADD, second, 2) && marks(epoll) == 3);
+        FAILS(watch(epoll, EPOLL_CTL_ADD, second, 0), EEXIST);
+        CHECK(!watch(epoll, EPOLL_CTL_MOD, second, 4) && marks(dup(epoll)) == 5);
+        CHECK(!close(first) && marks(epoll) == 5); /* an entry lasts as long as the file */
+        CHECK(dup2(second, first) == first && !watch(epoll, EPOLL_CTL_DEL, first, 0) && marks(epoll) == 4);
+        CHECK(!close(second) && marks(epoll) == 4 && !close(first) && marks(epoll) == 0);
+    }
 }
 
 static int unix_socket(const char *name, int (*use)(int, const struct sockaddr *, socklen_t))

@@ -136,3 +136,57 @@ CASE(record_locks_belong_to_processes)
     FAILS(lock(second, F_SETLK, F_RDLCK), EAGAIN);
     CHECK(!kill(holder, SIGKILL) && !lock(second, F_SETLKW, F_WRLCK));
 }
+
+static int lock_byte(int fd, int command, long byte)
+{
+    return fcntl(fd, command, &(struct flock){F_WRLCK, SEEK_SET, byte, 1});
+}
+
+/* "ab" holds byte a, and wants byte b once its standard input ends. */
+ROLE(hold_and_want)
+{
+    int fd = open("/work/db", O_RDWR);
+    CHECK(!lock_byte(fd, F_SETLK, argument[0])), ready();
+    CHECK(holds(0, ""));
+    exit(lock_byte(fd, F_SETLKW, argument[1]) ? errno : 0);
+}
+
+/* Runs one such process for each pair of letters. Returns how many were told of a deadlock. */
+static int deadlocks(const char *pairs)
+{
+    int go[2], heard[2], count = strlen(pairs) / 2, refused = 0;
+    pid_t children[8];
+    CHECK(!pipe2(go, O_CLOEXEC) && !pipe2(heard, O_CLOEXEC));
+    for (int i = 0; i < count; i++) {
+        children[i] = start_as("/bin/cases", "hold_and_want", pairs + 2 * i, go[0], heard[1]);
+        CHECK(holds(heard[0], "!"));
+    }
+    close(go[1]);
+    for (int i = 0; i < count; i++) {
+        int error = finish(children[i]);
+        CHECK(!error || error == EDEADLK);
+        refused += !!error;
+    }
+    return refused;
+}
+
+CASE(one_process_in_a_ring_of_locks_gets_edeadlk)
+{
+    write_file("/work/db", "");
+    CHECK(deadlocks("abba") == 1 && deadlocks("abbccdda") == 1);
+    CHECK(deadlocks("abbccdde") == 0);
+}
+
+static void do_nothing(int signal, siginfo_t *info, void *context) {}
+
+CASE(a_lock_names_its_holder_and_a_signal_ends_the_wait_for_it)
+{
+    struct flock found = {F_RDLCK};
+    int fd = open("/work/db", O_RDWR | O_CREAT, 0666);
+    pid_t holder = start_and_hear("hold_lock", NULL);
+    CHECK(!fcntl(fd, F_GETLK, &found) && found.l_type == F_WRLCK && found.l_pid == holder);
+    handle(SIGALRM, do_nothing, 0);
+    tick_every(10000);
+    FAILS(lock(fd, F_SETLKW, F_RDLCK), EINTR);
+    CHECK(!kill(holder, SIGKILL));
+}
