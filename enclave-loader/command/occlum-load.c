@@ -210,6 +210,9 @@ static void prepare_process(void)
             sigaddset(&job.forwarded, forwarded[i]);
     }
 
+    /* Under ulimit -f, a message that does not fit must not change the exit status. */
+    signal(SIGXFSZ, SIG_IGN);
+
     /* Otherwise a file of the loader's own would become the program's standard input or output. */
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)

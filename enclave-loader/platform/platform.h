@@ -1,6 +1,7 @@
 /*
- * What the runtime needs of the machine to run a domain: memory, threads and faults.
- * linux/ provides it on Linux. Nothing here knows of processes or system calls.
+ * All that the runtime needs of a host. Only the folder for that host, such as linux/, calls it.
+ * Nothing here knows of processes or system calls. Flags and structures have Linux's values and
+ * layout, since programs use those, and a negative result is an errno.
  */
 #ifndef PLATFORM_H
 #define PLATFORM_H
@@ -31,8 +32,47 @@ bool platform_holds_label(uint32_t id);
 
 void platform_random(void *buffer, size_t size);
 
+/* The same into a domain's memory, which may not be mapped. Returns how many bytes it filled. */
+long platform_random_some(void *buffer, size_t size);
+
+/* The user and the group that own the files that the host makes. */
+void platform_identity(unsigned *user, unsigned *group);
+
+/* Writes a bit for each CPU that a thread may run on, and returns the size of the set. */
+int platform_affinity(void *set, size_t size);
+
+/* Opens one of the host's own paths for reading. `flags` is 0 or O_NONBLOCK. */
+int platform_open(const char *path, int flags);
+
 /* Writes a line to a host's descriptor. It waits for room until *given_up is set. */
 void platform_log(int file, const char *line, size_t size, const _Atomic bool *given_up);
+
+/* ---- The host's limits ----------------------------------------------------------------------- */
+
+struct capacity {
+    long memory, files, mappings;
+};
+struct capacity platform_capacity(void);
+
+enum shortage {
+    NO_SHORTAGE,
+    SHORT_OF_ADDRESS_SPACE,
+    SHORT_OF_DATA,
+    SHORT_OF_MEMORY,
+    SHORT_OF_MAPPINGS,
+    SHORT_OF_THREADS,
+    SHORT_OF_FILES,
+    SHORT_OF_FILE_SIZE,
+};
+
+/* Records, for the calling thread, that one of the host's limits has stopped something. */
+void platform_note_shortage(enum shortage shortage);
+
+/* Returns that record and clears it. `error` is the negative errno that is to be explained. */
+enum shortage platform_take_shortage(int error);
+
+/* Names the limit and the setting that raises it. */
+const char *platform_shortage_text(enum shortage shortage);
 
 /* ---- Time, in nanoseconds. A clock is one of Linux's CLOCK_* numbers. ------------------------ */
 
@@ -40,6 +80,11 @@ void platform_log(int file, const char *line, size_t size, const _Atomic bool *g
 #define NEVER INT64_MAX
 
 int64_t platform_now(int clock);
+int64_t platform_resolution(int clock);
+
+/* Returns 0 at the deadline, or -EINTR if attention is raised first. */
+struct cpu;
+int platform_sleep(const struct cpu *cpu, int clock, int64_t deadline);
 
 /* ---- Locks. All zeros is a mutex or a condition that is ready for use. ----------------------- */
 
@@ -68,8 +113,18 @@ int platform_map_file(uint64_t address, uint64_t size, int protection, bool shar
                       uint64_t offset);
 int platform_protect(uint64_t address, uint64_t size, int protection);
 int platform_discard(uint64_t address, uint64_t size);
+int platform_sync(uint64_t address, uint64_t size, int flags);
 
-/* Returns a file of `size` bytes that `fill` wrote and that can never change again, or -errno. */
+/*
+ * Moves the pages of one mapping, and extends it to `new_size` with more of what backs it. The
+ * ranges may overlap. The rest of the old one stays mapped, for the caller to replace.
+ */
+int platform_move(uint64_t from, uint64_t size, uint64_t to, uint64_t new_size);
+
+/*
+ * Returns a file of `size` bytes that `fill` wrote and that can never change again, or -errno.
+ * That is -EFBIG if the host allows no file so large.
+ */
 int platform_seal(uint64_t size, bool (*fill)(uint8_t *bytes, const void *argument),
                   const void *argument);
 
@@ -79,6 +134,16 @@ bool platform_copy(void *to, const void *from, size_t size);
 /* ---- Threads --------------------------------------------------------------------------------- */
 
 #define PLATFORM_MAX_CPUS 8192
+#define PLATFORM_CPU_MAPPINGS 4 /* what each takes of capacity.mappings */
+
+void platform_yield(void);
+
+/* A thread for the runtime's own work. Start it from a CPU, and it takes no signal of the host's. */
+struct host_thread {
+    uint64_t opaque;
+};
+bool platform_thread_start(struct host_thread *thread, void *(*main)(void *), void *argument);
+void platform_thread_join(struct host_thread thread);
 
 /* In the order of Linux's ucontext. */
 enum { R8, R9, R10, R11, R12, R13, R14, R15, RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP, RFLAGS };

@@ -1,18 +1,22 @@
 /* The public functions of occlum_runtime.h, but for the grants. */
 #include "file/stream.h"
+#include "gate/gate.h"
 #include "grants.h"
-#include "process/process.h"
+#include "process/spawn.h"
+#include "process/timer.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
-/* Leaves room under Linux's default of 65,530 mappings for each domain's fixed ones. */
-enum { RUNTIME_MAPPINGS = 40000, MAX_DESCRIPTORS = 1 << 20 };
+enum { MAX_DESCRIPTORS = 1 << 20 };
+
+/* Forgets any shortage, so that none is blamed for a later failure. */
+static const char *explain(int error, const char *why)
+{
+    enum shortage shortage = platform_take_shortage(error);
+    return why ? why : shortage ? platform_shortage_text(shortage) : strerror(-error);
+}
 
 occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
 {
@@ -21,38 +25,33 @@ occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
         fail(error, "%s", why);
         return NULL;
     }
-    occlum_runtime *runtime = malloc(sizeof *runtime);
+    occlum_runtime *runtime = calloc(1, sizeof *runtime);
     if (!runtime) {
         fail(error, "out of memory");
         return NULL;
     }
-    *runtime = (occlum_runtime){.lock = {{0}},
-                                .process_ended = {{0}},
-                                .timers_changed = {{0}},
-                                .last_id = 1,
-                                .uid = geteuid(),
-                                .gid = getegid(),
-                                .quota = quota_new(NULL)};
+    runtime->on_gate = gate;
+    runtime->last_id = 1;
+    runtime->quota = quota_new(NULL);
+    platform_identity(&runtime->uid, &runtime->gid);
     size_t line = 0;
-    int problem = admission_init(&runtime->admission, trust_path, &why, &line);
+    int problem = trust_init(&runtime->admission.trust, trust_path, &why, &line);
     if (problem && line)
         fail(error, "%s:%zu: %s", trust_path, line, why);
     else if (problem)
-        fail(error, "%s: %s", trust_path, why ? why : strerror(-problem));
+        fail(error, "%s: %s", trust_path, explain(problem, why));
     else if ((problem = runtime->quota ? mounts_init(&runtime->mounts) : -ENOMEM))
-        fail(error, "out of memory");
+        fail(error, "%s", explain(problem, NULL));
     if (problem) {
         occlum_runtime_free(runtime);
         return NULL;
     }
 
-    struct rlimit files = {1024, 1024};
-    getrlimit(RLIMIT_NOFILE, &files);
+    struct capacity host = platform_capacity();
     runtime->quota->limit[TASKS] = PLATFORM_MAX_CPUS;
-    runtime->quota->limit[MEMORY] = sysconf(_SC_PHYS_PAGES) * (long)PAGE;
-    runtime->quota->limit[MAPPINGS] = RUNTIME_MAPPINGS;
-    runtime->quota->limit[HOST_FILES] =
-        (files.rlim_cur < INT_MAX ? (long)files.rlim_cur : INT_MAX) * 7 / 8;
+    runtime->quota->limit[MEMORY] = host.memory;
+    runtime->quota->limit[MAPPINGS] = host.mappings;
+    runtime->quota->limit[HOST_FILES] = host.files * 7 / 8;
     return runtime;
 }
 
@@ -111,14 +110,12 @@ static int add_stdio(struct process *process, const int *stdio)
 static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
                  const struct strings *strings, const char **why)
 {
-    struct limits limits = {
-        .memory = launch->memory ? launch->memory & -PAGE : 1 << 30,
-        .stack = launch->stack ? launch->stack & -PAGE : 8 << 20,
-        .threads = launch->threads ? launch->threads : 256,
-        .descriptors = launch->descriptors ? launch->descriptors : 1024,
-    };
-    if (limits.descriptors > MAX_DESCRIPTORS)
-        limits.descriptors = MAX_DESCRIPTORS;
+    struct limits limits;
+    uint64_t descriptors = launch->descriptors ? launch->descriptors : 1024;
+    limits_init(&limits, launch->memory ? launch->memory & -PAGE : 1 << 30,
+                launch->stack ? launch->stack & -PAGE : 8 << 20,
+                launch->threads ? launch->threads : 256,
+                descriptors < MAX_DESCRIPTORS ? descriptors : MAX_DESCRIPTORS);
     struct process *process = process_new(runtime, runtime->quota, &limits);
     if (!process)
         return -ENOMEM;
@@ -135,16 +132,16 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
         process_discard(process);
         return error;
     }
-    return process_start(process, NULL, file, launch->path, strings, 0, why);
+    return process_start(process, NULL, &(struct program){file, launch->path, strings}, 0, why);
 }
 
 int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_error *error)
 {
     if (!launch->path)
         return fail(error, "no program was named");
-    int file = open(launch->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    int file = platform_open(launch->path, 0);
     if (file < 0)
-        return fail(error, "%s: %s", launch->path, strerror(errno));
+        return fail(error, "%s: %s", launch->path, explain(file, NULL));
 
     const char *why = NULL, *const path_alone[] = {launch->path, NULL};
     struct strings strings = {0};
@@ -155,10 +152,10 @@ int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_er
     if (!result)
         result = start(runtime, launch, file, &strings, &why);
     free(strings.bytes);
-    close(file);
+    platform_file_close(file);
     if (result > 0)
         return result;
-    fail(error, "%s: %s", launch->path, why ? why : strerror(-result));
+    fail(error, "%s: %s", launch->path, explain(result, why));
     error->refused = result == -EACCES;
     return -1;
 }

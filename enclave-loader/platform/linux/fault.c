@@ -194,7 +194,7 @@ static const char *probe(void)
     if (personality(0xffffffff) & (READ_IMPLIES_EXEC | ADDR_COMPAT_LAYOUT))
         return "this process has a legacy personality, so its data could be executable";
     if (!threads_init())
-        return "cannot reserve address space for signal stacks";
+        return platform_shortage_text(platform_take_shortage(-ENOMEM));
     mpx_enforced = probe_mpx();
     return NULL;
 }

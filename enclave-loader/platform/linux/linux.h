@@ -14,11 +14,20 @@
 
 extern uint32_t xsave_components; /* XCR0 */
 
+/* Returns -error, after noting the shortage that it may stand for. */
+int host_failure(int error);
+
+/* The same for a call that maps memory. */
+int host_mapping_failure(int error);
+
 /* The result of a libc call as the platform gives it: itself, or a negative errno. */
 static inline long host(long result)
 {
-    return result < 0 ? -errno : result;
+    return result < 0 ? host_failure(errno) : result;
 }
+
+/* The soft value of an RLIMIT_*, which is UINT64_MAX if there is none. */
+uint64_t host_limit(int resource);
 
 /* A system call that may block. Returns -EINTR if attention is raised before it ends. */
 long host_block(const struct cpu *cpu, long number, long a, long b, long c, long d, long e, long f);

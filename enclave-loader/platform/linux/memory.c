@@ -3,9 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/random.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
@@ -13,22 +12,12 @@
 /* In units of 4 GiB: above a sanitizer's shadow, and far below where Linux puts the host. */
 enum { FIRST_WINDOW = 0x1100, LAST_WINDOW = 0x4ff0, ATTEMPTS = 200 };
 
-void platform_random(void *buffer, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t got = getrandom((char *)buffer + done, size - done, 0);
-        if (got < 0 && errno != EINTR)
-            abort();
-        done += got < 0 ? 0 : (size_t)got;
-    }
-}
-
 /* Maps exactly there or nowhere. A hint, since qemu-user ignores MAP_FIXED_NOREPLACE. */
 static int reserve_at(uint64_t address, uint64_t size)
 {
     void *got = mmap((void *)address, size, PROT_NONE, ANONYMOUS, -1, 0);
     if (got == MAP_FAILED)
-        return -errno;
+        return host_mapping_failure(errno);
     if ((uint64_t)got == address)
         return 0;
     munmap(got, size);
@@ -60,7 +49,7 @@ static int replace(uint64_t address, uint64_t size, int protection, int flags, i
     if (mmap((void *)address, size, protection, flags | MAP_FIXED, file, (off_t)offset) !=
         MAP_FAILED)
         return 0;
-    int error = -errno;
+    int error = host_mapping_failure(errno);
     reserve_at(address, size); /* a late failure has already unmapped what was there */
     return error;
 }
@@ -78,12 +67,38 @@ int platform_map_file(uint64_t address, uint64_t size, int protection, bool shar
 
 int platform_protect(uint64_t address, uint64_t size, int protection)
 {
-    return size && mprotect((void *)address, size, protection) ? -errno : 0;
+    return size && mprotect((void *)address, size, protection) ? host_mapping_failure(errno) : 0;
 }
 
 int platform_discard(uint64_t address, uint64_t size)
 {
     return madvise((void *)address, size, MADV_DONTNEED) ? -errno : 0;
+}
+
+int platform_sync(uint64_t address, uint64_t size, int flags)
+{
+    return (int)host(msync((void *)address, size, flags));
+}
+
+/*
+ * A plain mremap would leave a hole, and one that leaves none cannot change the size. So the pages
+ * go by way of a place outside the reservation, where a hole does no harm.
+ */
+int platform_move(uint64_t from, uint64_t size, uint64_t to, uint64_t new_size)
+{
+    const int fixed = MREMAP_MAYMOVE | MREMAP_FIXED;
+    long aside = syscall(SYS_mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL);
+    if (aside < 0) /* EINVAL: before Linux 5.13 this is only for anonymous memory */
+        return errno == EINVAL ? -ENOMEM : host_mapping_failure(errno);
+    if (syscall(SYS_mremap, aside, size, new_size, fixed, to) >= 0)
+        return 0;
+    int error = host_mapping_failure(errno);
+    reserve_at(to, new_size);
+    if (syscall(SYS_mremap, aside, size, size, fixed, from) < 0) {
+        reserve_at(from, size);
+        munmap((void *)aside, size);
+    }
+    return error;
 }
 
 static int fill_and_seal(int file, uint64_t size, bool (*fill)(uint8_t *, const void *),
@@ -93,7 +108,7 @@ static int fill_and_seal(int file, uint64_t size, bool (*fill)(uint8_t *, const 
         return -errno;
     uint8_t *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (bytes == MAP_FAILED)
-        return -errno;
+        return host_mapping_failure(errno);
     bool filled = fill(bytes, argument);
     munmap(bytes, size);
     if (!filled)
@@ -104,9 +119,11 @@ static int fill_and_seal(int file, uint64_t size, bool (*fill)(uint8_t *, const 
 
 int platform_seal(uint64_t size, bool (*fill)(uint8_t *, const void *), const void *argument)
 {
-    int file = memfd_create("occlum-image", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (size > host_limit(RLIMIT_FSIZE)) /* to try would raise SIGXFSZ */
+        return -EFBIG;
+    int file = (int)host(memfd_create("occlum-image", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (file < 0)
-        return -errno;
+        return file;
     int error = fill_and_seal(file, size, fill, argument);
     if (error)
         close(file);

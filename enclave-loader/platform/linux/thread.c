@@ -77,7 +77,10 @@ bool threads_init(void)
     several_cpus = sched_getaffinity(0, sizeof cpus, &cpus) || CPU_COUNT(&cpus) > 1;
     void *stacks = mmap(NULL, (size_t)PLATFORM_MAX_CPUS * SIGNAL_SLOT, PROT_NONE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    signal_stacks = stacks == MAP_FAILED ? 0 : (uint64_t)stacks;
+    if (stacks == MAP_FAILED)
+        host_mapping_failure(errno);
+    else
+        signal_stacks = (uint64_t)stacks;
     return signal_stacks;
 }
 
@@ -228,6 +231,7 @@ static struct worker *new_worker(void)
     int failed = pthread_create(&worker->thread, &attributes, work, worker);
     pthread_attr_destroy(&attributes);
     if (failed || wait_while(worker, STARTING) == FAILED) {
+        platform_note_shortage(SHORT_OF_THREADS);
         discard(worker);
         return NULL;
     }
@@ -276,4 +280,25 @@ void platform_kick(struct cpu *cpu)
     const struct worker *worker = (struct worker *)cpu;
     if (!atomic_exchange(&cpu->attention, 1) && !pthread_equal(worker->thread, pthread_self()))
         syscall(SYS_tgkill, getpid(), worker->tid, KICK_SIGNAL);
+}
+
+void platform_yield(void)
+{
+    sched_yield();
+}
+
+bool platform_thread_start(struct host_thread *thread, void *(*main)(void *), void *argument)
+{
+    pthread_t started;
+    if (pthread_create(&started, NULL, main, argument)) {
+        platform_note_shortage(SHORT_OF_THREADS);
+        return false;
+    }
+    thread->opaque = started;
+    return true;
+}
+
+void platform_thread_join(struct host_thread thread)
+{
+    pthread_join(thread.opaque, NULL);
 }

@@ -34,6 +34,13 @@ void log_line(const struct log_source *source, unsigned what, const char *format
     platform_log(log->file, line, length + 1, source->given_up);
 }
 
+void log_shortage(const struct log_source *source, int error)
+{
+    enum shortage shortage = platform_take_shortage(error);
+    if (shortage && !(atomic_fetch_or(&source->log->shortages, 1u << shortage) >> shortage & 1))
+        log_line(source, OCCLUM_LOG_FAULTS, "%s", platform_shortage_text(shortage));
+}
+
 int fail(occlum_error *error, const char *format, ...)
 {
     va_list arguments;

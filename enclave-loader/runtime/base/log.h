@@ -3,14 +3,14 @@
 #define BASE_LOG_H
 
 #include "occlum_runtime.h"
-
-#include <stdbool.h>
+#include "platform/platform.h"
 
 /* Where lines go, as occlum_set_log gave it. */
 struct log {
     int file;
     unsigned what;
     char prefix[64];
+    _Atomic unsigned shortages; /* a bit for each that has been reported */
 };
 
 /* Whom lines are about. */
@@ -24,6 +24,9 @@ struct log_source {
 /* `what` is OCCLUM_LOG_FAULTS or OCCLUM_LOG_CALLS. */
 __attribute__((format(printf, 3, 4))) void log_line(const struct log_source *source, unsigned what,
                                                     const char *format, ...);
+
+/* Call this when a call fails. If a limit of the host's was the cause, it says so, once. */
+void log_shortage(const struct log_source *source, int error);
 
 /* Fills in a public function's error, and returns -1. */
 __attribute__((format(printf, 2, 3))) int fail(occlum_error *error, const char *format, ...);

@@ -1,6 +1,5 @@
 #include "base/quota.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 struct quota *quota_new(struct quota *parent)
@@ -8,6 +7,7 @@ struct quota *quota_new(struct quota *parent)
     struct quota *quota = calloc(1, sizeof *quota);
     if (!quota)
         return NULL;
+    quota->root = parent ? parent->root : quota;
     if (parent) {
         quota->parent = quota_hold(parent);
         for (int i = 0; i < RESOURCES; i++)
@@ -31,18 +31,59 @@ void quota_put(struct quota *quota)
     }
 }
 
+/* Reserves add up along the way, so that each ancestor's is still there for it in all above it. */
+static long room_locked(const struct quota *quota, enum resource resource)
+{
+    long room = quota->limit[resource] - quota->used[resource], reserved = 0;
+    for (const struct quota *above = quota->parent; above; above = above->parent) {
+        if (above != quota->parent || !quota->starting)
+            reserved += (above->limit[resource] + 8) / 16;
+        long left = above->limit[resource] - above->used[resource] - reserved;
+        room = left < room ? left : room;
+    }
+    return room > 0 ? room : 0;
+}
+
+static void add_locked(struct quota *quota, enum resource resource, long amount)
+{
+    for (; quota; quota = quota->parent)
+        quota->used[resource] += amount;
+}
+
 bool quota_charge(struct quota *quota, enum resource resource, long amount)
 {
-    bool within = true;
-    for (struct quota *q = quota; q; q = q->parent)
-        within &= atomic_fetch_add(&q->used[resource], amount) + amount <= q->limit[resource];
+    /* No option sets the limits on these two: they come from the host's. */
+    static const enum shortage shortages[RESOURCES] = {[HOST_FILES] = SHORT_OF_FILES,
+                                                       [MAPPINGS] = SHORT_OF_MAPPINGS};
+    mutex_lock(&quota->root->lock);
+    bool within = amount <= room_locked(quota, resource);
+    if (within)
+        add_locked(quota, resource, amount);
+    mutex_unlock(&quota->root->lock);
     if (!within)
-        quota_refund(quota, resource, amount);
+        platform_note_shortage(shortages[resource]);
     return within;
 }
 
 void quota_refund(struct quota *quota, enum resource resource, long amount)
 {
-    for (; quota; quota = quota->parent)
-        quota->used[resource] -= amount;
+    mutex_lock(&quota->root->lock);
+    add_locked(quota, resource, -amount);
+    mutex_unlock(&quota->root->lock);
+}
+
+long quota_used(const struct quota *quota, enum resource resource)
+{
+    mutex_lock(&quota->root->lock);
+    long used = quota->used[resource];
+    mutex_unlock(&quota->root->lock);
+    return used;
+}
+
+long quota_room(const struct quota *quota, enum resource resource)
+{
+    mutex_lock(&quota->root->lock);
+    long room = room_locked(quota, resource);
+    mutex_unlock(&quota->root->lock);
+    return room;
 }

@@ -1,20 +1,25 @@
 /*
  * Shares of what the host process has only so much of. A process's use is charged to it and to all
- * its ancestors, and a child's limit is seven eighths of its parent's, so that no one child with
- * its descendants can take all that the parent has.
+ * its ancestors. Two rules keep descendants from starving a process:
+ *
+ *   - A child's limit is seven eighths of its parent's, so that no one child takes all.
+ *   - The last sixteenth of a limit is its owner's reserve, which no descendant can take.
  */
-#ifndef QUOTA_H
-#define QUOTA_H
+#ifndef BASE_QUOTA_H
+#define BASE_QUOTA_H
 
-#include <stdbool.h>
+#include "platform/platform.h"
 
 enum resource { TASKS, HOST_FILES, MAPPINGS, MEMORY, RESOURCES };
 
 struct quota {
-    struct quota *parent;
+    struct quota *parent, *root;
     _Atomic long references;
-    _Atomic long used[RESOURCES];
     long limit[RESOURCES];
+    bool starting; /* the parent is still making the process, and may spend its own reserve on it */
+
+    struct mutex lock; /* the root's guards `used` in the whole tree */
+    long used[RESOURCES];
 };
 
 /* With no parent, the limits are left for the caller to set. */
@@ -23,5 +28,9 @@ struct quota *quota_hold(struct quota *quota);
 void quota_put(struct quota *quota);
 bool quota_charge(struct quota *quota, enum resource resource, long amount);
 void quota_refund(struct quota *quota, enum resource resource, long amount);
+long quota_used(const struct quota *quota, enum resource resource);
+
+/* The most that a charge could be now. */
+long quota_room(const struct quota *quota, enum resource resource);
 
 #endif

@@ -1,98 +1,40 @@
-/* A checked program, and its place in memory. */
-#ifndef DOMAIN_H
-#define DOMAIN_H
+/*
+ * A domain: a window, the images placed in it, and the address space for their data. It knows of no
+ * process, and lasts while a process or a thread holds it.
+ *
+ * From a random page of the window: code, guard, data segments, guard, stack, heap. In gs the
+ * region is the whole window. In mpx it is the address space, which runs from the data segments on.
+ */
+#ifndef DOMAIN_DOMAIN_H
+#define DOMAIN_DOMAIN_H
 
-#include "occlum_loader.h"
-#include "platform/platform.h"
-#include "base/quota.h"
+#include "domain/module.h"
 
-#include <pthread.h>
-#include <sys/stat.h>
+#include <errno.h>
 
-#define PAGE ((uint64_t)OCCLUM_PAGE_SIZE)
-#define PAGE_UP(n) (((n) + PAGE - 1) & -PAGE)
-
-/* A private copy of a file, and enough to tell whether the file has changed since. */
-struct snapshot {
-    uint8_t *bytes;
-    size_t size;
-    struct stat status;
-    _Atomic bool settled; /* any later change must show in the timestamps */
-};
-
-struct image {
-    struct snapshot file;
-    occlum_image checked;
-    int sealed; /* gs: the placed code, then the data, which all its domains map; or -1 */
-    _Atomic int references;
-    struct image *next;
-};
-
-struct trust_store {
-    struct snapshot file;
-    occlum_trust trust;
-    occlum_trust_entry *entries;
-};
-
-/* The trust store and the cache of checked images. */
-struct admission {
-    struct mutex lock;
-    struct mutex large_file; /* so that unchecked files cannot fill the host's memory */
-    occlum_crypto crypto;
-    char *trust_path; /* NULL if it cannot be read again */
-    struct trust_store first, latest;
-    struct image *images;      /* most recently used first */
-    _Atomic bool mapped[4096]; /* by inode number; a collision only costs a comparison */
-};
-
-/* Failures return a negative errno, which is -EACCES for a refusal, and may set *why. */
-int admission_init(struct admission *admission, const char *path, const char **why, size_t *line);
-void admission_destroy(struct admission *admission);
-int image_get(struct admission *admission, int file, const _Atomic bool *given_up,
-              struct image **image, const char **why);
-
-/* For a file that a process maps shared, and so can change without its timestamps moving. */
-void admission_distrust_timestamps(struct admission *admission, int file);
-void image_put(struct image *image);
-
-/* A run of pages. Adjacent extents differ in `use`: EXTENT_FREE, or PROT_* | serial << 8. */
-struct extent {
-    uint64_t start;
-    int64_t use;
-};
-enum { EXTENT_FREE = -1 };
-
-/* [gate] [code] [guard] [data segments] [guard] [stack] [heap], in one reservation. */
 struct domain {
     struct confinement confinement;
-    uint64_t reserved, reserved_size;
-    uint64_t gate, bias;
-    bool has_gate;
-    uint64_t data_start, stack_start, heap_start, data_end;
-    uint64_t label, label_mask;
-    struct domain *next_mpx;
-
-    struct mutex lock; /* guards the rest */
-    struct quota *quota;
-    struct extent *extents;
-    size_t extent_count, extent_capacity;
-    uint64_t brk;
-    int64_t last_serial, charged;
+    struct window window;
+    struct module program; /* heads the list. Its approval's policy is the domain's. */
+    struct space space;
+    uint64_t stack_start, stack_end;
+    _Atomic int references;
 };
 
+/* `memory` limits data and heap. A failure returns a negative errno, and may set *why. */
 int domain_new(struct domain **domain, const struct image *image, uint64_t memory, uint64_t stack,
                struct quota *quota, const char **why);
-void domain_free(struct domain *domain);
+struct domain *domain_hold(struct domain *domain);
+void domain_put(struct domain *domain);
+
+/* Refunds the quota ahead of a domain_put, which is slow, if the caller is the only holder. */
+void domain_refund_early(struct domain *domain);
+
+/* ---- The host's addresses, which are also what %rip, %rsp and the FS base hold --------------- */
+
+const struct module *domain_module_at(const struct domain *domain, uint64_t address);
 bool domain_is_label(const struct domain *domain, uint64_t address);
 const char *domain_describe(const struct domain *domain, uint64_t address);
-
-/* Records a use, after extents_prepare has made room for it. */
-int extents_prepare(struct domain *domain);
-void extents_set(struct domain *domain, uint64_t start, uint64_t end, int64_t use);
-
-/* Counts bytes of data and heap against the quota, or gives back all that the domain has. */
-bool domain_charge(struct domain *domain, int64_t bytes);
-void domain_refund(struct domain *domain);
 
 /*
  * The one test that every address from a domain passes. It says that the range is the domain's
@@ -100,8 +42,43 @@ void domain_refund(struct domain *domain);
  */
 static inline bool domain_owns(const struct domain *domain, uint64_t address, uint64_t size)
 {
-    return address >= domain->data_start && address <= domain->data_end &&
-           size <= domain->data_end - address;
+    return extents_cover(&domain->space.extents, address, size);
+}
+
+/* ---- The program's pointers ------------------------------------------------------------------ */
+
+/* Every pointer from or to a program goes through these. Under policy 1 it is the host's address. */
+static inline uint64_t to_host(const struct domain *domain, uint64_t pointer)
+{
+    (void)domain;
+    return pointer;
+}
+
+static inline uint64_t to_guest(const struct domain *domain, uint64_t address)
+{
+    (void)domain;
+    return address;
+}
+
+/* A buffer for the kernel or platform_copy, or NULL. An empty one may have any pointer. */
+static inline void *domain_buffer(const struct domain *domain, uint64_t pointer, uint64_t size)
+{
+    uint64_t address = size ? to_host(domain, pointer) : domain->space.extents.start;
+    return domain_owns(domain, address, size) ? (void *)address : NULL;
+}
+
+/* These return 0 or -EFAULT. */
+static inline int domain_read(const struct domain *domain, void *to, uint64_t pointer, size_t size)
+{
+    const void *from = domain_buffer(domain, pointer, size);
+    return from && platform_copy(to, from, size) ? 0 : -EFAULT;
+}
+
+static inline int domain_write(const struct domain *domain, uint64_t pointer, const void *from,
+                               size_t size)
+{
+    void *to = domain_buffer(domain, pointer, size);
+    return to && platform_copy(to, from, size) ? 0 : -EFAULT;
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* The gate, once switch.S has reached the host's stack: the loader's duty 7. */
+#include "gate/gate.h"
 #include "syscalls/calls.h"
 
 #include <inttypes.h>
@@ -15,9 +15,6 @@ enum {
     RESTARTS = 16,
     DEFERRED = 32,
 };
-
-/* musl cancels a thread with this signal, and needs the blocked call to return. */
-enum { CANCEL_SIGNAL = 33 };
 
 struct call_entry {
     long (*serve)(struct call *call);
@@ -71,9 +68,9 @@ static long serve_on_file(struct call *call, const struct call_entry *entry)
 
 static long serve_on_memory(struct call *call, const struct call_entry *entry)
 {
-    mutex_lock(&call->process->domain->lock);
+    mutex_lock(&call->thread->domain->space.lock);
     long result = entry->serve(call);
-    mutex_unlock(&call->process->domain->lock);
+    mutex_unlock(&call->thread->domain->space.lock);
     return result;
 }
 
@@ -92,25 +89,33 @@ static inline void serve(struct thread *thread, const struct call_entry *entry)
                                              : entry->serve(&call);
     reg[RAX] = (uint64_t)result;
     if (result == -EINTR && !(entry->flags & DEFERRED)) {
-        thread->interrupted = entry;
+        thread->interrupted = (struct interrupted_call){true, entry->flags & RESTARTS, call.number};
         thread->cpu->attention = 1;
     } else {
         thread->waiter.deadline = 0;
         thread->waiter.was_ready = false;
     }
+    if (result < 0)
+        log_shortage(&call.process->log, (int)result);
     if (call.process->runtime->log.what & OCCLUM_LOG_CALLS)
         trace(&call, entry, result);
+}
+
+static void serve_deferred(struct thread *thread)
+{
+    serve(thread, &calls[thread->cpu->context.reg[RAX]]);
 }
 
 void gate(struct cpu *cpu)
 {
     struct thread *thread = cpu->owner;
     uint64_t *reg = cpu->context.reg, target;
-    if (copy_in(thread->process, &target, reg[RSP], sizeof target)) {
+    if (!domain_owns(thread->domain, reg[RSP], sizeof target) ||
+        !platform_copy(&target, (const void *)reg[RSP], sizeof target)) {
         thread_violation(thread, "it entered the gate with %rsp outside its data");
         return;
     }
-    if (!domain_is_label(thread->process->domain, target)) {
+    if (!domain_is_label(thread->domain, target)) {
         thread_violation(thread, "it entered the gate with a return address that is not a label");
         return;
     }
@@ -122,64 +127,9 @@ void gate(struct cpu *cpu)
     const struct call_entry *entry =
         reg[RAX] < CALL_COUNT && calls[reg[RAX]].serve ? &calls[reg[RAX]] : NULL;
     if (entry && (entry->flags & DEFERRED)) {
-        thread->deferred = entry;
+        thread->deferred = serve_deferred;
         cpu->attention = 1;
     } else {
         serve(thread, entry);
     }
-}
-
-void gate_run_deferred(struct thread *thread)
-{
-    const struct call_entry *entry = thread->deferred;
-    thread->deferred = NULL;
-    if (entry)
-        serve(thread, entry);
-}
-
-/*
- * Decides the fate of an interrupted call, given the handler that is about to run, if any. To
- * start again is to enter the gate again: it is a label, and checks the return address anew.
- */
-void gate_restart(struct thread *thread, const struct action *handler, int signal)
-{
-    const struct call_entry *entry = thread->interrupted;
-    uint64_t *reg = thread->cpu->context.reg;
-    bool was_ready = thread->waiter.was_ready;
-    thread->interrupted = NULL;
-    thread->waiter.was_ready = false;
-    if (!entry || (handler && signal == CANCEL_SIGNAL))
-        return;
-    if (handler && !was_ready &&
-        (!(entry->flags & RESTARTS) || !(handler->flags & SA_RESTART) || thread->waiter.deadline))
-        return;
-    reg[RAX] = (uint64_t)(entry - calls);
-    reg[RSP] -= 8;
-    reg[RIP] = thread->process->domain->gate;
-}
-
-int copy_string(const struct process *process, char *to, uint64_t address, size_t capacity)
-{
-    for (size_t done = 0, size; done < capacity; done += size) {
-        size = 256 - (address + done) % 256; /* never across a page, which may not be mapped */
-        size = size < capacity - done ? size : capacity - done;
-        if (copy_in(process, to + done, address + done, size))
-            return -EFAULT;
-        if (memchr(to + done, 0, size))
-            return 0;
-    }
-    return -ENAMETOOLONG;
-}
-
-int copy_vectors(const struct process *process, struct iovec to[IOV_MAX], uint64_t address,
-                 uint64_t count)
-{
-    if (count > IOV_MAX)
-        return -EINVAL;
-    if (copy_in(process, to, address, count * sizeof *to))
-        return -EFAULT;
-    for (uint64_t i = 0; i < count; i++)
-        if (!(to[i].iov_base = buffer(process, (uint64_t)to[i].iov_base, to[i].iov_len)))
-            return -EFAULT;
-    return 0;
 }

@@ -4,7 +4,7 @@
  * The handler gets a copy of the interrupted context. The context itself stays out here, and only
  * it can be resumed at an instruction that is not a label.
  */
-#include "syscalls/calls.h"
+#include "process/thread.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,6 +17,7 @@ enum {
     ARITHMETIC_FLAGS = 0xcd5, /* and the direction flag */
     FXSAVE_USED = 416,
     SMALLEST_SIGNAL_STACK = 2048,
+    CANCEL_SIGNAL = 33, /* musl cancels a thread with it, and needs the blocked call to return */
 };
 
 /* As Linux lays it out. Changes to `fxsave` are not taken back. */
@@ -36,28 +37,14 @@ struct frame {
 _Static_assert(offsetof(struct frame, fxsave) % 16 == 8,
                "the frame starts 8 past a multiple of 16");
 
-static void end_process(struct process *process, int signal)
-{
-    runtime_lock(process->runtime);
-    process_end_locked(process, signal);
-    runtime_unlock(process->runtime);
-}
-
-/* Ends the process, as if by a SIGSEGV that it cannot handle. */
-void thread_violation(struct thread *thread, const char *what)
-{
-    thread->cpu->attention = 1;
-    end_process(thread->process, SIGSEGV);
-    log_line(&thread->process->log, OCCLUM_LOG_FAULTS, "SIGSEGV: %s", what);
-}
-
 static void report_fault(const struct thread *thread, const struct fault *fault)
 {
-    const struct domain *domain = thread->process->domain;
+    const struct domain *domain = thread->domain;
     uint64_t rip = thread->cpu->context.reg[RIP];
     char place[48] = "a label forged outside the code", cause[128] = "";
-    if (rip >= domain->confinement.code_start && rip < domain->confinement.code_end)
-        sprintf(place, "program address %#" PRIx64, rip - domain->bias);
+    const struct module *module = domain_module_at(domain, rip);
+    if (module)
+        sprintf(place, "program address %#" PRIx64, rip - module->bias);
     if (fault->in_guard)
         strcpy(cause, ": a cfi_guard stopped a jump, call or return");
     else if (fault->signal == SIGILL)
@@ -76,36 +63,54 @@ static void report_fault(const struct thread *thread, const struct fault *fault)
 
 static bool on_signal_stack(const struct thread *thread)
 {
-    return thread->cpu->context.reg[RSP] - thread->signal_stack.start - 1 <
+    return thread->cpu->context.reg[RSP] - to_host(thread->domain, thread->signal_stack.start) - 1 <
            thread->signal_stack.size;
 }
 
-static struct signal_stack describe_signal_stack(const struct thread *thread)
+struct signal_stack signal_stack_describe(const struct thread *thread)
 {
     struct signal_stack stack = thread->signal_stack;
     stack.flags = !stack.size ? SS_DISABLE : on_signal_stack(thread) ? SS_ONSTACK : 0;
     return stack;
 }
 
-long sys_sigaltstack(struct call *call)
+int signal_stack_set(struct thread *thread, struct signal_stack stack)
 {
-    struct signal_stack old = describe_signal_stack(call->thread), stack;
-    if (call->a[0]) {
-        if (GET(stack, call->a[0]))
-            return -EFAULT;
-        if (old.flags == SS_ONSTACK)
-            return -EPERM;
-        if (stack.flags == SS_DISABLE)
-            stack = (struct signal_stack){0};
-        else if (stack.flags)
-            return -EINVAL;
-        else if (stack.size < SMALLEST_SIGNAL_STACK)
-            return -ENOMEM;
-        else if (!domain_owns(call->process->domain, stack.start, stack.size))
-            return -EFAULT;
-        call->thread->signal_stack = stack;
-    }
-    return call->a[1] ? PUT(call->a[1], old) : 0;
+    if (on_signal_stack(thread))
+        return -EPERM;
+    if (stack.flags == SS_DISABLE)
+        stack = (struct signal_stack){0};
+    else if (stack.flags)
+        return -EINVAL;
+    else if (stack.size < SMALLEST_SIGNAL_STACK)
+        return -ENOMEM;
+    else if (!domain_buffer(thread->domain, stack.start, stack.size))
+        return -EFAULT;
+    thread->signal_stack = stack;
+    return 0;
+}
+
+/*
+ * Decides the fate of an interrupted call, given the handler that is about to run, if any. To
+ * start again is to enter the gate again: it is a label, and checks the return address anew.
+ */
+static void restart_call(struct thread *thread, const struct action *handler, int signal)
+{
+    struct interrupted_call call = thread->interrupted;
+    struct waiter *waiter = &thread->waiter;
+    bool again = !handler;
+    if (handler && signal != CANCEL_SIGNAL)
+        again = waiter->was_ready ||
+                (call.restarts && (handler->flags & SA_RESTART) && !waiter->deadline);
+    thread->interrupted.present = waiter->was_ready = false;
+    if (handler)
+        waiter->deadline = 0;
+    if (!call.present || !again)
+        return;
+    uint64_t *reg = thread->cpu->context.reg;
+    reg[RAX] = call.number;
+    reg[RSP] -= 8;
+    reg[RIP] = window_gate(&thread->domain->window);
 }
 
 /* A handler that leaves by longjmp never returns its context, so forget the overwritten and oldest.
@@ -137,32 +142,33 @@ static const char *enter_handler_locked(struct thread *thread, const struct sign
 {
     struct action *action = &thread->process->actions[info->signal - 1];
     struct context *context = &thread->cpu->context;
-    if (!domain_is_label(thread->process->domain, action->handler))
+    const struct domain *domain = thread->domain;
+    uint64_t handler = to_host(domain, action->handler);
+    if (!domain_is_label(domain, handler))
         return "its signal handler is not a label";
-    gate_restart(thread, action, info->signal);
-    thread->waiter.deadline = 0;
+    restart_call(thread, action, info->signal);
 
-    uint64_t top = context->reg[RSP] - RED_ZONE;
+    uint64_t top = to_guest(domain, context->reg[RSP]) - RED_ZONE;
     if ((action->flags & SA_ONSTACK) && thread->signal_stack.size && !on_signal_stack(thread))
         top = thread->signal_stack.start + thread->signal_stack.size;
     uint64_t address = ((top - sizeof(struct frame)) & -UINT64_C(16)) - 8;
     struct frame frame = {
         .restorer = action->restorer,
-        .context = {.stack = describe_signal_stack(thread),
+        .context = {.stack = signal_stack_describe(thread),
                     .fxsave_address = address + offsetof(struct frame, fxsave),
                     .mask = thread->restore_mask ? thread->mask_to_restore : thread->mask},
         .info = *info,
     };
     memcpy(frame.context.reg, context->reg, sizeof context->reg);
     memcpy(frame.fxsave, context->xsave, FXSAVE_USED);
-    if (copy_out(thread->process, address, &frame, sizeof frame))
+    if (domain_write(domain, address, &frame, sizeof frame))
         return "there is no room for a signal frame on its stack";
     if (!keep_context(thread, address))
         return "the host has no memory to keep an interrupted context";
 
     platform_clear_vectors(context);
-    context->reg[RIP] = action->handler;
-    context->reg[RSP] = address;
+    context->reg[RIP] = handler;
+    context->reg[RSP] = to_host(domain, address);
     context->reg[RFLAGS] = PLAIN_FLAGS;
     context->reg[RAX] = 0;
     context->reg[RDI] = (uint64_t)info->signal;
@@ -188,8 +194,9 @@ static void deliver_fault(struct thread *thread)
     struct process *process = thread->process;
     struct fault fault = thread->cpu->fault;
     thread->cpu->fault.signal = 0;
-    struct signal_info info = {
-        .signal = fault.signal, .code = fault.code, .address = fault.address};
+    struct signal_info info = {.signal = fault.signal,
+                               .code = fault.code,
+                               .address = to_guest(thread->domain, fault.address)};
 
     runtime_lock(process->runtime);
     bool settled = process->exiting || (!fault.in_guard && has_handler(process, fault.signal) &&
@@ -197,12 +204,11 @@ static void deliver_fault(struct thread *thread)
                                         !enter_handler_locked(thread, &info));
     runtime_unlock(process->runtime);
     if (!settled) {
-        end_process(process, fault.signal);
+        process_end(process, fault.signal);
         report_fault(thread, &fault);
     }
 }
 
-/* Does what the thread left its domain for. Returns whether it is to run again. */
 bool signal_deliver(struct thread *thread)
 {
     struct process *process = thread->process;
@@ -220,7 +226,7 @@ bool signal_deliver(struct thread *thread)
         else if (!signal_ignored(process, info.signal) && !info.never_fatal)
             process_end_locked(process, info.signal);
     }
-    gate_restart(thread, NULL, 0);
+    restart_call(thread, NULL, 0);
     signal_set_mask_locked(thread, thread->restore_mask ? thread->mask_to_restore : thread->mask);
     thread->restore_mask = false;
     bool again = !thread->exiting && !process->exiting;
@@ -234,7 +240,7 @@ bool signal_deliver(struct thread *thread)
 /* Takes the newest context whose frame lies just above %rsp, and drops all that are newer. */
 static struct signal_frame *take_context(struct thread *thread)
 {
-    uint64_t rsp = thread->cpu->context.reg[RSP];
+    uint64_t rsp = to_guest(thread->domain, thread->cpu->context.reg[RSP]);
     while (thread->frame_count) {
         struct signal_frame *saved = thread->frames[--thread->frame_count];
         if (saved->address + 8 - rsp <= RETURN_REACH)
@@ -246,33 +252,29 @@ static struct signal_frame *take_context(struct thread *thread)
 
 static const char *resume(struct thread *thread, struct signal_frame *saved)
 {
-    struct process *process = thread->process;
+    const struct domain *domain = thread->domain;
     uint64_t *reg = saved->context.reg;
     struct user_context copy;
-    if (copy_in(process, &copy, saved->address + offsetof(struct frame, context), sizeof copy))
+    if (domain_read(domain, &copy, saved->address + offsetof(struct frame, context), sizeof copy))
         return "its signal frame is no longer mapped";
     if (memcmp(copy.reg, reg, sizeof copy.reg)) {
-        if (!domain_is_label(process->domain, copy.reg[RIP]))
+        if (!domain_is_label(domain, copy.reg[RIP]))
             return "a signal handler edited its context to resume at what is not a label";
-        if (!domain_owns(process->domain, copy.reg[RSP], 0))
+        if (!domain_owns(domain, copy.reg[RSP], 0))
             return "a signal handler edited its context to resume with %rsp outside its data";
         memcpy(reg, copy.reg, sizeof copy.reg);
         reg[RFLAGS] = (reg[RFLAGS] & ARITHMETIC_FLAGS) | PLAIN_FLAGS;
     }
     thread->cpu->context = saved->context;
-    runtime_lock(process->runtime);
-    signal_set_mask_locked(thread, copy.mask);
-    runtime_unlock(process->runtime);
+    signal_set_mask(thread, copy.mask);
     return NULL;
 }
 
-long sys_rt_sigreturn(struct call *call)
+void signal_return(struct thread *thread)
 {
-    struct signal_frame *saved = take_context(call->thread);
-    const char *problem =
-        saved ? resume(call->thread, saved) : "it returned from no signal handler";
+    struct signal_frame *saved = take_context(thread);
+    const char *problem = saved ? resume(thread, saved) : "it returned from no signal handler";
     free(saved);
     if (problem)
-        thread_violation(call->thread, problem);
-    return (long)call->thread->cpu->context.reg[RAX];
+        thread_violation(thread, problem);
 }

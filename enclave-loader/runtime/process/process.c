@@ -1,9 +1,8 @@
-/* The tree of processes: their identities, their ends, and waiting for them. */
-#include "syscalls/calls.h"
+#include "process/process.h"
+#include "process/thread.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 /* musl keeps a thread ID in 30 bits of a mutex. */
@@ -20,8 +19,10 @@ struct process *process_new(occlum_runtime *runtime, struct quota *parent_quota,
     process->limits = *limits;
     process->descriptors.limit = &process->limits.descriptors;
     process->quota = quota_new(parent_quota);
-    if (process->quota)
+    if (process->quota) {
+        process->quota->starting = true;
         return process;
+    }
     process_discard(process);
     return NULL;
 }
@@ -33,13 +34,12 @@ static void process_free(struct process *process)
     free(process);
 }
 
-/* For a process that never started. */
 void process_discard(struct process *process)
 {
     descriptors_close(&process->descriptors, false);
     view_close(&process->view);
     if (process->domain)
-        domain_free(process->domain);
+        domain_put(process->domain);
     process_free(process);
 }
 
@@ -68,7 +68,6 @@ int new_id_locked(occlum_runtime *runtime)
     return runtime->last_id;
 }
 
-/* The first status wins. Each thread leaves by itself, and the last calls process_finish. */
 void process_end_locked(struct process *process, int status)
 {
     if (process->exiting)
@@ -77,6 +76,13 @@ void process_end_locked(struct process *process, int status)
     process->status = status;
     for (const struct thread *thread = process->threads; thread; thread = thread->next)
         platform_kick(thread->cpu);
+}
+
+void process_end(struct process *process, int status)
+{
+    runtime_lock(process->runtime);
+    process_end_locked(process, status);
+    runtime_unlock(process->runtime);
 }
 
 void process_reap_locked(struct process *process)
@@ -98,6 +104,7 @@ static struct signal_info child_info(const struct process *child)
         .signal = SIGCHLD,
         .code = exited ? CLD_EXITED : CLD_KILLED,
         .id = child->pid,
+        .uid = (int)child->runtime->uid,
         .value = (uint64_t)(exited ? WEXITSTATUS(child->status) : WTERMSIG(child->status)),
     };
 }
@@ -139,11 +146,11 @@ void process_finish(struct process *process)
     struct domain *domain = process->domain;
     descriptors_close(&process->descriptors, false);
     view_close(&process->view);
-    domain_refund(domain);
+    domain_refund_early(domain);
     runtime_lock(runtime);
     become_zombie_locked(process);
     runtime_unlock(runtime);
-    domain_free(domain);
+    domain_put(domain);
 }
 
 uint64_t process_cpu_time(struct process *process)
@@ -151,30 +158,24 @@ uint64_t process_cpu_time(struct process *process)
     runtime_lock(process->runtime);
     uint64_t time = process->cpu_time;
     for (const struct thread *thread = process->threads; thread; thread = thread->next)
-        time += platform_cpu_nanoseconds(thread->cpu) - thread->cpu_time_at_start;
+        time += thread_cpu_time(thread);
     runtime_unlock(process->runtime);
     return time;
 }
 
-long sys_exit_group(struct call *call)
+uint64_t process_children_cpu_time(struct process *process)
 {
-    runtime_lock(call->process->runtime);
-    process_end_locked(call->process, W_EXITCODE((int)(call->a[0] & 0xff), 0));
-    runtime_unlock(call->process->runtime);
-    return 0;
+    runtime_lock(process->runtime);
+    uint64_t time = process->children_cpu_time;
+    runtime_unlock(process->runtime);
+    return time;
 }
 
-struct ended {
-    int status;
-    struct signal_info info;
-    struct rusage usage;
-};
-
-/* `which` is as for waitpid. Returns a child's ID, 0 if none has ended, or -ECHILD. */
-static long take_child_locked(const struct process *parent, long which, bool keep,
-                              struct ended *end)
+/* Returns a child's ID, 0 if none has ended, or -ECHILD. */
+static int take_child_locked(const struct process *parent, long which, bool keep, struct ended *end)
 {
-    long result = -ECHILD, group = which ? -which : parent->group;
+    int result = -ECHILD;
+    long group = which ? -which : parent->group;
     for (struct process *child = parent->runtime->processes; child; child = child->next) {
         if (child->parent != parent ||
             (which != -1 && which != child->pid && group != child->group))
@@ -184,8 +185,7 @@ static long take_child_locked(const struct process *parent, long which, bool kee
             continue;
         end->status = child->status;
         end->info = child_info(child);
-        end->usage.ru_utime.tv_sec = (time_t)(child->cpu_time / 1000000000);
-        end->usage.ru_utime.tv_usec = (long)(child->cpu_time % 1000000000 / 1000);
+        end->cpu_time = child->cpu_time + child->children_cpu_time;
         if (!keep)
             process_reap_locked(child);
         return end->info.id;
@@ -193,87 +193,52 @@ static long take_child_locked(const struct process *parent, long which, bool kee
     return result;
 }
 
-static long wait_for_child(const struct call *call, long which, int options, struct ended *end)
+int process_wait(struct process *parent, const struct waiter *waiter, long which, int options,
+                 struct ended *end)
 {
-    struct process *process = call->process;
     memset(end, 0, sizeof *end);
-    for (long result = 0;;) {
-        runtime_lock(process->runtime);
-        uint32_t sequence = process->child_ended.sequence;
-        long found = take_child_locked(process, which, options & WNOWAIT, end);
-        runtime_unlock(process->runtime);
+    for (int result = 0;;) {
+        runtime_lock(parent->runtime);
+        uint32_t sequence = parent->child_ended.sequence;
+        int found = take_child_locked(parent, which, options & WNOWAIT, end);
+        runtime_unlock(parent->runtime);
         if (found || (options & WNOHANG))
             return found;
         if (result) /* after one more look, so that SIGCHLD does not hide its own child */
             return result;
-        result = event_wait(&process->child_ended, sequence, &call->thread->waiter);
+        result = event_wait(&parent->child_ended, sequence, waiter);
     }
 }
 
-long sys_wait4(struct call *call)
+int process_parent_id(struct process *process)
 {
-    struct ended end;
-    long pid = wait_for_child(call, (int)call->a[0], (int)call->a[2] & ~WNOWAIT, &end);
-    if (pid > 0 &&
-        ((call->a[1] && PUT(call->a[1], end.status)) || (call->a[3] && PUT(call->a[3], end.usage))))
-        return -EFAULT;
+    runtime_lock(process->runtime);
+    int pid = process->parent ? process->parent->pid : 1;
+    runtime_unlock(process->runtime);
     return pid;
 }
 
-long sys_waitid(struct call *call)
+static struct process *self_or_child_locked(struct process *caller, int pid)
 {
-    long type = (int)call->a[0], id = (int)call->a[1];
-    if (!(call->a[3] & WEXITED) || (type != P_ALL && type != P_PID && type != P_PGID) ||
-        (type != P_ALL && id < (type == P_PID)))
-        return -EINVAL;
-    struct ended end;
-    long pid = wait_for_child(call,
-                              type == P_ALL   ? -1
-                              : type == P_PID ? id
-                                              : -id,
-                              (int)call->a[3], &end);
-    return pid < 0 ? pid : call->a[2] ? PUT(call->a[2], end.info) : 0;
+    struct process *found = pid ? process_find_locked(caller->runtime, pid) : caller;
+    return found && (found == caller || found->parent == caller) ? found : NULL;
 }
 
-long sys_getpid(struct call *call)
+int process_group(struct process *caller, int pid)
 {
-    return call->process->pid;
-}
-
-long sys_getppid(struct call *call)
-{
-    runtime_lock(call->process->runtime);
-    long pid = call->process->parent ? call->process->parent->pid : 1;
-    runtime_unlock(call->process->runtime);
-    return pid;
-}
-
-static struct process *self_or_child_locked(const struct call *call)
-{
-    int pid = (int)call->a[0];
-    struct process *found = pid ? process_find_locked(call->process->runtime, pid) : call->process;
-    return found && (found == call->process || found->parent == call->process) ? found : NULL;
-}
-
-long sys_getpgid(struct call *call)
-{
-    runtime_lock(call->process->runtime);
-    const struct process *process = self_or_child_locked(call);
-    long group = process ? process->group : -ESRCH;
-    runtime_unlock(call->process->runtime);
+    runtime_lock(caller->runtime);
+    const struct process *process = self_or_child_locked(caller, pid);
+    int group = process ? process->group : -ESRCH;
+    runtime_unlock(caller->runtime);
     return group;
 }
 
-/* A group only selects processes for kill and wait. It confers no right over them. */
-long sys_setpgid(struct call *call)
+int process_set_group(struct process *caller, int pid, int group)
 {
-    int group = (int)call->a[1];
-    if (group < 0)
-        return -EINVAL;
-    runtime_lock(call->process->runtime);
-    struct process *process = self_or_child_locked(call);
+    runtime_lock(caller->runtime);
+    struct process *process = self_or_child_locked(caller, pid);
     if (process)
         process->group = group ? group : process->pid;
-    runtime_unlock(call->process->runtime);
+    runtime_unlock(caller->runtime);
     return process ? 0 : -ESRCH;
 }

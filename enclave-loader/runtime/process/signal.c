@@ -1,9 +1,7 @@
-/* Signals between processes: sending, masking and waiting. deliver.c enters the handlers. */
-#include "syscalls/calls.h"
+#include "process/signal.h"
+#include "process/thread.h"
 
 #include <string.h>
-
-#define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 
 /* There is no job control, so the signals that would stop a process do nothing. */
 #define IGNORED_BY_DEFAULT                                                                         \
@@ -69,108 +67,36 @@ void signal_set_mask_locked(struct thread *thread, uint64_t mask)
         signal_route_locked(thread->process);
 }
 
-static void set_mask(struct thread *thread, uint64_t mask)
+void signal_set_mask(struct thread *thread, uint64_t mask)
 {
     runtime_lock(thread->process->runtime);
     signal_set_mask_locked(thread, mask);
     runtime_unlock(thread->process->runtime);
 }
 
-void signal_raise(struct thread *thread, int signal)
+uint64_t signal_pending(const struct thread *thread)
 {
-    struct process *process = thread->process;
-    runtime_lock(process->runtime);
-    signal_send_locked(process, thread, (struct signal_info){.signal = signal, .id = process->pid});
-    runtime_unlock(process->runtime);
-}
-
-static int get_set(const struct call *call, uint64_t *set, uint64_t address, uint64_t size)
-{
-    return size == sizeof *set ? GET(*set, address) : -EINVAL;
-}
-
-int mask_during_call(const struct call *call, uint64_t address, uint64_t size)
-{
-    uint64_t mask;
-    int error = address ? get_set(call, &mask, address, size) : 0;
-    if (address && !error) {
-        call->thread->mask_to_restore = call->thread->mask;
-        call->thread->restore_mask = true;
-        set_mask(call->thread, mask);
-    }
-    return error;
-}
-
-/* After an interruption signal_deliver does this, once it has chosen a handler. */
-long unmask_after_call(const struct call *call, long result)
-{
-    if (call->thread->restore_mask && result != -EINTR) {
-        call->thread->restore_mask = false;
-        set_mask(call->thread, call->thread->mask_to_restore);
-    }
-    return result;
+    runtime_lock(thread->process->runtime);
+    uint64_t set = (thread->pending.set | thread->process->pending.set) & thread->mask;
+    runtime_unlock(thread->process->runtime);
+    return set;
 }
 
 /* Whether the handler is a label is checked at each delivery. */
-long sys_rt_sigaction(struct call *call)
+struct action signal_exchange_action(struct process *process, int signal,
+                                     const struct action *action)
 {
-    struct process *process = call->process;
-    int signal = (int)call->a[0];
-    struct action action;
-    if (signal < 1 || signal > SIGNALS || call->a[3] != sizeof action.mask ||
-        (call->a[1] && (SIGNAL_BIT(signal) & UNBLOCKABLE)))
-        return -EINVAL;
-    if (call->a[1] && GET(action, call->a[1]))
-        return -EFAULT;
-
     runtime_lock(process->runtime);
     struct action old = process->actions[signal - 1];
-    if (call->a[1])
-        process->actions[signal - 1] = action;
-    if (call->a[1] && signal_ignored(process, signal)) {
+    if (action)
+        process->actions[signal - 1] = *action;
+    if (action && signal_ignored(process, signal)) {
         process->pending.set &= ~SIGNAL_BIT(signal);
         for (struct thread *thread = process->threads; thread; thread = thread->next)
             thread->pending.set &= ~SIGNAL_BIT(signal);
     }
     runtime_unlock(process->runtime);
-    return call->a[2] ? PUT(call->a[2], old) : 0;
-}
-
-long sys_rt_sigprocmask(struct call *call)
-{
-    uint64_t old = call->thread->mask, set;
-    int how = (int)call->a[0];
-    if (call->a[3] != sizeof set)
-        return -EINVAL;
-    if (call->a[1]) {
-        if (GET(set, call->a[1]))
-            return -EFAULT;
-        if (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
-            return -EINVAL;
-        set_mask(call->thread, how == SIG_BLOCK     ? old | set
-                               : how == SIG_UNBLOCK ? old & ~set
-                                                    : set);
-    }
-    return call->a[2] ? PUT(call->a[2], old) : 0;
-}
-
-long sys_rt_sigpending(struct call *call)
-{
-    runtime_lock(call->process->runtime);
-    uint64_t set = (call->thread->pending.set | call->process->pending.set) & call->thread->mask;
-    runtime_unlock(call->process->runtime);
-    return call->a[1] == sizeof set ? PUT(call->a[0], set) : -EINVAL;
-}
-
-long sys_pause(struct call *call)
-{
-    return blocking(call, SYS_pause, 0, 0, 0, 0);
-}
-
-long sys_rt_sigsuspend(struct call *call)
-{
-    int error = call->a[0] ? mask_during_call(call, call->a[0], call->a[1]) : -EFAULT;
-    return error ? error : unmask_after_call(call, sys_pause(call));
+    return old;
 }
 
 static bool take_or_await(struct thread *thread, uint64_t set, bool await, struct signal_info *info)
@@ -182,25 +108,28 @@ static bool take_or_await(struct thread *thread, uint64_t set, bool await, struc
     return taken;
 }
 
-long sys_rt_sigtimedwait(struct call *call)
+int signal_await(struct thread *thread, uint64_t set, int64_t deadline, struct signal_info *info)
 {
-    union {
-        struct signal_info info;
-        uint8_t bytes[sizeof(siginfo_t)];
-    } taken = {.bytes = {0}};
-    struct timespec timeout;
-    uint64_t set;
-    long result = get_set(call, &set, call->a[0], call->a[3]);
-    if (result || (call->a[2] && (result = GET(timeout, call->a[2]))))
-        return result;
     set &= ~UNBLOCKABLE;
-    if (!take_or_await(call->thread, set, true, &taken.info)) {
-        result =
-            call->a[2] ? blocking(call, SYS_nanosleep, (long)&timeout, 0, 0, 0) : sys_pause(call);
-        if (!take_or_await(call->thread, set, false, &taken.info))
-            return result ? result : -EAGAIN;
-    }
-    return call->a[1] && PUT(call->a[1], taken) ? -EFAULT : taken.info.signal;
+    if (take_or_await(thread, set, true, info))
+        return 0;
+    int error = platform_sleep(thread->cpu, CLOCK_MONOTONIC, deadline);
+    return take_or_await(thread, set, false, info) ? 0 : error ? error : -EAGAIN;
+}
+
+static struct signal_info from_process(const struct process *sender, struct signal_info info)
+{
+    info.id = sender->pid;
+    info.uid = (int)sender->runtime->uid;
+    return info;
+}
+
+void signal_raise(struct thread *thread, int signal)
+{
+    struct process *process = thread->process;
+    runtime_lock(process->runtime);
+    signal_send_locked(process, thread, from_process(process, (struct signal_info){.signal = signal}));
+    runtime_unlock(process->runtime);
 }
 
 /* Quotas outlive their processes, so this holds for orphans too. */
@@ -227,13 +156,13 @@ static bool may_signal(const struct process *sender, const struct process *targe
            (target->threads->mask & SIGNAL_BIT(signal));
 }
 
-/* `which` is as for kill. */
-static long send_to_processes(struct process *sender, long which, struct signal_info info)
+int signal_processes(struct process *sender, long which, struct signal_info info)
 {
-    long result = -ESRCH, group = which ? -which : sender->group;
+    int result = -ESRCH;
+    long group = which ? -which : sender->group;
     if (info.signal < 0 || info.signal > SIGNALS)
         return -EINVAL;
-    info.id = sender->pid;
+    info = from_process(sender, info);
     runtime_lock(sender->runtime);
     for (struct process *target = sender->runtime->processes; target; target = target->next) {
         if (which == -1 ? target == sender : which != target->pid && group != target->group)
@@ -251,35 +180,15 @@ static long send_to_processes(struct process *sender, long which, struct signal_
     return result;
 }
 
-long sys_kill(struct call *call)
+int signal_own_thread(struct process *process, int tid, int signal)
 {
-    return send_to_processes(call->process, (int)call->a[0],
-                             (struct signal_info){.signal = (int)call->a[1], .code = SI_USER});
-}
-
-long sys_rt_sigqueueinfo(struct call *call)
-{
-    struct signal_info given;
-    if (GET(given, call->a[2]))
-        return -EFAULT;
-    struct signal_info info = {.signal = (int)call->a[1], .code = SI_QUEUE, .value = given.value};
-    return (int)call->a[0] > 0 ? send_to_processes(call->process, (int)call->a[0], info) : -ESRCH;
-}
-
-/* Only to threads of the caller's own process. */
-long sys_tkill(struct call *call)
-{
-    struct process *process = call->process;
-    const uint64_t *a = call->number == SYS_tgkill ? call->a + 1 : call->a;
-    struct signal_info info = {.signal = (int)a[1], .code = SI_TKILL, .id = process->pid};
-    if (info.signal < 0 || info.signal > SIGNALS)
+    struct signal_info info = {.signal = signal, .code = SI_TKILL};
+    if (signal < 0 || signal > SIGNALS)
         return -EINVAL;
-    if (call->number == SYS_tgkill && (int)call->a[0] != process->pid)
-        return -ESRCH;
     runtime_lock(process->runtime);
-    struct thread *thread = thread_find_locked(process, (int)a[0]);
-    if (thread && info.signal)
-        signal_send_locked(process, thread, info);
+    struct thread *thread = thread_find_locked(process, tid);
+    if (thread && signal)
+        signal_send_locked(process, thread, from_process(process, info));
     runtime_unlock(process->runtime);
     return thread ? 0 : -ESRCH;
 }

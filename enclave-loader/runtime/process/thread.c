@@ -1,35 +1,48 @@
-/* Threads, their thread pointers, and futexes. */
-#include "syscalls/calls.h"
+#include "process/thread.h"
 
-#include <asm/prctl.h>
-#include <linux/futex.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 struct thread *thread_new(struct process *process)
 {
+    if (!quota_charge(process->quota, MAPPINGS, PLATFORM_CPU_MAPPINGS))
+        return NULL;
     struct thread *thread = calloc(1, sizeof *thread);
     struct cpu *cpu = thread ? platform_cpu_get() : NULL;
     if (!cpu) {
         free(thread);
+        quota_refund(process->quota, MAPPINGS, PLATFORM_CPU_MAPPINGS);
         return NULL;
     }
     thread->process = process;
+    thread->domain = domain_hold(process->domain);
     thread->cpu = thread->waiter.cpu = cpu;
     thread->cpu_time_at_start = platform_cpu_nanoseconds(cpu);
     cpu->owner = thread;
-    cpu->on_gate = gate;
-    cpu->confinement = &process->domain->confinement;
+    cpu->on_gate = process->runtime->on_gate;
+    cpu->confinement = &thread->domain->confinement;
     return thread;
 }
 
-/* For a thread that never started. */
+/* Undoes thread_new, but for the CPU. */
+static void thread_free(struct thread *thread)
+{
+    quota_refund(thread->process->quota, MAPPINGS, PLATFORM_CPU_MAPPINGS);
+    domain_put(thread->domain);
+    while (thread->frame_count)
+        free(thread->frames[--thread->frame_count]);
+    free(thread);
+}
+
 void thread_discard(struct thread *thread)
 {
     platform_cpu_put(thread->cpu);
-    free(thread);
+    thread_free(thread);
+}
+
+uint64_t thread_cpu_time(const struct thread *thread)
+{
+    return platform_cpu_nanoseconds(thread->cpu) - thread->cpu_time_at_start;
 }
 
 /* At the end of the list, so that the first thread is the first to be offered a signal. */
@@ -63,15 +76,16 @@ static bool thread_remove_locked(struct thread *thread)
         link = &(*link)->next;
     *link = thread->next;
     platform_set_fs(thread->cpu, 0);
-    process->cpu_time += platform_cpu_nanoseconds(thread->cpu) - thread->cpu_time_at_start;
+    process->cpu_time += thread_cpu_time(thread);
     if (--process->thread_count == 0) {
         process->exiting = true;
         return true;
     }
     quota_refund(process->quota, TASKS, 1); /* the last one's is refunded when it is reaped */
     signal_route_locked(process);
-    if (thread->clear_tid && !copy_out(process, thread->clear_tid, &(int){0}, sizeof(int)))
-        syscall(SYS_futex, thread->clear_tid, FUTEX_WAKE, 1, NULL, NULL, 0);
+    void *word = domain_buffer(thread->domain, thread->clear_tid, sizeof(int));
+    if (thread->clear_tid && word && platform_copy(word, &(int){0}, sizeof(int)))
+        platform_futex_wake((struct futex){word, true}, 1, FUTEX_ANY);
     return false;
 }
 
@@ -82,15 +96,15 @@ static void thread_main(struct cpu *cpu)
     occlum_runtime *runtime = process->runtime;
     do {
         platform_run(cpu);
-        gate_run_deferred(thread);
+        if (thread->deferred)
+            thread->deferred(thread);
+        thread->deferred = NULL;
     } while (signal_deliver(thread));
 
     runtime_lock(runtime);
     bool last = thread_remove_locked(thread);
+    thread_free(thread);
     runtime_unlock(runtime);
-    while (thread->frame_count)
-        free(thread->frames[--thread->frame_count]);
-    free(thread);
     if (last)
         process_finish(process);
 
@@ -114,34 +128,29 @@ static bool fs_usable_locked(const struct process *process, uint64_t base)
     return domain_owns(process->domain, base, 1);
 }
 
-long sys_arch_prctl(struct call *call)
+int thread_set_fs(struct thread *thread, uint64_t base)
 {
-    struct thread *thread = call->thread;
-    if ((int)call->a[0] == ARCH_GET_FS)
-        return PUT(call->a[1], thread->fs_base);
-    if ((int)call->a[0] != ARCH_SET_FS)
-        return -EINVAL;
-    runtime_lock(call->process->runtime);
-    bool usable = call->a[1] == thread->fs_base || fs_usable_locked(call->process, call->a[1]);
+    runtime_lock(thread->process->runtime);
+    bool usable = base == thread->fs_base || fs_usable_locked(thread->process, base);
     if (usable)
-        platform_set_fs(thread->cpu, thread->fs_base = call->a[1]);
-    runtime_unlock(call->process->runtime);
+        platform_set_fs(thread->cpu, thread->fs_base = base);
+    runtime_unlock(thread->process->runtime);
     return usable ? 0 : -EPERM;
 }
 
-static long add_clone(const struct call *call, struct thread *thread)
+static int add_clone(struct thread *thread, const struct clone *clone)
 {
-    struct process *process = call->process;
-    uint64_t flags = call->a[0];
+    struct process *process = thread->process;
     runtime_lock(process->runtime);
-    int tid = new_id_locked(process->runtime);
-    long result = tid;
+    int tid = new_id_locked(process->runtime), result = tid;
     if (!fs_usable_locked(process, thread->fs_base))
         result = -EPERM;
     else if (process->exiting || process->thread_count >= process->limits.threads)
         result = -EAGAIN;
-    else if (((flags & CLONE_PARENT_SETTID) && PUT(call->a[2], tid)) ||
-             ((flags & CLONE_CHILD_SETTID) && PUT(call->a[3], tid)))
+    else if (((clone->flags & CLONE_PARENT_SETTID) &&
+              domain_write(thread->domain, clone->parent_tid, &tid, sizeof tid)) ||
+             ((clone->flags & CLONE_CHILD_SETTID) &&
+              domain_write(thread->domain, clone->child_tid, &tid, sizeof tid)))
         result = -EFAULT;
     else
         thread_add_locked(thread, tid);
@@ -149,33 +158,24 @@ static long add_clone(const struct call *call, struct thread *thread)
     return result;
 }
 
-/* clone(flags, stack, parent's tid, child's tid, tls). The child starts at the return label. */
-long sys_clone(struct call *call)
+int thread_clone(const struct thread *caller, const struct clone *clone)
 {
-    const uint64_t needed = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
-    const uint64_t optional = CLONE_SYSVSEM | CLONE_DETACHED | CLONE_PARENT_SETTID |
-                              CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
-    struct process *process = call->process;
-    uint64_t flags = call->a[0];
-    if ((flags & needed) != needed)
-        return -ENOSYS;
-    if ((flags & ~(needed | optional)) != CLONE_SETTLS)
-        return -EINVAL;
-    if (!domain_owns(process->domain, call->a[1], 0))
+    struct process *process = caller->process;
+    if (!domain_owns(caller->domain, clone->stack, 0))
         return -EFAULT;
     if (!quota_charge(process->quota, TASKS, 1))
         return -EAGAIN;
 
-    long result = -EAGAIN;
+    int result = -EAGAIN;
     struct thread *thread = thread_new(process);
     if (thread) {
-        thread->cpu->context = call->thread->cpu->context;
+        thread->cpu->context = caller->cpu->context;
         thread->cpu->context.reg[RAX] = 0;
-        thread->cpu->context.reg[RSP] = call->a[1];
-        thread->fs_base = call->a[4];
-        thread->clear_tid = flags & CLONE_CHILD_CLEARTID ? call->a[3] : 0;
-        thread->mask = call->thread->mask;
-        result = add_clone(call, thread);
+        thread->cpu->context.reg[RSP] = clone->stack;
+        thread->fs_base = clone->fs_base;
+        thread->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
+        thread->mask = caller->mask;
+        result = add_clone(thread, clone);
         (result > 0 ? thread_start : thread_discard)(thread);
     }
     if (result < 0)
@@ -183,64 +183,20 @@ long sys_clone(struct call *call)
     return result;
 }
 
-long sys_exit(struct call *call)
+void thread_exit(struct thread *thread, int status)
 {
-    struct process *process = call->process;
+    struct process *process = thread->process;
     runtime_lock(process->runtime);
-    if (!process->exiting && call->thread->tid == process->pid)
-        process->status = W_EXITCODE((int)(call->a[0] & 0xff), 0);
+    if (!process->exiting && thread->tid == process->pid)
+        process->status = status;
     runtime_unlock(process->runtime);
-    call->thread->exiting = true;
-    call->thread->cpu->attention = 1;
-    return 0;
+    thread->exiting = true;
+    thread->cpu->attention = 1;
 }
 
-long sys_gettid(struct call *call)
+void thread_violation(struct thread *thread, const char *what)
 {
-    return call->thread->tid;
-}
-
-long sys_set_tid_address(struct call *call)
-{
-    call->thread->clear_tid = call->a[0];
-    return call->thread->tid;
-}
-
-long sys_sched_yield(struct call *call)
-{
-    (void)call;
-    return host(sched_yield());
-}
-
-/* The host's futexes serve, since no two domains have an address in common. */
-long sys_futex(struct call *call)
-{
-    const struct domain *domain = call->process->domain;
-    int operation = (int)call->a[1];
-    long fourth = 0, second = 0;
-    struct timespec timeout;
-    if (!domain_owns(domain, call->a[0], sizeof(uint32_t)))
-        return -EFAULT;
-    switch (operation & FUTEX_CMD_MASK) {
-    case FUTEX_WAIT:
-    case FUTEX_WAIT_BITSET:
-        if (call->a[3] && GET(timeout, call->a[3]))
-            return -EFAULT;
-        return host_block(call->thread->cpu, SYS_futex, (long)call->a[0], operation,
-                              (long)call->a[2], call->a[3] ? (long)&timeout : 0, 0,
-                              (long)call->a[5]);
-    case FUTEX_REQUEUE:
-    case FUTEX_CMP_REQUEUE:
-        if (!domain_owns(domain, call->a[4], sizeof(uint32_t)))
-            return -EFAULT;
-        fourth = (long)call->a[3];
-        second = (long)call->a[4];
-        break;
-    case FUTEX_WAKE:
-    case FUTEX_WAKE_BITSET:
-        break;
-    default:
-        return -ENOSYS;
-    }
-    return host(syscall(SYS_futex, call->a[0], operation, call->a[2], fourth, second, call->a[5]));
+    thread->cpu->attention = 1;
+    process_end(thread->process, SIGSEGV);
+    log_line(&thread->process->log, OCCLUM_LOG_FAULTS, "SIGSEGV: %s", what);
 }

@@ -3,8 +3,7 @@
 #define CALLS_H
 
 #include "base/time.h"
-#include "platform/linux/linux.h"
-#include "process/process.h"
+#include "process/thread.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -33,41 +32,34 @@ enum {
 #undef CALL
 #undef SAME
 
-/* A host call that the thread's signals interrupt. */
-static inline long blocking(const struct call *call, long number, long a, long b, long c, long d)
-{
-    return host_block(call->thread->cpu, number, a, b, c, d, 0, 0);
-}
-
 /* A buffer to hand to the kernel, or NULL. An empty one may have any address. */
 static inline void *buffer(const struct process *process, uint64_t address, uint64_t size)
 {
-    if (!size)
-        return (void *)process->domain->data_start;
-    return domain_owns(process->domain, address, size) ? (void *)address : NULL;
+    return domain_buffer(process->domain, address, size);
 }
 
 /* These return 0 or a negative errno. */
 static inline int copy_in(const struct process *process, void *to, uint64_t address, size_t size)
 {
-    const void *from = buffer(process, address, size);
-    return from && platform_copy(to, from, size) ? 0 : -EFAULT;
+    return domain_read(process->domain, to, address, size);
 }
 
 static inline int copy_out(const struct process *process, uint64_t address, const void *from,
                            size_t size)
 {
-    void *to = buffer(process, address, size);
-    return to && platform_copy(to, from, size) ? 0 : -EFAULT;
+    return domain_write(process->domain, address, from, size);
 }
 
 #define GET(object, address) copy_in(call->process, &(object), address, sizeof(object))
 #define PUT(address, object) copy_out(call->process, address, &(object), sizeof(object))
 
-/* gate.c */
+/* arguments.c */
 int copy_string(const struct process *process, char *to, uint64_t address, size_t capacity);
 int copy_vectors(const struct process *process, struct iovec to[IOV_MAX], uint64_t address,
                  uint64_t count);
+
+/* The timespec at `address` in nanoseconds, NEVER if that is 0, or a negative errno. */
+int64_t read_timeout(const struct call *call, uint64_t address);
 
 /* descriptors.c: these take over the files. The second stores their descriptors at `address`. */
 int add_file(const struct call *call, struct file *file, bool close_on_exec);

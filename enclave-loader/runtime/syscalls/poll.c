@@ -11,15 +11,6 @@ static int64_t from_milliseconds(uint64_t argument)
     return (int)argument < 0 ? NEVER : (int)argument * (SECOND / 1000);
 }
 
-/* The timespec at `address`, NEVER if that is 0, or a negative errno. */
-static int64_t get_timeout(const struct call *call, uint64_t address)
-{
-    struct timespec time;
-    if (!address)
-        return NEVER;
-    return GET(time, address) ? -EFAULT : from_timespec(time) < 0 ? -EINVAL : from_timespec(time);
-}
-
 static long poll_set(const struct call *call, int64_t timeout)
 {
     struct descriptors *table = &call->process->descriptors;
@@ -43,7 +34,7 @@ long sys_poll(struct call *call)
 
 long sys_ppoll(struct call *call)
 {
-    int64_t timeout = get_timeout(call, call->a[2]);
+    int64_t timeout = read_timeout(call, call->a[2]);
     long error = timeout < 0 ? timeout : mask_during_call(call, call->a[3], call->a[4]);
     return error ? error : unmask_after_call(call, poll_set(call, timeout));
 }
@@ -103,7 +94,7 @@ long sys_pselect6(struct call *call)
     uint64_t mask[2] = {0}; /* its address and size */
     if (call->a[5] && GET(mask, call->a[5]))
         return -EFAULT;
-    int64_t timeout = get_timeout(call, call->a[4]);
+    int64_t timeout = read_timeout(call, call->a[4]);
     long error = timeout < 0 ? timeout : mask_during_call(call, mask[0], mask[1]);
     return error ? error : unmask_after_call(call, select_sets(call, timeout));
 }

@@ -1,0 +1,111 @@
+#include "domain/extents.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool extents_grow(struct extents *extents, size_t capacity)
+{
+    struct extent *list = realloc(extents->list, capacity * sizeof *list);
+    if (!list)
+        return false;
+    if (!extents->count)
+        list[extents->count++] = (struct extent){extents->start, USE_FREE};
+    extents->list = list;
+    extents->capacity = capacity;
+    return true;
+}
+
+size_t extent_at(const struct extents *extents, uint64_t address)
+{
+    size_t low = 0, high = extents->count;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *(extents->list[middle].start <= address ? &low : &high) = middle;
+    }
+    return low;
+}
+
+uint64_t extent_end(const struct extents *extents, size_t index)
+{
+    return index + 1 < extents->count ? extents->list[index + 1].start : extents->end;
+}
+
+static bool is_mapped(int64_t use)
+{
+    return use >= 0;
+}
+
+static uint64_t count_bytes(const struct extents *extents, uint64_t start, uint64_t end,
+                            bool (*counts)(int64_t use))
+{
+    uint64_t bytes = 0;
+    for (size_t i = extent_at(extents, start); start < end; start = extent_end(extents, i++))
+        if (counts(extents->list[i].use))
+            bytes += (extent_end(extents, i) < end ? extent_end(extents, i) : end) - start;
+    return bytes;
+}
+
+uint64_t extents_charged(const struct extents *extents, uint64_t start, uint64_t end)
+{
+    return count_bytes(extents, start, end, use_is_charged);
+}
+
+void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t use)
+{
+    if (start == end)
+        return;
+    extents->charged += (use_is_charged(use) ? end - start : 0) - extents_charged(extents, start, end);
+
+    struct extent *list = extents->list, added[2];
+    size_t first = extent_at(extents, start), last = extent_at(extents, end), count = 0;
+    size_t kept = first + (list[first].start < start), after = extents->count - last - 1;
+    if (kept == 0 || list[kept - 1].use != use)
+        added[count++] = (struct extent){start, use};
+    if (end < extents->end && list[last].use != use)
+        added[count++] = (struct extent){end, list[last].use};
+    memmove(list + kept + count, list + last + 1, after * sizeof *list);
+    memcpy(list + kept, added, count * sizeof *list);
+    extents->count = kept + count + after;
+}
+
+bool extents_free(const struct extents *extents, uint64_t start, uint64_t size)
+{
+    if (!extents_cover(extents, start, size))
+        return false;
+    size_t i = extent_at(extents, start);
+    return extents->list[i].use == USE_FREE && start + size <= extent_end(extents, i);
+}
+
+bool extents_mapped(const struct extents *extents, uint64_t start, uint64_t size)
+{
+    return extents_cover(extents, start, size) &&
+           count_bytes(extents, start, start + size, is_mapped) == size;
+}
+
+uint64_t extents_find_free(const struct extents *extents, uint64_t size)
+{
+    for (size_t i = extents->count; i--;) {
+        uint64_t end = extent_end(extents, i);
+        if (extents->list[i].use == USE_FREE && end - extents->list[i].start >= size)
+            return end - size;
+    }
+    return 0;
+}
+
+int64_t extents_new_use(struct extents *extents, int kind)
+{
+    return ++extents->last_serial << 8 | kind;
+}
+
+/*
+ * The extents must number no fewer than the host's mappings. The host joins fresh pages to a
+ * neighbour of their kind, but may not join two neighbours that have each been touched.
+ */
+int64_t extents_fresh_use(struct extents *extents, uint64_t start, uint64_t end, int kind)
+{
+    int64_t below = extents->list[extent_at(extents, start - 1)].use;
+    int64_t above = extents->list[extent_at(extents, end)].use;
+    if (below != above && (below & KIND) == kind)
+        return below;
+    return below != above && (above & KIND) == kind ? above : extents_new_use(extents, kind);
+}

@@ -1,0 +1,71 @@
+/* What each page of a range is used for. This is only a record: nothing here maps anything. */
+#ifndef DOMAIN_EXTENTS_H
+#define DOMAIN_EXTENTS_H
+
+#include "domain/page.h"
+
+#include <stdbool.h>
+
+/* A kind is PROT_READ and PROT_WRITE with these. */
+enum {
+    KIND_FILE = 0x08,
+    KIND_SHARED = 0x10,
+    KIND_UNCHARGED = 0x20, /* the first thread's stack, which has a limit of its own */
+    KIND_MOVED = 0x40,     /* by platform_move, after which the host joins nothing to it */
+    KIND = 0xff,
+};
+
+/* A use is one of these two, or a kind with a serial number above it. */
+enum {
+    USE_FREE = -1,
+    USE_GUARD = -2, /* not mapped, and not handed out either */
+};
+
+static inline bool use_is_charged(int64_t use)
+{
+    return use >= 0 && !(use & KIND_UNCHARGED);
+}
+
+/* A run of pages that ends where the next starts. Neighbours differ in `use`. */
+struct extent {
+    uint64_t start;
+    int64_t use;
+};
+
+struct extents {
+    uint64_t start, end;
+    uint64_t charged; /* the bytes whose use counts against the memory limits */
+    struct extent *list;
+    size_t count, capacity;
+    int64_t last_serial;
+};
+
+/* Raises the capacity. The first call also makes the whole range free. */
+bool extents_grow(struct extents *extents, size_t capacity);
+
+/* Needs room for two more extents. */
+void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t use);
+
+/* The index of the last extent that starts at or before the address. */
+size_t extent_at(const struct extents *extents, uint64_t address);
+uint64_t extent_end(const struct extents *extents, size_t index);
+
+uint64_t extents_charged(const struct extents *extents, uint64_t start, uint64_t end);
+
+/* These are false for a range that is not wholly inside. */
+bool extents_free(const struct extents *extents, uint64_t start, uint64_t size);
+bool extents_mapped(const struct extents *extents, uint64_t start, uint64_t size);
+
+/* Searches from the top down, away from brk. Returns 0 if there is no room. */
+uint64_t extents_find_free(const struct extents *extents, uint64_t size);
+
+/* A use that no other extent has, and one for zeros that are mapped afresh at this range. */
+int64_t extents_new_use(struct extents *extents, int kind);
+int64_t extents_fresh_use(struct extents *extents, uint64_t start, uint64_t end, int kind);
+
+static inline bool extents_cover(const struct extents *extents, uint64_t start, uint64_t size)
+{
+    return start >= extents->start && start <= extents->end && size <= extents->end - start;
+}
+
+#endif

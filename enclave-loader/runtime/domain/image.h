@@ -1,0 +1,28 @@
+/* A program whose signature has been checked: the loader's duty 1. It belongs to no one domain. */
+#ifndef DOMAIN_IMAGE_H
+#define DOMAIN_IMAGE_H
+
+#include "domain/trust.h"
+
+struct image {
+    struct snapshot file;
+    occlum_image checked; /* its approval has the policy's version and profile, as signed */
+    int sealed; /* the placed code, then the data, for domains to share; negative if each copies */
+    _Atomic int references;
+    struct image *next;
+};
+
+static inline bool image_is_mpx(const struct image *image)
+{
+    return image->checked.approval.profile == OCCLUM_PROFILE_MPX;
+}
+
+/* Reads at most `limit` bytes. A failure may set *why, and is -EACCES for a refusal. */
+int image_new(struct image **image, const struct trust *trust, int file, size_t limit,
+              const char **why);
+void image_put(struct image *image);
+
+/* Writes the code, and the initialised data over zeros. */
+bool image_copy(const struct image *image, uint32_t label_id, uint8_t *code, uint8_t *data);
+
+#endif

@@ -1,0 +1,20 @@
+/* An image as it lies in one window. */
+#ifndef DOMAIN_MODULE_H
+#define DOMAIN_MODULE_H
+
+#include "domain/image.h"
+#include "domain/space.h"
+#include "domain/window.h"
+
+struct module {
+    uint64_t code_start, code_end;
+    uint64_t bias; /* a host's address, less the same place's address in the file */
+    occlum_approval approval;
+    const struct module *next;
+};
+
+/* Places the code, and the data, which must fall in free pages of the space. May set *why. */
+int module_place(struct module *module, const struct image *image, uint64_t bias,
+                 const struct window *window, struct space *space, const char **why);
+
+#endif

@@ -1,0 +1,267 @@
+#include "domain/space.h"
+
+#include <errno.h>
+
+enum { COPY_STEP = 8 << 20 };
+
+/*
+ * Takes from the quota what a change may need: `bytes` more, and two extents for each range that it
+ * sets. Each extent may cost the host a mapping, and those are kept until the end.
+ */
+static bool prepare(struct space *space, uint64_t bytes, size_t ranges)
+{
+    struct extents *extents = &space->extents;
+    size_t needed = extents->count + 2 * ranges;
+    if (bytes > space->limit - space->bytes)
+        return false;
+    if (needed > space->mappings) {
+        if ((needed >= extents->capacity && !extents_grow(extents, 2 * needed + 8)) ||
+            !quota_charge(space->quota, MAPPINGS, (long)(needed - space->mappings)))
+            return false;
+        space->mappings = needed;
+    }
+    if (bytes && !quota_charge(space->quota, MEMORY, (long)bytes))
+        return false;
+    space->bytes += bytes;
+    return true;
+}
+
+/* The one refund: whatever was taken and the extents do not account for. Passes `result` on. */
+static int64_t settle(struct space *space, int64_t result)
+{
+    if (space->bytes > space->extents.charged) {
+        quota_refund(space->quota, MEMORY, (long)(space->bytes - space->extents.charged));
+        space->bytes = space->extents.charged;
+    }
+    return result;
+}
+
+void space_refund(struct space *space)
+{
+    quota_refund(space->quota, MEMORY, (long)space->bytes);
+    quota_refund(space->quota, MAPPINGS, (long)(space->mappings + space->fixed_mappings));
+    space->bytes = space->mappings = space->fixed_mappings = 0;
+}
+
+/* How much more `new_size` charged bytes are than those of this range. */
+static uint64_t growth(const struct space *space, uint64_t start, uint64_t size, uint64_t new_size)
+{
+    return new_size - extents_charged(&space->extents, start, start + size);
+}
+
+int space_record(struct space *space, uint64_t start, uint64_t size, int64_t use)
+{
+    if (!prepare(space, use_is_charged(use) ? size : 0, 1))
+        return -ENOMEM;
+    extents_set(&space->extents, start, start + size, use);
+    return 0;
+}
+
+/* ---- The steps of a change, between prepare and settle. An empty range needs nothing. -------- */
+
+static int put_nothing(struct space *space, uint64_t start, uint64_t end)
+{
+    int error = start < end ? platform_map_zero(start, end - start, PROT_NONE) : 0;
+    if (start < end && !error)
+        extents_set(&space->extents, start, end, USE_FREE);
+    return error;
+}
+
+static int put_zeros(struct space *space, uint64_t start, uint64_t end, int protection)
+{
+    struct extents *extents = &space->extents;
+    int error = start < end ? platform_map_zero(start, end - start, protection) : 0;
+    if (start < end && !error)
+        extents_set(extents, start, end, extents_fresh_use(extents, start, end, protection));
+    return error;
+}
+
+static int put_file(struct space *space, uint64_t start, uint64_t end, int protection,
+                    struct backing backing)
+{
+    int kind = KIND_FILE | (backing.shared ? KIND_SHARED : 0) | protection;
+    int error = platform_map_file(start, end - start, protection, backing.shared, backing.file,
+                                  backing.offset);
+    if (!error)
+        extents_set(&space->extents, start, end, extents_new_use(&space->extents, kind));
+    return error;
+}
+
+/* ---- Mapping --------------------------------------------------------------------------------- */
+
+int64_t space_map(struct space *space, uint64_t start, uint64_t size, enum position position,
+                  int protection, struct backing backing)
+{
+    const struct extents *extents = &space->extents;
+    if (position == AT_HINT && !extents_free(extents, start, size))
+        start = extents_find_free(extents, size);
+    if (!extents_cover(extents, start, size))
+        return -ENOMEM;
+    if (position == AT_EXACTLY_IF_FREE && !extents_free(extents, start, size))
+        return -EEXIST;
+    if (!prepare(space, growth(space, start, size, size), 1))
+        return -ENOMEM;
+    int error = backing.file == ZEROS ? put_zeros(space, start, start + size, protection)
+                                      : put_file(space, start, start + size, protection, backing);
+    return settle(space, error ? error : (int64_t)start);
+}
+
+int space_unmap(struct space *space, uint64_t start, uint64_t size)
+{
+    const struct extents *extents = &space->extents;
+    if (!extents_cover(extents, start, size))
+        return -EINVAL;
+    /* To unmap whole extents needs no room, so a process at its limit can get away from it. */
+    bool whole = !size || (extents->list[extent_at(extents, start)].start == start &&
+                           extent_end(extents, extent_at(extents, start + size - 1)) == start + size);
+    if (!whole && !prepare(space, 0, 1))
+        return -ENOMEM;
+    return (int)settle(space, put_nothing(space, start, start + size));
+}
+
+int space_protect(struct space *space, uint64_t start, uint64_t size, int protection)
+{
+    struct extents *extents = &space->extents;
+    if (!extents_mapped(extents, start, size))
+        return -ENOMEM;
+    for (uint64_t at = start, end = start + size, stop; at < end; at = stop) {
+        size_t i = extent_at(extents, at);
+        int kind = extents->list[i].use & KIND, wanted = (kind & ~READ_WRITE) | protection;
+        stop = extent_end(extents, i) < end ? extent_end(extents, i) : end;
+        if (kind == wanted)
+            continue;
+        int error = prepare(space, 0, 1) ? platform_protect(at, stop - at, protection) : -ENOMEM;
+        if (error)
+            return error;
+        extents_set(extents, at, stop, extents_new_use(extents, wanted));
+    }
+    return 0;
+}
+
+void space_set_brk(struct space *space, uint64_t wanted)
+{
+    if (wanted < space->heap_start || wanted > space->extents.end)
+        return;
+    uint64_t old_end = PAGE_UP(space->brk), end = PAGE_UP(wanted);
+    if (end > old_end ? space_map(space, old_end, end - old_end, AT_EXACTLY_IF_FREE, READ_WRITE,
+                                  (struct backing){.file = ZEROS}) > 0
+                      : !space_unmap(space, end, old_end - end))
+        space->brk = wanted;
+}
+
+/* ---- Growing a mapping ----------------------------------------------------------------------- */
+
+struct range {
+    uint64_t start, end;
+};
+
+static uint64_t lower(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t higher(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* The kind of a range that is mapped and all alike, as a program can tell; or -1. */
+static int one_kind(const struct extents *extents, uint64_t start, uint64_t size)
+{
+    const int visible = READ_WRITE | KIND_FILE | KIND_SHARED;
+    size_t i = extent_at(extents, start), last = extent_at(extents, start + size - 1);
+    int kind = extents->list[i].use & visible;
+    while (++i <= last)
+        if ((extents->list[i].use & visible) != kind)
+            return -1;
+    return kind;
+}
+
+/*
+ * A place for a mapping that cannot grow where it is, or 0. Failing all else it slides down over
+ * itself, by half of what is spare, so that it need not move again at each small step.
+ */
+static uint64_t find_destination(const struct extents *extents, struct range from, uint64_t size)
+{
+    uint64_t found = extents_find_free(extents, size);
+    if (found || !extents_free(extents, from.start - PAGE, PAGE))
+        return found;
+    uint64_t low = extents->list[extent_at(extents, from.start - PAGE)].start;
+    uint64_t high = extents_free(extents, from.end, PAGE)
+                        ? extent_end(extents, extent_at(extents, from.end))
+                        : from.end;
+    return high - low < size ? 0 : low + ((high - low - size) / 2 & -PAGE);
+}
+
+/* Frees what is left of `from`. If the ranges overlap, `to` starts no higher. */
+static void vacate(struct space *space, struct range from, struct range to)
+{
+    put_nothing(space, to.start > from.start ? from.start : higher(from.start, to.end), from.end);
+}
+
+/* For writable memory, which may be many of the host's mappings. */
+static int move_by_copying(struct space *space, struct range from, struct range to)
+{
+    bool down = to.start < from.start;
+    uint64_t size = from.end - from.start, head_end = down ? lower(to.end, from.start) : to.end;
+    int error = put_zeros(space, to.start, head_end, READ_WRITE);
+    if (!error && down && (error = put_zeros(space, from.end, to.end, READ_WRITE)))
+        put_nothing(space, to.start, head_end);
+    if (error)
+        return error;
+
+    for (uint64_t done = 0, step; done < size; done += step) {
+        step = lower(size - done, COPY_STEP);
+        platform_copy((void *)(to.start + done), (void *)(from.start + done), step);
+        /* Only one copy was charged, so the host must not have to hold two. */
+        uint64_t stale = higher(from.start + done, down ? to.start + done + step : 0);
+        if (size > COPY_STEP)
+            platform_discard(stale, from.start + done + step - stale);
+    }
+    if (down)
+        put_zeros(space, higher(from.start, to.start + size), lower(from.end, to.end), READ_WRITE);
+    vacate(space, from, to);
+    return 0;
+}
+
+static int move_pages(struct space *space, struct range from, struct range to, int kind)
+{
+    int error = platform_move(from.start, from.end - from.start, to.start, to.end - to.start);
+    if (error)
+        return error;
+    extents_set(&space->extents, to.start, to.end,
+                extents_new_use(&space->extents, kind | KIND_MOVED));
+    vacate(space, from, to);
+    return 0;
+}
+
+int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t new_size,
+                    bool may_move)
+{
+    const struct extents *extents = &space->extents;
+    if (!extents_mapped(extents, start, size))
+        return -EFAULT;
+    if (new_size <= size)
+        return space_unmap(space, start + new_size, size - new_size) ? -ENOMEM : (int64_t)start;
+    int kind = one_kind(extents, start, size);
+    if (kind < 0)
+        return -EFAULT;
+
+    struct range from = {start, start + size};
+    bool stays = extents_free(extents, from.end, new_size - size);
+    if (stays && !(kind & KIND_FILE)) {
+        int64_t added = space_map(space, from.end, new_size - size, AT_EXACTLY, kind,
+                                  (struct backing){.file = ZEROS});
+        return added < 0 ? added : (int64_t)start;
+    }
+    /* A file's private pages are away for a moment, which only a move may show to other threads. */
+    if (!may_move && !(stays && (kind & KIND_SHARED)))
+        return -ENOMEM;
+    uint64_t place = stays ? start : find_destination(extents, from, new_size);
+    if (!place || !prepare(space, growth(space, start, size, new_size), 4))
+        return -ENOMEM;
+    struct range to = {place, place + new_size};
+    int error =
+        kind == READ_WRITE ? move_by_copying(space, from, to) : move_pages(space, from, to, kind);
+    return settle(space, error ? error : (int64_t)place);
+}

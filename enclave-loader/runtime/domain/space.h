@@ -1,0 +1,54 @@
+/*
+ * An address space: the part of a window that holds data, and what it costs. These functions change
+ * only that part, never make it executable, and never give a page back to the host, which might
+ * then map something of its own there: the loader's duty 5.
+ *
+ * Addresses are the host's, and they and the sizes are whole pages. Failures are negative errnos.
+ */
+#ifndef DOMAIN_SPACE_H
+#define DOMAIN_SPACE_H
+
+#include "base/quota.h"
+#include "domain/extents.h"
+
+struct space {
+    struct mutex lock; /* callers hold it, but to read the constant extents.start and .end */
+    struct extents extents;
+    uint64_t limit; /* on extents.charged */
+    uint64_t heap_start, brk;
+
+    /* What is taken from the quota. Between calls `bytes` equals extents.charged. */
+    struct quota *quota;
+    uint64_t bytes;
+    size_t mappings, fixed_mappings; /* for the extents, and for the rest of the window */
+};
+
+/* What a mapping shows. */
+enum { ZEROS = -1 };
+struct backing {
+    int file; /* a host's handle, or ZEROS */
+    bool shared;
+    uint64_t offset;
+};
+
+enum position { AT_HINT, AT_EXACTLY, AT_EXACTLY_IF_FREE };
+
+/* Gives all back to the quota, once no more will be mapped. It may be called again. */
+void space_refund(struct space *space);
+
+/* Records and charges free pages that the caller maps itself, as an image's data is. */
+int space_record(struct space *space, uint64_t start, uint64_t size, int64_t use);
+
+/* These two return the address. */
+int64_t space_map(struct space *space, uint64_t start, uint64_t size, enum position position,
+                  int protection, struct backing backing);
+int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t new_size,
+                    bool may_move);
+
+int space_unmap(struct space *space, uint64_t start, uint64_t size);
+int space_protect(struct space *space, uint64_t start, uint64_t size, int protection);
+
+/* Moves the break, which may be at any byte, if it can. */
+void space_set_brk(struct space *space, uint64_t wanted);
+
+#endif

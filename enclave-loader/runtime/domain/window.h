@@ -1,0 +1,49 @@
+/*
+ * A domain's reservation, with its gate and its label: the loader's duties 3 and 4. Both profiles
+ * use one layout, from a random base:
+ *
+ *   base - 0x10000   the link page: the host's address that the gate jumps through
+ *   base + 0x10000   gs: the base page
+ *   base + 0x11000   the gate
+ *   base + 0x20000   inaccessible up to base + size, for the domain to fill
+ *   base + size      a guard
+ *
+ * The link page is outside the region, so that no domain learns a host address.
+ */
+#ifndef DOMAIN_WINDOW_H
+#define DOMAIN_WINDOW_H
+
+#include "domain/page.h"
+#include "platform/platform.h"
+
+#define GS_WINDOW (UINT64_C(1) << 32)
+
+enum {
+    WINDOW_GUARD = 0x10000,
+    BASE_PAGE = 0x10000,
+    GATE_PAGE = 0x11000,
+    FIRST_IMAGE_PAGE = 0x20000,
+};
+
+struct window {
+    uint64_t base, size;
+    uint64_t label, label_mask;
+    bool mpx, has_gate;
+    struct window *next_mpx;
+};
+
+/* A gs window's size is GS_WINDOW. The struct must not move until it is closed. */
+int window_open(struct window *window, bool mpx, uint64_t size);
+void window_close(struct window *window);
+
+static inline uint64_t window_gate(const struct window *window)
+{
+    return window->base + GATE_PAGE;
+}
+
+static inline uint32_t window_label_id(const struct window *window)
+{
+    return (uint32_t)(window->label >> 32);
+}
+
+#endif

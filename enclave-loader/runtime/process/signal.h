@@ -1,0 +1,88 @@
+/* Signals: signal.c sends, masks and awaits them, and deliver.c enters the handlers. */
+#ifndef PROCESS_SIGNAL_H
+#define PROCESS_SIGNAL_H
+
+#include "platform/platform.h"
+
+#include <signal.h>
+
+struct process;
+struct thread;
+
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal) - 1))
+#define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
+enum { SIGNALS = 64, MAX_SIGNAL_FRAMES = 32 };
+
+/* The kernel's struct sigaction. */
+struct action {
+    uint64_t handler, flags, restorer, mask;
+};
+
+/* The start of the kernel's siginfo_t. */
+struct signal_info {
+    int signal, error, code;
+    int never_fatal; /* in what is padding to the program */
+    union {
+        struct {
+            int id, uid; /* the sender, or a timer and its overruns */
+        };
+        uint64_t address;
+    };
+    uint64_t value;
+};
+
+/* Each signal is pending at most once, real-time ones too. */
+struct pending {
+    uint64_t set;
+    struct signal_info info[SIGNALS];
+};
+
+/* A context that a signal interrupted, and where the handler's copy of it lies. */
+struct signal_frame {
+    struct context context;
+    uint64_t address;
+};
+
+struct signal_stack {
+    uint64_t start;
+    int flags, padding;
+    uint64_t size;
+};
+
+/* ---- signal.c -------------------------------------------------------------------------------- */
+
+/* A NULL thread means any of the process's. */
+void signal_send_locked(struct process *process, struct thread *thread, struct signal_info info);
+void signal_raise(struct thread *thread, int signal);
+
+/* These check the sender's right, and fill in its ID. `which` is as for kill. */
+int signal_processes(struct process *sender, long which, struct signal_info info);
+int signal_own_thread(struct process *process, int tid, int signal);
+
+void signal_route_locked(const struct process *process);
+bool signal_take_locked(struct thread *thread, uint64_t set, struct signal_info *info);
+bool signal_ignored(const struct process *process, int signal);
+
+/* Returns the old action, and sets a new one unless that is NULL. */
+struct action signal_exchange_action(struct process *process, int signal,
+                                     const struct action *action);
+
+void signal_set_mask_locked(struct thread *thread, uint64_t mask);
+void signal_set_mask(struct thread *thread, uint64_t mask);
+uint64_t signal_pending(const struct thread *thread);
+
+/* Takes a signal of the set. Returns 0, -EINTR, or -EAGAIN at the deadline on CLOCK_MONOTONIC. */
+int signal_await(struct thread *thread, uint64_t set, int64_t deadline, struct signal_info *info);
+
+/* ---- deliver.c ------------------------------------------------------------------------------- */
+
+/* Does what the thread left its domain for. Returns whether it is to run again. */
+bool signal_deliver(struct thread *thread);
+
+/* Resumes the context that the present handler interrupted. */
+void signal_return(struct thread *thread);
+
+struct signal_stack signal_stack_describe(const struct thread *thread);
+int signal_stack_set(struct thread *thread, struct signal_stack stack);
+
+#endif

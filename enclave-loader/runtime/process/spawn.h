@@ -1,0 +1,22 @@
+/* Starting a process. Between process_new or process_new_child and process_start, give it files. */
+#ifndef PROCESS_SPAWN_H
+#define PROCESS_SPAWN_H
+
+#include "domain/startup.h"
+#include "process/process.h"
+
+/* It ignores the signals that the parent ignores, but for `defaults`. Group 0 is a new one. */
+enum { PARENTS_GROUP = -1 };
+struct process *process_new_child(struct process *parent, uint64_t defaults, int group);
+
+struct program {
+    int file; /* a host's handle */
+    const char *name;
+    const struct strings *strings;
+};
+
+/* Returns the new process's ID, or discards it and returns a negative errno. May set *why. */
+int process_start(struct process *process, struct process *parent, const struct program *program,
+                  uint64_t mask, const char **why);
+
+#endif

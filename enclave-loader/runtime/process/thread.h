@@ -1,0 +1,62 @@
+/* Threads, and their thread pointers. */
+#ifndef PROCESS_THREAD_H
+#define PROCESS_THREAD_H
+
+#include "process/process.h"
+
+/* A call that gave -EINTR, until it is known whether a handler runs. */
+struct interrupted_call {
+    bool present;
+    bool restarts; /* after a handler with SA_RESTART too */
+    uint64_t number;
+};
+
+struct thread {
+    struct process *process;
+    struct domain *domain; /* held, since the CPU runs in it */
+    struct thread *next;
+    struct cpu *cpu;
+    struct waiter waiter;
+    int tid;
+    uint64_t fs_base, clear_tid, cpu_time_at_start;
+    bool exiting;
+
+    /* What the gate leaves for the time when the thread is out of its domain. */
+    void (*deferred)(struct thread *thread);
+    struct interrupted_call interrupted;
+
+    uint64_t mask, awaited, mask_to_restore;
+    bool restore_mask;
+    struct pending pending;
+    struct signal_stack signal_stack;
+    struct signal_frame *frames[MAX_SIGNAL_FRAMES];
+    int frame_count;
+};
+
+/* A thread with no context yet. The caller has charged a task for it. */
+struct thread *thread_new(struct process *process);
+
+/* For a thread that never started. */
+void thread_discard(struct thread *thread);
+
+void thread_add_locked(struct thread *thread, int tid);
+void thread_start(struct thread *thread);
+struct thread *thread_find_locked(const struct process *process, int tid);
+
+struct clone {
+    uint64_t stack, fs_base; /* the host's addresses */
+    uint64_t flags;          /* CLONE_*, which say whether the two pointers are used */
+    uint64_t parent_tid, child_tid;
+};
+
+/* Starts a thread with a copy of the caller's whole context, and returns its ID. */
+int thread_clone(const struct thread *caller, const struct clone *clone);
+
+void thread_exit(struct thread *thread, int status);
+int thread_set_fs(struct thread *thread, uint64_t base);
+uint64_t thread_cpu_time(const struct thread *thread);
+
+/* Ends the process, as if by a SIGSEGV that it cannot handle. */
+void thread_violation(struct thread *thread, const char *what);
+
+#endif
