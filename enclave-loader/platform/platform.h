@@ -59,7 +59,9 @@ enum shortage {
     SHORT_OF_ADDRESS_SPACE,
     SHORT_OF_DATA,
     SHORT_OF_MEMORY,
+    SHORT_OF_PHYSICAL_MEMORY,
     SHORT_OF_MAPPINGS,
+    SHORT_OF_CPUS,
     SHORT_OF_THREADS,
     SHORT_OF_FILES,
     SHORT_OF_FILE_SIZE,
@@ -138,7 +140,7 @@ bool platform_copy(void *to, const void *from, size_t size);
 
 void platform_yield(void);
 
-/* A thread for the runtime's own work. Start it from a CPU, and it takes no signal of the host's. */
+/* A thread for the runtime's own work. Started from a CPU, it takes no signal of the host's. */
 struct host_thread {
     uint64_t opaque;
 };

@@ -18,6 +18,19 @@ static const char *explain(int error, const char *why)
     return why ? why : shortage ? platform_shortage_text(shortage) : strerror(-error);
 }
 
+static void share_the_host(struct quota *quota)
+{
+    struct capacity host = platform_capacity();
+    quota->limit[TASKS] = PLATFORM_MAX_CPUS;
+    quota->shortage[TASKS] = SHORT_OF_CPUS;
+    quota->limit[MEMORY] = host.memory;
+    quota->shortage[MEMORY] = SHORT_OF_PHYSICAL_MEMORY;
+    quota->limit[MAPPINGS] = host.mappings;
+    quota->shortage[MAPPINGS] = SHORT_OF_MAPPINGS;
+    quota->limit[HOST_FILES] = host.files * 7 / 8;
+    quota->shortage[HOST_FILES] = SHORT_OF_FILES;
+}
+
 occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
 {
     const char *why = platform_init();
@@ -46,12 +59,7 @@ occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
         occlum_runtime_free(runtime);
         return NULL;
     }
-
-    struct capacity host = platform_capacity();
-    runtime->quota->limit[TASKS] = PLATFORM_MAX_CPUS;
-    runtime->quota->limit[MEMORY] = host.memory;
-    runtime->quota->limit[MAPPINGS] = host.mappings;
-    runtime->quota->limit[HOST_FILES] = host.files * 7 / 8;
+    share_the_host(runtime->quota);
     return runtime;
 }
 
@@ -122,11 +130,9 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
     char directory[PATH_MAX];
     grants_first_directory(&runtime->mounts, directory);
     view_init(&process->view, &runtime->mounts, directory, process->quota);
-    uint64_t tasks = launch->processes ? launch->processes : 2048;
-    if (tasks < (uint64_t)process->quota->limit[TASKS])
-        process->quota->limit[TASKS] = (long)tasks;
-    if (launch->total_memory && launch->total_memory < (uint64_t)process->quota->limit[MEMORY])
-        process->quota->limit[MEMORY] = (long)launch->total_memory;
+    quota_restrict(process->quota, TASKS, launch->processes ? launch->processes : 2048);
+    if (launch->total_memory)
+        quota_restrict(process->quota, MEMORY, launch->total_memory);
     int error = add_stdio(process, launch->stdio);
     if (error) {
         process_discard(process);

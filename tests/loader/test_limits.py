@@ -33,6 +33,34 @@ def test_a_process_at_its_limit_does_not_starve_its_parent(
 
 
 @pytest.mark.parametrize("profile", ["gs"])
+@pytest.mark.parametrize(
+    ("resource", "options"),
+    [
+        ("processes", ["--max-processes", "64"]),
+        ("threads", ["--max-processes", "64"]),
+        ("memory", ["--total-memory", "256M"]),
+    ],
+)
+def test_several_greedy_children_do_not_starve_their_parent(sandbox, resource, options):
+    result = sandbox.run("above_hogs", resource, options=options)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("profile", ["gs"])
+@pytest.mark.parametrize("way", ["keep", "unmap", "protect", "shrink", "move", "replace"])
+def test_the_stack_cannot_be_traded_for_memory(sandbox, way):
+    options = ["--total-memory", "32M", "--stack", "256M"]
+    result = sandbox.run("map_after_giving_up_stack", way, options=options)
+    assert (result.returncode, result.stdout) == (0, b"31"), result.stderr
+
+
+@pytest.mark.parametrize("option", ["--memory", "--total-memory"])
+def test_sysinfo_reports_the_limit_and_what_is_left_of_it(sandbox, option):
+    result = sandbox.run("print_memory", options=[option, "32M"])
+    assert result.stdout.split() == [b"32", b"31", b"32", b"23"]
+
+
+@pytest.mark.parametrize("profile", ["gs"])
 @pytest.mark.parametrize("way", ["mappings", "touched"])
 def test_a_process_cannot_use_up_the_hosts_mappings(sandbox, way):
     result = sandbox.run("beside_a_hog", way)

@@ -7,6 +7,8 @@
 
 enum { DEFAULT_MAX_MAP_COUNT = 65530 };
 
+_Static_assert(PLATFORM_MAX_CPUS * 7 / 8 == 7168, "the text for SHORT_OF_CPUS names it");
+
 static _Thread_local enum shortage noted;
 
 uint64_t host_limit(int resource)
@@ -74,8 +76,11 @@ const char *platform_shortage_text(enum shortage shortage)
         [SHORT_OF_DATA] = "the host's limit on data is reached (ulimit -d)",
         [SHORT_OF_MEMORY] = "the host refused memory (sysctl vm.overcommit_memory and "
                             "vm.max_map_count)",
+        [SHORT_OF_PHYSICAL_MEMORY] = "the share of the machine's memory is used up",
+        [SHORT_OF_CPUS] = "the share of the 7168 processes and threads that a job can have is "
+                          "used up",
         [SHORT_OF_MAPPINGS] = "the share of the host's mappings is used up (sysctl "
-                              "vm.max_map_count): each process takes about 20",
+                              "vm.max_map_count): each process takes about 15",
         [SHORT_OF_THREADS] = "the host refused a thread or its stack (ulimit -u, -v and -d, or a "
                              "cgroup's pids.max)",
         [SHORT_OF_FILES] = "the share of the host's open files is used up (ulimit -n)",

@@ -10,10 +10,20 @@ struct quota *quota_new(struct quota *parent)
     quota->root = parent ? parent->root : quota;
     if (parent) {
         quota->parent = quota_hold(parent);
-        for (int i = 0; i < RESOURCES; i++)
+        for (int i = 0; i < RESOURCES; i++) {
             quota->limit[i] = parent->limit[i] * 7 / 8;
+            quota->shortage[i] = parent->shortage[i];
+        }
     }
     return quota_hold(quota);
+}
+
+void quota_restrict(struct quota *quota, enum resource resource, uint64_t limit)
+{
+    if (limit > (uint64_t)quota->limit[resource])
+        return;
+    quota->limit[resource] = (long)limit;
+    quota->shortage[resource] = NO_SHORTAGE;
 }
 
 struct quota *quota_hold(struct quota *quota)
@@ -52,16 +62,13 @@ static void add_locked(struct quota *quota, enum resource resource, long amount)
 
 bool quota_charge(struct quota *quota, enum resource resource, long amount)
 {
-    /* No option sets the limits on these two: they come from the host's. */
-    static const enum shortage shortages[RESOURCES] = {[HOST_FILES] = SHORT_OF_FILES,
-                                                       [MAPPINGS] = SHORT_OF_MAPPINGS};
     mutex_lock(&quota->root->lock);
     bool within = amount <= room_locked(quota, resource);
     if (within)
         add_locked(quota, resource, amount);
     mutex_unlock(&quota->root->lock);
     if (!within)
-        platform_note_shortage(shortages[resource]);
+        platform_note_shortage(quota->shortage[resource]);
     return within;
 }
 

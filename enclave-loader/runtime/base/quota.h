@@ -16,6 +16,7 @@ struct quota {
     struct quota *parent, *root;
     _Atomic long references;
     long limit[RESOURCES];
+    enum shortage shortage[RESOURCES]; /* what to report, for a limit that no option has set */
     bool starting; /* the parent is still making the process, and may spend its own reserve on it */
 
     struct mutex lock; /* the root's guards `used` in the whole tree */
@@ -24,6 +25,10 @@ struct quota {
 
 /* With no parent, the limits are left for the caller to set. */
 struct quota *quota_new(struct quota *parent);
+
+/* For a quota that has no children yet. It only ever lowers the limit. */
+void quota_restrict(struct quota *quota, enum resource resource, uint64_t limit);
+
 struct quota *quota_hold(struct quota *quota);
 void quota_put(struct quota *quota);
 bool quota_charge(struct quota *quota, enum resource resource, long amount);

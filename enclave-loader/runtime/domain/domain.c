@@ -6,7 +6,7 @@
 enum {
     STACK_GUARD = 0x100000,
     MPX_SLIDE = 16 << 20,
-    FIXED_MAPPINGS = 8, /* link page, base page, gate, code, three guards, and a split of the data */
+    FIXED_MAPPINGS = 8, /* link page, base page, gate, code, three guards, a split of the data */
 };
 
 static int fill(struct domain *domain, const struct image *image, uint64_t bias, const char **why)

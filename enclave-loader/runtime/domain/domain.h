@@ -47,7 +47,7 @@ static inline bool domain_owns(const struct domain *domain, uint64_t address, ui
 
 /* ---- The program's pointers ------------------------------------------------------------------ */
 
-/* Every pointer from or to a program goes through these. Under policy 1 it is the host's address. */
+/* Each pointer from or to a program goes through these. Under policy 1 it is a host's address. */
 static inline uint64_t to_host(const struct domain *domain, uint64_t pointer)
 {
     (void)domain;

@@ -54,7 +54,8 @@ void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t 
 {
     if (start == end)
         return;
-    extents->charged += (use_is_charged(use) ? end - start : 0) - extents_charged(extents, start, end);
+    extents->charged -= extents_charged(extents, start, end);
+    extents->charged += use_is_charged(use) ? end - start : 0;
 
     struct extent *list = extents->list, added[2];
     size_t first = extent_at(extents, start), last = extent_at(extents, end), count = 0;

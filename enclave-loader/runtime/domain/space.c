@@ -112,11 +112,12 @@ int space_unmap(struct space *space, uint64_t start, uint64_t size)
     if (!extents_cover(extents, start, size))
         return -EINVAL;
     /* To unmap whole extents needs no room, so a process at its limit can get away from it. */
+    uint64_t end = start + size;
     bool whole = !size || (extents->list[extent_at(extents, start)].start == start &&
-                           extent_end(extents, extent_at(extents, start + size - 1)) == start + size);
+                           extent_end(extents, extent_at(extents, end - 1)) == end);
     if (!whole && !prepare(space, 0, 1))
         return -ENOMEM;
-    return (int)settle(space, put_nothing(space, start, start + size));
+    return (int)settle(space, put_nothing(space, start, end));
 }
 
 int space_protect(struct space *space, uint64_t start, uint64_t size, int protection)

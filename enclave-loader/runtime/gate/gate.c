@@ -49,8 +49,8 @@ __attribute__((cold)) static void trace(const struct call *call, const struct ca
     if (error)
         log_line(&call->process->log, OCCLUM_LOG_CALLS, "%s) = -%s", text, error);
     else
-        log_line(&call->process->log, OCCLUM_LOG_CALLS, result > 0xffffff ? "%s) = %#lx" : "%s) = %ld",
-                 text, result);
+        log_line(&call->process->log, OCCLUM_LOG_CALLS,
+                 result > 0xffffff ? "%s) = %#lx" : "%s) = %ld", text, result);
 }
 
 static long serve_on_file(struct call *call, const struct call_entry *entry)

@@ -113,8 +113,7 @@ static void restart_call(struct thread *thread, const struct action *handler, in
     reg[RIP] = window_gate(&thread->domain->window);
 }
 
-/* A handler that leaves by longjmp never returns its context, so forget the overwritten and oldest.
- */
+/* A handler that leaves by longjmp never returns, so forget the overwritten and the oldest. */
 static bool keep_context(struct thread *thread, uint64_t address)
 {
     int kept = 0;

@@ -127,8 +127,9 @@ static struct signal_info from_process(const struct process *sender, struct sign
 void signal_raise(struct thread *thread, int signal)
 {
     struct process *process = thread->process;
+    struct signal_info info = from_process(process, (struct signal_info){.signal = signal});
     runtime_lock(process->runtime);
-    signal_send_locked(process, thread, from_process(process, (struct signal_info){.signal = signal}));
+    signal_send_locked(process, thread, info);
     runtime_unlock(process->runtime);
 }
 

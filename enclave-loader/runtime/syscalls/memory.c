@@ -100,7 +100,8 @@ static int check_range(const struct call *call)
 {
     if (call->a[0] % PAGE)
         return -EINVAL;
-    return extents_mapped(&space_of(call)->extents, start_of(call), pages(call->a[1])) ? 0 : -ENOMEM;
+    const struct extents *extents = &space_of(call)->extents;
+    return extents_mapped(extents, start_of(call), pages(call->a[1])) ? 0 : -ENOMEM;
 }
 
 long sys_madvise(struct call *call)

@@ -53,8 +53,8 @@ long sys_rt_sigprocmask(struct call *call)
         if (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
             return -EINVAL;
         signal_set_mask(call->thread, how == SIG_BLOCK     ? old | set
-                               : how == SIG_UNBLOCK ? old & ~set
-                                                    : set);
+                                      : how == SIG_UNBLOCK ? old & ~set
+                                                           : set);
     }
     return call->a[2] ? PUT(call->a[2], old) : 0;
 }
@@ -111,7 +111,7 @@ long sys_sigaltstack(struct call *call)
 long sys_kill(struct call *call)
 {
     return signal_processes(call->process, (int)call->a[0],
-                             (struct signal_info){.signal = (int)call->a[1], .code = SI_USER});
+                            (struct signal_info){.signal = (int)call->a[1], .code = SI_USER});
 }
 
 long sys_rt_sigqueueinfo(struct call *call)

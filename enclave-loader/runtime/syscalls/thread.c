@@ -95,8 +95,9 @@ long sys_futex(struct call *call)
     case FUTEX_WAIT_BITSET:
         return futex_wait(call, futex, last, clock, true);
     case FUTEX_WAKE:
+        return platform_futex_wake(futex, (int)call->a[2], FUTEX_ANY);
     case FUTEX_WAKE_BITSET:
-        return platform_futex_wake(futex, (int)call->a[2], command == FUTEX_WAKE ? FUTEX_ANY : last);
+        return platform_futex_wake(futex, (int)call->a[2], last);
     case FUTEX_REQUEUE:
     case FUTEX_CMP_REQUEUE:
         if (!second)

@@ -73,13 +73,14 @@ SANDBOX_CASE(a_mapping_that_keeps_growing_is_seldom_moved, "where the runtime pl
     CHECK(moves < 20);
 }
 
-SANDBOX_CASE(mremap_spans_mappings_that_are_all_writable_memory, "Linux gives other errors")
+CASE(mremap_spans_mappings_that_are_all_writable_memory)
 {
     char *area = memset(map(3 * PAGE), 1, 3 * PAGE);
     CHECK(!mprotect(area + PAGE, PAGE, PROT_READ));
-    FAILS(mremap(area, 3 * PAGE, 4 * PAGE, MREMAP_MAYMOVE), ENOMEM);
+    FAILS(mremap(area, 3 * PAGE, 4 * PAGE, MREMAP_MAYMOVE), EFAULT);
     CHECK(!mprotect(area + PAGE, PAGE, RW));
-    FAILS(syscall(SYS_mremap, area, 3 * PAGE, SIZE_MAX / 9 * 8 + 2 * PAGE, MREMAP_MAYMOVE), ENOMEM);
+    CHECK(syscall(SYS_mremap, area, 3 * PAGE, SIZE_MAX / 9 * 8 + 2 * PAGE, MREMAP_MAYMOVE) == -1);
+    CHECK(errno == ENOMEM || (ON_LINUX && errno == EINVAL));
     area = mremap(area, 3 * PAGE, 4 * PAGE, MREMAP_MAYMOVE);
     CHECK(area != MAP_FAILED && area[PAGE] && area[2 * PAGE] && !area[3 * PAGE]);
 }

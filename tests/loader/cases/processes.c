@@ -256,6 +256,8 @@ ROLE(hog)
         for (; !(errno = pthread_create(&thread, NULL, (void *(*)(void *))pause, NULL)); count++) {}
     if (!strcmp(argument, "descriptors"))
         for (; !pipe(ends); count += 2) {}
+    if (!strcmp(argument, "files"))
+        for (; open("/ro/text", O_RDONLY) >= 0; count++) {}
     if (!strcmp(argument, "memory"))
         for (; map(1 << 20) != MAP_FAILED; count++) {}
     if (!strcmp(argument, "mappings"))
