@@ -146,14 +146,14 @@ def _approve(
     data = _files.read_input(built)
     answer = run_job(lambda: verifier.verify(data, require_profile=args.profile).to_dict())
     report = Report.from_dict(answer)
-    if not report.approved or report.profile is None:
+    if not report.approved:
         style = reports.Style(
             colour=command.wants_colour(args.color, sys.stderr), quote_source=True
         )
         sys.stderr.write(reports.render_text([reports.Result(path=name, report=report)], style))
         return None
     signer = signing.generate_signer()
-    program.write_bytes(signing.attach(data, signing.sign_approved(data, report.profile, signer)))
+    program.write_bytes(signing.attach(data, signing.sign_approved(data, report, signer)))
     trust.write_bytes(signing.public_pem(signer.public_key))
     return report.profile
 

@@ -1,18 +1,17 @@
 """The memory that an allowed instruction touches, and what must hold for that to be safe."""
 
-from occlum_verify.disasm import policy
 from occlum_verify.disasm._zydis import Instruction, Operand
 from occlum_verify.disasm.faults import Breach
+from occlum_verify.disasm.policy import GUARD, Policy
 from occlum_verify.disasm.registers import NONE, RBP, RDI, RIP, RSI, RSP, canonical
-from occlum_verify.disasm.screen import FS, GS, NO_ACCESS
+from occlum_verify.disasm.screen import FS, GS, NO_ACCESS, X87
 
-# These may complete without touching their operand, so completing proves nothing. So may an x87
-# store, which an unmasked exception cancels.
+# These may complete without touching their operand, so completing proves nothing. So may a string
+# instruction, repeated no times, and an x87 store, which an unmasked exception cancels.
 _MAY_SKIP = frozenset(
     ("maskmovq", "maskmovdqu", "vmaskmovdqu", "vmaskmovps", "vmaskmovpd", "vpmaskmovd",
      "vpmaskmovq", "clflush")
 )  # fmt: skip
-_X87 = frozenset(("X87", "SSE3", "SSE3X87"))
 _BIT_TESTS = frozenset(("bt", "bts", "btr", "btc"))
 _PUSHES = frozenset(("push", "pushfq", "call"))
 
@@ -37,11 +36,11 @@ class Unsafe(Exception):
         self.breach: Breach = rule, message
 
 
-def accesses_of(instruction: Instruction, profile: str) -> tuple[Access, ...]:
+def accesses_of(instruction: Instruction, policy: Policy) -> tuple[Access, ...]:
     """All that needs a check. A `%gs:` operand with 32-bit addressing needs none."""
     prefixes = instruction.prefixes
     segment = FS if FS in prefixes else GS if GS in prefixes else 0
-    if profile == "mpx" and GS in prefixes:
+    if policy.profile == "mpx" and GS in prefixes:
         raise Unsafe("segment-access", "the mpx profile does not set %gs, so it may not be used")
     if instruction.mnemonic in NO_ACCESS:
         return ()
@@ -93,14 +92,14 @@ def _addressed(instruction: Instruction, operand: Operand, segment: int) -> Acce
         raise Unsafe("segment-access", "%fs with a register can reach any address")
     if segment == GS and not absolute:
         raise Unsafe("segment-access", "%gs with a 64-bit register can reach past the window")
-    if not 0 < operand.size < policy.GUARD:
+    if not 0 < operand.size < GUARD:
         raise Unsafe("forbidden-instruction", "the size of its memory operand is not known")
     access = Access(operand.base, operand.index, operand.scale, operand.size, not operand.hidden)
     access.segment = segment
     if name == "pop" and operand.base == RSP:
         access.offset = operand.size  # the address is formed after the pop
-    skips = name in _MAY_SKIP or operand.conditional
-    skips = skips or (operand.written and instruction.isa_set in _X87)
+    skips = name in _MAY_SKIP or operand.conditional or instruction.category == "STRINGOP"
+    skips = skips or (operand.written and instruction.category in X87)
     access.proves = not (skips or segment or operand.base == RIP)
     if name in _BIT_TESTS or "unpckh" in name:
         access.slack = operand.size - 1  # a CPU may fetch only the part that it needs

@@ -1,23 +1,20 @@
-"""Matches guard sequences, on the roles and registers that shapes.py noted."""
+"""Matches guard sequences, on the roles and registers that shapes.py noted for the policy."""
 
-from occlum_verify.disasm import policy
-from occlum_verify.disasm.policy import BASE_PAGE
+from occlum_verify.disasm.policy import BASE_PAGE, MAGIC
 from occlum_verify.disasm.registers import NONE, RIP, RSP
 from occlum_verify.disasm.shapes import Shape
 from occlum_verify.disasm.table import ShapeTable
 
-_MINUS_MAGIC = -int.from_bytes(policy.MAGIC, "little")
+_MINUS_MAGIC = -int.from_bytes(MAGIC, "little")
 
 
 def guard_end(table: ShapeTable, code: bytes, at: int, first: Shape) -> int:
     """Where the guard sequence that starts with `first`, at `at`, ends; 0 if none starts there."""
-    if first.checked is not None:
-        return _bound_checks(table, code, at, first, "bndcl bnd0", "bndcu bnd0")
     if first.role == "set":
         return _gs_cfi_guard(table, code, at, first)
     if first.role == "load":
         return _mpx_cfi_guard(table, code, at, first)
-    return 0
+    return _bound_checks(table, code, at, first, "bndcl bnd0", "bndcu bnd0")
 
 
 def _gs_cfi_guard(table: ShapeTable, code: bytes, at: int, first: Shape) -> int:

@@ -10,7 +10,7 @@ from elftools.elf.structs import ELFStructs
 
 from occlum_verify.disasm import policy
 from occlum_verify.disasm.faults import Fault, Refused, refusal
-from occlum_verify.disasm.policy import MAX_CODE, MAX_FILE, MAX_HEADERS, MAX_NOTES
+from occlum_verify.disasm.policy import MAX_CODE, MAX_FILE, MAX_HEADERS, MAX_NOTES, Policy
 
 PT_LOAD, PT_INTERP, PT_NOTE = 1, 3, 4
 PF_X, PF_W, PF_R = 1, 2, 4
@@ -35,7 +35,7 @@ class Header(NamedTuple):
 
 class Layout(NamedTuple):
     entry: int
-    profile: str
+    policy: Policy
     headers: tuple[Header, ...]
     end: int  # the first file offset past all that the headers use
     code: Header
@@ -47,7 +47,7 @@ def read_layout(data: bytes) -> Layout:
     """The layout of a file that passes stage 0. Raises Refused for any other."""
     elf = _elf_header(data)
     headers = _program_headers(data, elf)
-    profile = _profile(data, headers)
+    noted = _policy(data, headers)
     if elf.e_type != "ET_DYN":
         raise refusal("wrong-elf-kind", "not position-independent: the type must be ET_DYN")
     loads = [header for header in headers if header.type == PT_LOAD]
@@ -59,7 +59,7 @@ def read_layout(data: bytes) -> Layout:
     ends = [h.offset + h.filesz for h in headers if h.type in (PT_LOAD, PT_NOTE)]
     end = max(_ELF_HEADER_SIZE, elf.e_phoff + len(headers) * _PROGRAM_HEADER_SIZE, *ends)
     data_end = loads[-1].vaddr + loads[-1].memsz
-    return Layout(elf.e_entry, profile, headers, end, loads[0], loads[1].vaddr, data_end)
+    return Layout(elf.e_entry, noted, headers, end, loads[0], loads[1].vaddr, data_end)
 
 
 def _elf_header(data: bytes) -> Any:
@@ -98,7 +98,7 @@ def _program_headers(data: bytes, elf: Any) -> tuple[Header, ...]:
     return tuple(headers)
 
 
-def _profile(data: bytes, headers: tuple[Header, ...]) -> str:
+def _policy(data: bytes, headers: tuple[Header, ...]) -> Policy:
     notes = [note for h in headers if h.type == PT_NOTE for note in _policy_notes(data, h)]
     if not notes:
         raise refusal("not-sandboxed", "not built for the sandbox: rebuild it with occlum-cc")
@@ -107,11 +107,12 @@ def _profile(data: bytes, headers: tuple[Header, ...]) -> str:
     if len(notes[0]) != 8:
         raise refusal("policy-note", f"the Occlum note holds {len(notes[0])} bytes, not 8")
     version, profile = struct.unpack("<II", notes[0])
-    if version != policy.VERSION:
+    if all(each.version != version for each in policy.POLICIES.values()):
         raise refusal("policy-note", f"unknown policy version {version}")
-    if profile not in policy.PROFILES:
+    found = policy.POLICIES.get((version, policy.PROFILES.get(profile, "")))
+    if found is None:
         raise refusal("policy-note", f"unknown profile {profile}")
-    return policy.PROFILES[profile]
+    return found
 
 
 def _policy_notes(data: bytes, header: Header) -> Iterator[bytes]:

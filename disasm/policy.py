@@ -1,13 +1,28 @@
-"""The numbers that docs/policy.md and docs/architecture.md fix."""
+"""The policies, and the numbers that docs/policy.md and docs/architecture.md fix."""
 
-VERSION = 1
-PROFILES = {1: "mpx", 2: "gs"}
+from typing import NamedTuple
+
+from occlum_verify.disasm.registers import RSP
+
+
+class Policy(NamedTuple):
+    """The rules that a file's note asks for. Every stage, and the signature, follows this value."""
+
+    version: int
+    profile: str
+    stack: int  # the register that is near the region at a label
+
+
+MPX_1, GS_1 = Policy(1, "mpx", RSP), Policy(1, "gs", RSP)
+POLICIES = {(each.version, each.profile): each for each in (MPX_1, GS_1)}
+VERSION = max(version for version, _ in POLICIES)  # names this verifier, and never a file
+PROFILES = {1: "mpx", 2: "gs"}  # as a note and a signature number them
 
 PAGE = 4096
 GUARD = 4096
 MAGIC = b"\x0f\x1f\x84\x1b"
 LABEL_SIZE = 8
-STACK_SLACK = 1024  # at a label, %rsp is at most this far outside the region
+STACK_SLACK = 1024  # at a label, the stack pointer is at most this far outside the region
 IMAGE_END = 1 << 31
 WINDOW = 1 << 32
 BASE_PAGE = 0x10000  # the window offset whose 8 bytes hold the window base

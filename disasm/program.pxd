@@ -4,7 +4,7 @@ from occlum_verify.disasm cimport guards
 from occlum_verify.disasm.shapes cimport Shape
 from occlum_verify.disasm.table cimport ShapeTable
 
-cdef int _START, _INSIDE, _LABEL, _TARGET, _GUARDED, _NUMBER, _LABEL_SIZE
+cdef int _START, _INSIDE, _LABEL, _TARGET, _GUARDED, _NUMBER, LABEL_SIZE
 
 
 @cython.final
@@ -21,11 +21,10 @@ cdef class Program:
     cpdef inline bint is_label(self, long at) except -1
     cpdef inline bint starts_block(self, long at) except -1
     cpdef inline bint in_guard(self, long at) except -1
-    cpdef long next_label(self, long at) except -1
     cpdef long next_block(self, long at) except -1
     @cython.locals(at=long)
     cdef void _walk(self)
-    cdef void _follow(self, long at, long source)
+    cdef int _follow(self, long at, long source) except -1
     @cython.locals(inner=long)
     cdef inline long _take(self, long at, long source) except -2
     cdef inline int _record(self, long at, Shape shape, bint guarded) except -1

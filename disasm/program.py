@@ -1,15 +1,15 @@
 """Stage 1: every instruction that a label can reach. Positions count from the code's start."""
 
-from occlum_verify.disasm import _zydis, guards, policy
+from occlum_verify.disasm import _zydis, guards
 from occlum_verify.disasm.faults import Faults
 from occlum_verify.disasm.flat import zeros
+from occlum_verify.disasm.policy import LABEL_SIZE, MAGIC
 from occlum_verify.disasm.shapes import Shape
 from occlum_verify.disasm.table import ShapeTable
 
 # What is noted of each byte. A guard sequence counts as one instruction, with one START.
 _START, _INSIDE, _LABEL, _TARGET, _GUARDED = 1, 2, 4, 8, 16
 _NUMBER = 5  # the bits from here up number the shape that starts at the byte
-_LABEL_SIZE = policy.LABEL_SIZE
 
 
 class Program:
@@ -28,14 +28,14 @@ class Program:
     def _walk(self) -> None:
         # Labels claim their bytes first, so that an overlap is blamed on the other instruction.
         labels = []
-        at = self.code.find(policy.MAGIC)
+        at = self.code.find(MAGIC)
         while at >= 0:
             self._marks[at] |= _LABEL
             if self._take(at, at) >= 0:
                 labels.append(at)
-            at = self.code.find(policy.MAGIC, at + 1)
+            at = self.code.find(MAGIC, at + 1)
         for at in labels:
-            self._follow(at + _LABEL_SIZE, at)
+            self._follow(at + LABEL_SIZE, at)
 
     def shape_at(self, at: int) -> Shape | None:
         """The reachable instruction that starts at `at`; each part of a guard is one here."""
@@ -54,12 +54,6 @@ class Program:
     def in_guard(self, at: int) -> bool:
         return self._marks[at] & _GUARDED != 0
 
-    def next_label(self, at: int) -> int:
-        """The first label at or after `at`, or the code's size."""
-        while at < self.size and not self._marks[at] & _LABEL:
-            at += 1
-        return at
-
     def next_block(self, at: int) -> int:
         """The first start of a block at or after `at`, or the code's size."""
         while at < self.size and not self.starts_block(at):
@@ -72,7 +66,7 @@ class Program:
             while at >= 0:
                 at, source = self._take(at, source), at
             if not self._waiting:
-                return
+                break
             self._waiting -= 1
             source = self._branches[self._waiting]
             branch = self.shape_at(source)

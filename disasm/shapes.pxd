@@ -1,7 +1,6 @@
 cimport cython
 
 from occlum_verify.disasm.accesses cimport Access
-from occlum_verify.rangeanalysis.effects cimport Effect
 
 cdef long NONE, RIP, RSP
 
@@ -15,7 +14,7 @@ cdef class Shape:
     cdef readonly int writes
     cdef public int number
     cdef readonly tuple accesses
-    cdef public Effect effect
+    cdef public object effect
     cdef readonly Access checked
     cdef readonly tuple breach
     cdef readonly str role

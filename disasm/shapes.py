@@ -1,25 +1,27 @@
 """A shape is an instruction less its displacement and immediate. Each is studied once."""
 
+from typing import Any
+
 from occlum_verify.disasm import accesses, screen
 from occlum_verify.disasm._zydis import Instruction
 from occlum_verify.disasm.accesses import Access
 from occlum_verify.disasm.faults import Breach
+from occlum_verify.disasm.policy import GS_1, MPX_1, Policy
 from occlum_verify.disasm.registers import NONE, RIP, RSP
-from occlum_verify.rangeanalysis.effects import Effect
 
 # Past these there is often no instruction, and following on would only invent findings.
 _DEAD_ENDS = frozenset(("jmp", "call", "ret", "ud2", "ud1", "ud0", "hlt", "int3", "iretq"))
 
 
 class Shape:
-    def __init__(self, instruction: Instruction, profile: str) -> None:
+    def __init__(self, instruction: Instruction, policy: Policy) -> None:
         self.instruction = instruction
         self.length = instruction.length
         self.displacement_size = instruction.displacement_size
         self.immediate_size = instruction.immediate_size
         self.number = 0  # its place in the table that holds it
-        self.effect: Effect | None = None  # kept here for the range analysis
-        self.breach: Breach | None = screen.screen(instruction, profile)
+        self.effect: Any = None  # the range analysis keeps its own answer here
+        self.breach: Breach | None = screen.screen(instruction, policy)
         self.accesses: tuple[Access, ...] = ()
         self.bit_offset = NONE
         self.role = ""
@@ -27,9 +29,9 @@ class Shape:
         self.checked: Access | None = None
         if self.breach is None:
             try:
-                self.accesses = accesses.accesses_of(instruction, profile)
+                self.accesses = accesses.accesses_of(instruction, policy)
                 self.bit_offset = accesses.bit_offset_register(instruction)
-                self._find_role(instruction, profile)
+                self._find_role(instruction, policy)
             except accesses.Unsafe as unsafe:
                 self.breach = unsafe.breach
         self.may_open = self.role in ("set", "load") or self.checked is not None  # a guard
@@ -48,7 +50,7 @@ class Shape:
         if self.breach is not None:
             self.writes &= ~(1 << RSP)  # the file is rejected anyway; spare the echoes
 
-    def _find_role(self, instruction: Instruction, profile: str) -> None:
+    def _find_role(self, instruction: Instruction, policy: Policy) -> None:
         """Notes which part of a guard sequence this could be. guards.py does the matching."""
         name, operands = instruction.mnemonic, instruction.operands
         if name == "jnz":
@@ -73,7 +75,7 @@ class Shape:
                 # In `gs`, an operand that needs no check is `%gs:` with 32-bit addressing.
                 through_gs = not self.accesses or self.accesses[0].segment == screen.GS
                 form = "gs" if through_gs else "memory"
-            self.role = _ROLES.get((profile, name, instruction.operand_width, form), "")
+            self.role = _ROLES.get((policy, name, instruction.operand_width, form), "")
 
     def displacement(self, code: bytes, at: int) -> int:
         end = at + self.length - self.immediate_size
@@ -88,12 +90,13 @@ class Shape:
         return at + self.length + self.immediate(code, at)
 
 
+# The parts of guard sequences: by policy, mnemonic, operand width and the source operand's form.
 _ROLES = {
-    ("mpx", "mov", 64, "memory"): "load",
-    ("gs", "mov", 32, "immediate"): "set",
-    ("gs", "add", 32, "gs"): "add magic",
-    ("gs", "mov", 32, "register"): "truncate",
-    ("gs", "add", 64, "gs"): "add base",
+    (MPX_1, "mov", 64, "memory"): "load",
+    (GS_1, "mov", 32, "immediate"): "set",
+    (GS_1, "add", 32, "gs"): "add magic",
+    (GS_1, "mov", 32, "register"): "truncate",
+    (GS_1, "add", 64, "gs"): "add base",
 }
 
 

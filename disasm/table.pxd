@@ -5,7 +5,7 @@ from occlum_verify.disasm.shapes cimport Shape
 
 @cython.final
 cdef class ShapeTable:
-    cdef readonly str profile
+    cdef readonly object policy
     cdef readonly list shapes
     cdef int[::1] _edges
     cdef long _nodes

@@ -6,6 +6,7 @@ no head is the start of another, and bytes that begin with a known head have its
 
 from occlum_verify.disasm import _zydis
 from occlum_verify.disasm.flat import zeros
+from occlum_verify.disasm.policy import Policy
 from occlum_verify.disasm.shapes import Shape
 
 MAX_SHAPES = 400_000
@@ -18,8 +19,10 @@ class TableFull(Exception):
 
 
 class ShapeTable:
-    def __init__(self, profile: str) -> None:
-        self.profile = profile
+    """For one policy, since a shape holds that policy's judgement of it."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
         self.shapes: list[Shape | None] = [None]  # no shape has the number 0
         # A node is 256 edges: 0 for none, the next node's first edge, or minus a shape's number.
         self._edges = zeros("i", 256 * MAX_NODES)
@@ -47,7 +50,7 @@ class ShapeTable:
         # 3DNow! alone puts its opcode after the displacement, so it has no head.
         if instruction is None or instruction.opcode_map == _3DNOW:
             return None
-        shape = Shape(instruction, self.profile)
+        shape = Shape(instruction, self.policy)
         head = instruction.head
         node, last = 0, len(head) - 1
         for byte in head[:last]:

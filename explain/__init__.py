@@ -64,5 +64,5 @@ def graphs(data: bytes, report: Report, outcome: "Outcome", name: str) -> Iterat
 
 def _with_hint(finding: Finding, outcome: "Outcome") -> Finding:
     rule = rules()[finding.rule]
-    in_mpx = outcome.layout is not None and outcome.layout.profile == "mpx"
+    in_mpx = outcome.layout is not None and outcome.layout.policy.profile == "mpx"
     return replace(finding, hint=(in_mpx and rule.mpx_hint) or rule.hint)

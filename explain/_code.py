@@ -83,6 +83,11 @@ class Code:
             return None
         return symbol.name + (f"+{address - symbol.start:#x}" if address != symbol.start else "")
 
+    def next_label(self, at: int) -> int:
+        """The first label at or after `at`, or the code's size."""
+        found = self.program.code.find(policy.MAGIC, at)
+        return self.program.size if found < 0 else found
+
     def previous(self, at: int) -> tuple[int, Shape] | None:
         """The instruction that ends at `at`, whether or not it falls through."""
         for start in range(at - 1, max(at - _LONGEST_INSTRUCTION, 0) - 1, -1):
@@ -144,7 +149,7 @@ class Code:
             if at > start and self.program.starts_block(at):
                 return  # the state on the way out, which is not the next block's own
             if at >> _WINDOW_BITS == wanted >> _WINDOW_BITS:
-                keys = [state.keys[number] for number in range(state.list_keys())]
+                keys = [state.keys[number] for number in range(state.count)]
                 self.spend(1 + len(keys))
                 self._facts[at] = [(key, state.get(key)) for key in keys]
 

@@ -51,7 +51,7 @@ def elaborate(data: bytes, outcome: "Outcome", bare: list[Finding]) -> list[Find
     code = open_code(sections, outcome)
     if code is None:
         return bare
-    diagnoses = [diagnosis_of(code, outcome.layout.profile, finding) for finding in bare]
+    diagnoses = [diagnosis_of(code, outcome.layout.policy.profile, finding) for finding in bare]
     traces = [_abridge(code, each.trail or []) for each in diagnoses]
     addresses = [each.address for each in bare if each.address is not None]
     addresses += [code.program.address + at for trace in traces for at, _ in trace]

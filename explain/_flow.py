@@ -41,11 +41,11 @@ def function_at(code: Code, at: int) -> Function:
         returns_here = previous is not None and previous[1].instruction.mnemonic == "call"
         return previous is None or not (previous[1].falls_through or returns_here)
 
-    start, end = at, program.next_label(at + 1)
+    start, end = at, code.next_label(at + 1)
     while start > 0 and not (program.is_label(start) and begins(start)):
         start -= 1
     while end < program.size and not begins(end):
-        end = program.next_label(end + 1)
+        end = code.next_label(end + 1)
     return Function(f"{program.address + start:#x}", start, end)
 
 

@@ -8,10 +8,10 @@ checked it against the least fixed point.
 from collections.abc import Callable
 from heapq import heappop, heappush
 
-from occlum_verify.disasm import policy
 from occlum_verify.disasm.faults import Breach, Faults
 from occlum_verify.disasm.flat import zeros
 from occlum_verify.disasm.layout import Layout
+from occlum_verify.disasm.policy import STACK_SLACK
 from occlum_verify.disasm.program import Program
 from occlum_verify.rangeanalysis import intervals, state
 from occlum_verify.rangeanalysis.transfer import Machine
@@ -23,7 +23,7 @@ FREE_WORDS, WORDS_PER_BYTE = 1 << 22, 1
 
 _STACK = (
     "stack-pointer",
-    f"%rsp is not shown to be within {policy.STACK_SLACK} bytes of the region, as a label requires",
+    f"%rsp is not shown to be within {STACK_SLACK} bytes of the region, as a label requires",
 )
 
 
@@ -130,7 +130,7 @@ class Analysis:
         return True
 
     def _store(self, target: int) -> bool:
-        entry, count = self._used, self._state.list_keys()
+        entry, count = self._used, self._state.count
         self._used += 2 + 3 * count
         if self._used > len(self._words):
             raise _OverBudget(target)

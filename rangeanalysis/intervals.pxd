@@ -2,7 +2,7 @@ cimport cython
 
 ctypedef (long, long) Pair
 
-cdef long _INFINITE, _CAP, _WIDEST, _ONES, _GUARD, _BASE_HI
+cdef long _INFINITE, _CAP, _WIDEST, _ONES, GUARD, _BASE_HI
 
 cpdef Pair top() noexcept
 cpdef Pair window_base() noexcept

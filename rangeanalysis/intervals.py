@@ -10,7 +10,7 @@ than TOP stays within CAP, which is so far below 2**63 that nothing here or on t
 far below INFINITE that arithmetic on TOP gives TOP. Every operation is monotone.
 """
 
-from occlum_verify.disasm import policy
+from occlum_verify.disasm.policy import GUARD, WINDOW
 
 Interval = tuple[int, int]
 
@@ -18,8 +18,7 @@ _INFINITE = 1 << 58
 _CAP = 1 << 56
 _WIDEST = 1 << 40
 _ONES = 0xFFFFFFFF
-_GUARD = policy.GUARD
-_BASE_HI = 1 - policy.WINDOW
+_BASE_HI = 1 - WINDOW
 
 
 def top() -> Interval:
@@ -91,7 +90,7 @@ def within(a: Interval, lo: int, hi: int) -> bool:
 
 def safe(near: Interval, size: int) -> bool:
     """Whether `size` bytes at this address lie in the region or its guards."""
-    return within(near, -_GUARD, _GUARD - size)
+    return within(near, -GUARD, GUARD - size)
 
 
 def _limit(lo: int, hi: int, limit: int) -> Interval:

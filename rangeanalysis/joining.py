@@ -1,7 +1,8 @@
 """Run by the build: joins the hot modules, so that the C compiler can inline across them.
 
-Their files are put end to end, less their imports of each other. In the joined module a negative
-index is out of bounds.
+Compiled apart, they run over a fifth slower: docs/architecture.md has the figures. Their files are
+put end to end, less their imports of each other. In the joined module a negative index is out of
+bounds.
 """
 
 import ast

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from occlum_verify.disasm import _zydis, screen
+from occlum_verify.disasm.policy import POLICIES
 from occlum_verify.rangeanalysis import effects
 
 _OPCODES = [
@@ -34,7 +35,7 @@ def main() -> None:
         instruction = _zydis.decode(code, 0)
         if instruction is not None and instruction.head not in seen:
             seen.add(instruction.head)
-            if screen.screen(instruction, "gs") is None:
+            if any(screen.screen(instruction, each) is None for each in POLICIES.values()):
                 effects.effect_of(instruction)
     with open(effects.FORMS_FILE, "w", encoding="ascii") as file:
         json.dump(effects.FORMS, file, sort_keys=True)

@@ -1,8 +1,9 @@
-"""What is known at one point: some facts, each an interval under a key.
+"""What is known at one point: a dictionary from keys to intervals, kept in flat arrays.
 
-A register's own number is the key of what it holds as a number, and that plus _NEAR of where it is
-near. The keys from _SUM on pack `base | index << 5 | (scale + 1) << 10`, and their facts say where
-that sum is near. Those are rare, so they are listed, while a mask tells which others are held.
+A key names `base + index*scale`, and its interval says where that sum is near. Or it names one
+register, and its interval says what number that holds. A key that is absent has the value TOP.
+
+    bits 0 to 4: base     bits 5 to 9: index     from bit 10: scale + 2, or 0 for a number
 """
 
 from occlum_verify.disasm.flat import zeros
@@ -10,95 +11,72 @@ from occlum_verify.disasm.registers import NONE
 from occlum_verify.rangeanalysis import intervals
 from occlum_verify.rangeanalysis.intervals import Interval
 
-_NEAR, _SUM = 32, 64
-_KEYS = _SUM + (11 << 10)
-_MOST_FACTS = 2048  # there are fewer keys in use than this
-_ONE = 1  # compiled, a plain 1 would be shifted as 32 bits
-
-# The 64 bits leave different remainders by 67.
-_KEY_OF_BIT = bytes(next((k for k in range(_SUM) if 2**k % 67 == r), 0) for r in range(67))
+_KEYS = 12 << 10  # a scale lies between -1 and 9
 
 
 def key_of(base: int, index: int, scale: int) -> int:
-    if index == NONE:
-        return _NEAR + base
-    return _SUM + (base | index << 5 | (scale + 1) << 10)
+    return base | index << 5 | (scale + 2) << 10
+
+
+def near_key(register: int) -> int:
+    return key_of(register, NONE, 1)
 
 
 def number_key(register: int) -> int:
-    return register
+    return register | NONE << 5
 
 
 def is_number(key: int) -> bool:
-    return key < _NEAR
+    return key >> 10 == 0
 
 
-def _terms(key: int) -> int:
-    """The two registers of a sum, as bits."""
-    return 1 << ((key - _SUM) & 31) | 1 << ((key - _SUM) >> 5 & 31)
+def _registers(key: int) -> int:
+    """Its base and its index, as bits."""
+    return 1 << (key & 31) | 1 << (key >> 5 & 31)
 
 
 class State:
     def __init__(self) -> None:
         self.count = 0
-        self._sums = 0
-        self.keys = zeros("l", _MOST_FACTS)  # those of the sums; of all facts after list_keys
-        self._listed = zeros("B", _KEYS)
-        self._held = 0  # a bit for each key below _SUM; no key reaches the sign bit
-        self._bounds = zeros("l", 2 * _KEYS)
-
-    def _holds(self, key: int) -> bool:
-        return (self._held >> key & 1 if key < _SUM else self._listed[key]) != 0
-
-    def _hold(self, key: int) -> None:
-        self.count += 1
-        if key < _SUM:
-            self._held |= _ONE << key
-        else:
-            self._listed[key] = True
-            self.keys[self._sums] = key
-            self._sums += 1
+        self.keys = zeros("i", _KEYS)  # the first `count` are those that are held, in no order
+        self._held = zeros("B", _KEYS)  # by key: whether it is among them
+        self._bounds = zeros("l", 2 * _KEYS)  # by key: lo and hi, if it is held
+        self._mentioned = 0  # the registers of all those keys, as bits
 
     def get(self, key: int) -> Interval:
-        if not self._holds(key):
+        if not self._held[key]:
             return intervals.top()
         return self._bounds[2 * key], self._bounds[2 * key + 1]
 
     def learn(self, key: int, fact: Interval) -> None:
+        """Adds a fact to what is already known under its key."""
         if intervals.known(fact):
-            if self._holds(key):
+            if self._held[key]:
                 fact = intervals.meet(fact, self.get(key))
             else:
-                self._hold(key)
+                self._held[key] = True
+                self._mentioned |= _registers(key)
+                self.keys[self.count] = key
+                self.count += 1
             self._bounds[2 * key] = fact[0]
             self._bounds[2 * key + 1] = fact[1]
 
     def mentions(self, register: int) -> bool:
-        """False only if no fact is about the register."""
-        return self._holds(register) or self._holds(_NEAR + register) or self._sums != 0
+        return self._mentioned >> register & 1 != 0
 
     def forget(self, written: int) -> None:
         """Drops every fact about the registers whose bits are set. -1 drops all."""
-        lost = self._held & (written | written << _NEAR)
-        self._held -= lost
-        while lost:
-            lost &= lost - 1
-            self.count -= 1
-        for place in range(self._sums - 1, -1, -1):
-            if _terms(self.keys[place]) & written:
-                self._listed[self.keys[place]] = False
-                self.count -= 1
-                self._sums -= 1
-                self.keys[place] = self.keys[self._sums]
-
-    def list_keys(self) -> int:
-        """Puts the key of every fact at the start of `keys`, and returns how many there are."""
-        held = self._held
-        for place in range(self._sums, self.count):
-            lowest = held & -held
-            self.keys[place] = _KEY_OF_BIT[lowest % 67]
-            held -= lowest
-        return self.count
+        if written & self._mentioned:
+            kept = mentioned = 0
+            for place in range(self.count):
+                key = self.keys[place]
+                if _registers(key) & written:
+                    self._held[key] = False
+                else:
+                    mentioned |= _registers(key)
+                    self.keys[kept] = key
+                    kept += 1
+            self.count, self._mentioned = kept, mentioned
 
     def number(self, base: int, index: int, scale: int) -> Interval:
         """`base + index*scale` as a number."""
@@ -109,12 +87,12 @@ class State:
 
     def near(self, base: int, index: int, scale: int) -> Interval:
         """Where `base + index*scale` is near: as a fact of its own says, or near plus number."""
-        value = self.get(key_of(base, index, scale))
         if index == NONE:
-            return value
+            return self.get(near_key(base))
+        value = self.get(key_of(base, index, scale))
         step = intervals.scale(self.get(number_key(index)), scale)
-        value = intervals.meet(value, intervals.add(self.get(key_of(base, NONE, 1)), step))
+        value = intervals.meet(value, intervals.add(self.get(near_key(base)), step))
         if scale == 1:
-            swapped = intervals.add(self.get(key_of(index, NONE, 1)), self.get(number_key(base)))
+            swapped = intervals.add(self.get(near_key(index)), self.get(number_key(base)))
             value = intervals.meet(value, swapped)
         return value

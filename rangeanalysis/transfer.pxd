@@ -8,14 +8,14 @@ from occlum_verify.rangeanalysis.effects cimport Effect
 from occlum_verify.rangeanalysis.intervals cimport Pair
 from occlum_verify.rangeanalysis.state cimport State
 
-cdef long OPERAND, FS, _SLACK, _LOW_HALF
+cdef long OPERAND, FS, STACK_SLACK, _LOW_HALF
 
 
 @cython.final
 cdef class Machine:
     cdef readonly State state
     cdef Program _program
-    cdef long _data_start, _data_end
+    cdef long _stack, _data_start, _data_end
 
     cpdef inline int enter_label(self) except -1
     cpdef inline bint stack_fits_label(self) except -1
@@ -32,5 +32,6 @@ cdef class Machine:
     cdef inline bint _in_data(self, Shape shape, long at, long size) except -1
 
 
-cdef Effect _effect(Shape shape)
+@cython.locals(effect=Effect)
+cdef inline Effect _effect(Shape shape)
 cdef Effect _find_effect(Shape shape)

@@ -1,19 +1,17 @@
 """One instruction and the state before it: what it requires, and what it leaves known."""
 
-from occlum_verify.disasm import policy
 from occlum_verify.disasm.accesses import Access
 from occlum_verify.disasm.faults import Breach
 from occlum_verify.disasm.layout import Layout
-from occlum_verify.disasm.policy import BASE_PAGE
+from occlum_verify.disasm.policy import BASE_PAGE, STACK_SLACK
 from occlum_verify.disasm.program import Program
-from occlum_verify.disasm.registers import NONE, RIP, RSP
+from occlum_verify.disasm.registers import NONE, RIP
 from occlum_verify.disasm.screen import FS
 from occlum_verify.disasm.shapes import Shape
 from occlum_verify.rangeanalysis import effects, intervals, state
 from occlum_verify.rangeanalysis.effects import OPERAND, Effect
 from occlum_verify.rangeanalysis.intervals import Interval
 
-_SLACK = policy.STACK_SLACK
 _LOW_HALF = 0xFFFFFFFF
 
 _UNPROVEN = "unproven-access", "the address is not shown to be in the region or a guard page"
@@ -28,15 +26,17 @@ class Machine:
     def __init__(self, program: Program, layout: Layout) -> None:
         self.state = state.State()
         self._program = program
+        self._stack = layout.policy.stack
         self._data_start = layout.data_start - program.address
         self._data_end = layout.data_end - program.address
 
     def enter_label(self) -> None:
+        """Assumes a label's state, which `stack_fits_label` demands of every way there."""
         self.state.forget(-1)
-        self.state.learn(state.key_of(RSP, NONE, 1), (-_SLACK, _SLACK))
+        self.state.learn(state.near_key(self._stack), (-STACK_SLACK, STACK_SLACK))
 
     def stack_fits_label(self) -> bool:
-        return intervals.within(self.state.near(RSP, NONE, 1), -_SLACK, _SLACK)
+        return intervals.within(self.state.near(self._stack, NONE, 1), -STACK_SLACK, STACK_SLACK)
 
     def address(self, access: Access, shape: Shape, at: int) -> Interval:
         """Where an access through registers is near."""
@@ -85,7 +85,7 @@ class Machine:
     def _assign(self, effect: Effect, shape: Shape, at: int) -> None:
         code = self._program.code
         displacement, immediate = shape.displacement(code, at), shape.immediate(code, at)
-        operand = state.key_of(OPERAND, NONE, 1)
+        operand = state.near_key(OPERAND)
         if effect.relative:
             if self._in_data(shape, at, 1):
                 self.state.learn(operand, (0, 0))
@@ -104,7 +104,7 @@ class Machine:
             number = intervals.mask(number, immediate)
         self.state.forget(shape.writes | 1 << OPERAND)
         self.state.learn(state.number_key(effect.register), number)
-        self.state.learn(state.key_of(effect.register, NONE, 1), near)
+        self.state.learn(state.near_key(effect.register), near)
 
     def _exempt(self, shape: Shape, at: int) -> bool:
         """The load in an mpx cfi_guard may read any address, and so proves nothing either."""
@@ -126,10 +126,11 @@ class Machine:
 
 
 def _effect(shape: Shape) -> Effect:
-    if shape.effect is None:
-        shape.effect = _find_effect(shape)
-    return shape.effect
+    effect: Effect | None = shape.effect
+    return _find_effect(shape) if effect is None else effect
 
 
 def _find_effect(shape: Shape) -> Effect:
-    return effects.effect_of(shape.instruction) if shape.breach is None else effects.NO_EFFECT
+    effect = effects.effect_of(shape.instruction) if shape.breach is None else effects.NO_EFFECT
+    shape.effect = effect
+    return effect

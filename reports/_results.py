@@ -51,7 +51,7 @@ class Result:
         report = Report.from_dict(value)
         if not isinstance(value, dict) or not isinstance(value.get("path"), str):
             raise ValueError("not a report: the field 'path' is missing or of the wrong type")
-        own = {"path", "verdict", "profile", "findings", "omitted", "problems"}
+        own = {"path", "verdict", "profile", "policy_version", "findings", "omitted", "problems"}
         extra = {name: item for name, item in value.items() if name not in own}
         return cls(path=value["path"], report=report, extra=extra)
 

@@ -40,7 +40,7 @@ def check_signature(data: bytes, trust: TrustStore, *, detached: bytes | None = 
         raise Untrusted("bad-signature")
 
     # 4. It approves under a policy that the loader upholds.
-    if claims.policy_version != policy.VERSION or claims.profile is None:
+    if (claims.policy_version, claims.profile) not in policy.POLICIES:
         raise Untrusted("policy")
 
     # 5. The bytes before it are the image that it names.

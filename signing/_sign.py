@@ -8,6 +8,7 @@ from occlum_verify.verifier.report import Report
 
 from ._block import Signature, attach, key_id, pack_block, pack_statement
 from ._check import check_may_sign
+from ._errors import SigningError
 from ._image import image_digest
 from ._signers import Signer, checked_signature
 from ._trust import TrustStore
@@ -40,26 +41,29 @@ def verify_and_sign(
     """
     data = bytes(data)  # the caller may hold a buffer that can still change
     report = verifier.verify(data, require_profile=require_profile)
-    if not report.approved or report.profile is None:
+    if not report.approved:
         return Signed(report)
-    block = sign_approved(data, report.profile, signer, trust=trust)
+    block = sign_approved(data, report, signer, trust=trust)
     return Signed(report, attach(data, block), block)
 
 
 def sign_approved(
-    data: bytes, profile: str, signer: Signer, *, trust: TrustStore | None = None
+    data: bytes, report: Report, signer: Signer, *, trust: TrustStore | None = None
 ) -> bytes:
-    """The signature block for `data`. The caller vouches that `verify` approved these bytes."""
-    return sign_digest(image_digest(data), profile, signer, trust=trust)
+    """The signature block for `data`. The caller vouches that `report` is on these bytes."""
+    return sign_digest(image_digest(data), report, signer, trust=trust)
 
 
 def sign_digest(
-    digest: bytes, profile: str, signer: Signer, *, trust: TrustStore | None = None
+    digest: bytes, report: Report, signer: Signer, *, trust: TrustStore | None = None
 ) -> bytes:
     """The same, for a caller that has their image digest."""
+    proved = policy.POLICIES.get((report.policy_version, report.profile or ""))
+    if proved is None or not report.approved:
+        raise SigningError("only an approval under a known policy can be signed")
     claims = Signature(
-        policy.VERSION,
-        _PROFILE_NUMBERS[profile],
+        proved.version,
+        _PROFILE_NUMBERS[proved.profile],
         verifier.VERIFIER_REVISION,
         key_id(signer.public_key),
         digest,

@@ -104,6 +104,7 @@ class Report:
     profile: str | None
     findings: tuple[Finding, ...]
     omitted: int = 0
+    policy_version: int = 1  # like `profile`, from the file's note; of no meaning without one
 
     @property
     def approved(self) -> bool:
@@ -122,6 +123,7 @@ class Report:
         return {
             "verdict": self.verdict,
             "profile": self.profile,
+            "policy_version": self.policy_version if self.profile else None,
             "findings": [finding.to_dict() for finding in self.findings],
             "omitted": self.omitted,
         }
@@ -129,8 +131,10 @@ class Report:
     @classmethod
     def from_dict(cls, value: object) -> Self:
         """The inverse of `to_dict`. Ignores unknown fields; raises ValueError on a wrong shape."""
+        version = _take(value, "policy_version", int | None)
         report = cls(
             profile=_take(value, "profile", str | None),
+            policy_version=1 if version is None else version,  # revision 1 wrote none
             findings=tuple(map(Finding.from_dict, _take(value, "findings", list))),
             omitted=_take(value, "omitted", int | None) or 0,
         )

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from occlum_verify.disasm.faults import STAGES, Fault, Faults, Refused, refusal
 from occlum_verify.disasm.layout import Layout, read_layout
+from occlum_verify.disasm.policy import Policy
 from occlum_verify.disasm.program import Program
 from occlum_verify.disasm.table import ShapeTable, TableFull
 from occlum_verify.rangeanalysis.fixpoint import Analysis
 
-_tables: dict[str, ShapeTable] = {}
+_tables: dict[Policy, ShapeTable] = {}
 _tables_lock = threading.Lock()
 
 
@@ -34,8 +35,9 @@ def check(data: bytes, require_profile: str | None = None) -> Outcome:
     entry = layout.entry - program.address
     if not (0 <= entry < program.size and program.is_label(entry)):
         faults.add("entry-not-label", layout.entry, "the entry point is not a label")
-    if require_profile not in (None, layout.profile):
-        message = f"built for the {layout.profile} profile, but {require_profile} is required"
+    profile = layout.policy.profile
+    if require_profile not in (None, profile):
+        message = f"built for the {profile} profile, but {require_profile} is required"
         faults.add("profile-mismatch", None, message)
     analysis = Analysis(program, layout, faults)
     found = sorted(set(faults.kept), key=lambda f: (STAGES[f.rule], f.address or 0, f.message))
@@ -47,13 +49,13 @@ def _disassemble(data: bytes, layout: Layout) -> Program:
     code = data[layout.code.offset : layout.code.offset + layout.code.filesz]
     with _tables_lock:
         while True:
-            fresh = layout.profile not in _tables
+            fresh = layout.policy not in _tables
             if fresh:
-                _tables[layout.profile] = ShapeTable(layout.profile)
+                _tables[layout.policy] = ShapeTable(layout.policy)
             try:
-                return Program(code, layout.code.vaddr, _tables[layout.profile])
+                return Program(code, layout.code.vaddr, _tables[layout.policy])
             except TableFull:
-                del _tables[layout.profile]
+                del _tables[layout.policy]
                 if fresh:
                     message = "the code holds more distinct instruction encodings than the limit"
                     raise refusal("too-many-encodings", message) from None

@@ -20,9 +20,13 @@ def verify(data: bytes, *, require_profile: str | None = None) -> Report:
 
 
 def report_of(data: bytes, outcome: Outcome) -> Report:
-    profile = outcome.layout.profile if outcome.layout else None
     findings = _findings(data, outcome) if outcome.faults else ()
-    return Report(profile=profile, findings=findings, omitted=outcome.omitted)
+    if outcome.layout is None:
+        return Report(profile=None, findings=findings)
+    version, profile, _ = outcome.layout.policy
+    return Report(
+        profile=profile, policy_version=version, findings=findings, omitted=outcome.omitted
+    )
 
 
 def _findings(data: bytes, outcome: Outcome) -> tuple[Finding, ...]:

@@ -38,6 +38,7 @@ class Result(BaseModel):
     sha256: str
     verdict: Verdict
     profile: Profile | None
+    policy_version: int | None
     findings: list[Finding]
     omitted: int
     problems: list[Cause]

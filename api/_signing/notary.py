@@ -48,7 +48,7 @@ class Notary:
 
         # 2. A worker of this revision approved the bytes with this SHA-256.
         report = self._store.report(task) if task.verifier == VERIFIER else None
-        if report is None or report.profile is None or not report.approved:
+        if report is None or not report.approved:
             raise NotSigned("it is not approved")
 
         # 3. The image digest is computed from those bytes.
@@ -59,7 +59,7 @@ class Notary:
         assert signer is not None
         self._asked_at = time.monotonic()
         try:
-            block = signing.sign_digest(digest, report.profile, signer, trust=trust)
+            block = signing.sign_digest(digest, report, signer, trust=trust)
             self._failure = None
         except signing.SigningRefused as refused:
             log.warning("job=%s not signed: %s", job, refused)

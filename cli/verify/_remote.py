@@ -105,10 +105,12 @@ class Remote:
         from occlum_verify.disasm.layout import read_layout
 
         try:
-            profile = read_layout(data).profile
+            noted = read_layout(data).policy
         except faults.Refused:
             raise self._wrong("approves a file that is not laid out for the sandbox") from None
-        if report.profile != profile or require_profile not in (None, profile):
+        if report.policy_version != noted.version:
+            raise self._wrong("approves the file under the wrong policy version")
+        if report.profile != noted.profile or require_profile not in (None, noted.profile):
             raise self._wrong("approves the file under the wrong profile")
 
     def _signed(self, data: bytes, report: Report, block: bytes) -> bytes:
@@ -119,6 +121,8 @@ class Remote:
             raise self._wrong(f"has a signature that does not fit: {error}") from None
         if claims.profile != report.profile:
             raise self._wrong("has a signature for the wrong profile")
+        if claims.policy_version != report.policy_version:
+            raise self._wrong("has a signature for the wrong policy version")
         return signing.attach(data, block)
 
     def _wrong(self, what: str) -> RemoteError:

@@ -68,10 +68,10 @@ class Signing:
 
     def finish(self, name: str, data: bytes, report: Report) -> Outcome:
         """Sign, if `report` is an approval. It must be the report on these very bytes."""
-        if self.signer is None or not report.approved or report.profile is None:
+        if self.signer is None or not report.approved:
             return Outcome(report, ["not signed"])
         try:
-            block = signing.sign_approved(data, report.profile, self.signer, trust=self.trust)
+            block = signing.sign_approved(data, report, self.signer, trust=self.trust)
         except SigningRefused as error:
             raise self._refused(error) from None
         return self._write(name, data, report, block)
@@ -157,7 +157,8 @@ class Signing:
             fields["output"] = output = _output_path(self.args, name)
             signing.write_atomically(output, signing.attach(data, self.block), _mode(name))
             notes.append(f"attached it: wrote {output}")
-        return Outcome(Report(profile=claims.profile, findings=()), notes, fields)
+        report = Report(profile=claims.profile, policy_version=claims.policy_version, findings=())
+        return Outcome(report, notes, fields)
 
 
 def _refusal(profile: str | None, rule: str, message: str) -> Report:

@@ -51,7 +51,7 @@ def test_the_overview_counts_guards_and_the_checks_that_were_not_needed(inspect,
 def test_the_overview_names_the_signer_and_notices_a_changed_image(inspect):
     data, signer = Path("good.elf").read_bytes(), signing.generate_signer()
     assert re.search("signature +none", inspect("good.elf").out)
-    block = signing.sign_approved(data, "gs", signer)
+    block = signing.sign_approved(data, verify(data), signer)
     Path("a.signed").write_bytes(data + block)
     out = inspect("a.signed").out
     assert "covers this image" in out and signing.key_id(signer.public_key).hex() in out

@@ -137,12 +137,12 @@ def test_a_signature_is_checked_against_the_file_and_the_key(scripted):
         scripted.answers[:] = [{"id": "1", "status": "done", "report": answer}, keys]
         return scripted.remote.check(data, sign=True)[1]
 
-    right = sign_approved(data, "gs", signer)
+    right = sign_approved(data, Report(profile="gs", findings=()), signer)
     assert check(right) == attach(data, right)
     for block, message in [
-        (sign_approved(approved(), "gs", signer), "does not match"),
-        (sign_approved(data, "gs", generate_signer()), "not trusted"),
-        (sign_approved(data, "mpx", signer), "wrong profile"),
+        (sign_approved(approved(), Report(profile="gs", findings=()), signer), "does not match"),
+        (sign_approved(data, Report(profile="gs", findings=()), generate_signer()), "not trusted"),
+        (sign_approved(data, Report(profile="mpx", findings=()), signer), "wrong profile"),
         (right[:100] + bytes([right[100] ^ 1]) + right[101:], "not valid"),
         (right[:-1], "damaged"),
     ]:

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from occlum_verify import signing
 from occlum_verify.signing._signers import KeySigner
+from occlum_verify.verifier import Report
 from tests.core import binding
 from tests.support import elf
 
@@ -49,7 +50,8 @@ def compact(program):
 
 
 def sign(data, profile="gs", signer=ALICE):
-    return signing.attach(data, signing.sign_approved(data, profile, signer))
+    approval = Report(profile=profile, findings=())
+    return signing.attach(data, signing.sign_approved(data, approval, signer))
 
 
 def forge(data, *, policy=1, profile=2, revision=1, digest=None, signer=ALICE):

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from occlum_verify import signing
+from occlum_verify.verifier import Report
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE = ROOT / "enclave-loader"
@@ -64,7 +65,9 @@ def sign(elf, out=None, *, key=None):
     if out is None:
         name = "program" if isinstance(elf, bytes) else Path(elf).stem
         out = Path(tempfile.mkdtemp(dir=_scratch().name), f"{name}.signed")
-    block = signing.sign_approved(data, _profile(data), key or signer())
+    block = signing.sign_approved(
+        data, Report(profile=_profile(data), findings=()), key or signer()
+    )
     Path(out).write_bytes(signing.attach(data, block))
     return Path(out)
 

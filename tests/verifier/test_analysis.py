@@ -1,12 +1,13 @@
 """The fixed point: the order of work, replaying a block, and the budgets."""
 
-from itertools import permutations, product
+from itertools import permutations
 
 import pytest
 
 from occlum_verify.disasm import table
+from occlum_verify.disasm.policy import GS_1
 from occlum_verify.disasm.registers import NONE, canonical
-from occlum_verify.rangeanalysis import fixpoint, intervals, state
+from occlum_verify.rangeanalysis import fixpoint, intervals
 from occlum_verify.verifier import stages, verify
 from tests.support import elf
 
@@ -131,15 +132,9 @@ def test_only_a_file_that_fills_the_table_of_shapes_alone_is_refused(monkeypatch
     assert rules(moves(0, 9)) == ["too-many-encodings"]
 
 
-def test_one_profiles_shapes_are_not_used_for_the_other():
-    code = elf.assemble("mov %gs:(%eax),%cl", "gs")
-    verdicts = [rules(elf.wrap(code, profile)) for profile in ("gs", "mpx", "gs")]
-    assert verdicts == [[], ["segment-access"], []]
-
-
 def test_the_table_gives_each_head_one_shape_and_the_same_one_again():
     codes = [bytes([a, b]) + bytes(8) for a in (0x0F, 0x88, 0x89, 0x8A, 0x1F) for b in range(256)]
-    shapes = table.ShapeTable("gs")
+    shapes = table.ShapeTable(GS_1)
     first = [shapes.lookup(code, 0) for code in [elf.LABEL, *codes]]
     assert [shapes.lookup(code, 0) for code in [elf.LABEL, *codes]] == first
     for code, shape in zip(codes, first[1:], strict=True):
@@ -149,33 +144,8 @@ def test_the_table_gives_each_head_one_shape_and_the_same_one_again():
 
 def test_the_queries_that_explanations_use():
     program = stages.check(elf.wrap(elf.LABEL + b"\x90" + elf.LABEL + elf.UD2)).program
-    assert [program.next_label(at) for at in (0, 1, 2, 9, 10, 19)] == [0, 9, 9, 9, 19, 19]
     assert [program.next_block(at) for at in (1, 10)] == [9, 19]
     assert [at for at in range(-25, 25) if program.shape_at(at)] == [0, 8, 9, 17]
-
-
-def listed(facts):
-    assert facts.list_keys() == facts.count
-    return sorted(facts.keys[place] for place in range(facts.count))
-
-
-def test_a_state_holds_a_fact_about_every_sum_and_number_at_once():
-    terms = [*range(16), NONE]
-    sums = {canonical(*each) for each in product(terms, terms, (1, 2, 4, 8))}
-    numbers = [state.number_key(register) for register in range(16)]
-    keys = [*(state.key_of(*each) for each in sums), *numbers]
-    facts = state.State()
-    for place, key in enumerate(keys):
-        facts.learn(key, (place, place))
-    assert [facts.get(key) for key in keys] == [(place, place) for place in range(len(keys))]
-    assert [key for key in keys if state.is_number(key)] == numbers
-    assert listed(facts) == sorted(keys)
-
-    facts.forget(1 << RAX)
-    kept = [RAX not in each[:2] for each in sums] + [register != RAX for register in range(16)]
-    expected = [(place, place) if keep else intervals.top() for place, keep in enumerate(kept)]
-    assert [facts.get(key) for key in keys] == expected
-    assert listed(facts) == sorted(key for key, keep in zip(keys, kept, strict=True) if keep)
 
 
 @pytest.mark.parametrize(("write", "expected"), [("stc", []), ("not %rax", ["unproven-access"])])

@@ -6,6 +6,7 @@ import pytest
 
 from occlum_verify.disasm.faults import Refused
 from occlum_verify.disasm.layout import read_layout
+from occlum_verify.disasm.policy import MPX_1
 from tests.support import elf
 
 
@@ -32,7 +33,7 @@ def test_every_field_of_every_header_is_handed_on():
     edited = image()
     edited.segments.append(elf.Segment(0x6474E552, 7, 1, memsz=2, filesz=3, offset=4, paddr=5))
     layout = read_layout(bytes(edited))
-    assert (layout.entry, layout.profile) == (elf.CODE, "mpx")
+    assert (layout.entry, layout.policy) == (elf.CODE, MPX_1)
     assert layout.headers == (
         (elf.PT_LOAD, elf.RX, 0x1000, elf.CODE, elf.CODE, 10, 10, 0x1000),
         (elf.PT_LOAD, elf.RW, 0x2000, elf.DATA, elf.DATA, 16, 0x2000, 0x1000),

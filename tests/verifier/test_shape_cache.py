@@ -17,8 +17,8 @@ def test_a_cached_shape_equals_a_fresh_decode():
 
 def test_a_table_that_ignores_a_byte_is_caught():
     class Careless:
-        def __init__(self, profile):
-            self.profile, self._table, self._seen = profile, ShapeTable(profile), {}
+        def __init__(self, policy):
+            self.policy, self._table, self._seen = policy, ShapeTable(policy), {}
 
         def lookup(self, code, at):
             shape = self._table.lookup(code, at)

@@ -7,6 +7,7 @@ that a register which it confined is still confined; the verifier's job is to kn
 import iced_x86 as iced
 
 from occlum_verify.disasm import _zydis
+from occlum_verify.disasm.policy import POLICIES
 from occlum_verify.disasm.screen import screen
 from tests.assurance.closed_loop.encode import (
     FS,
@@ -70,7 +71,7 @@ class Generator:
     def program(self, profile):
         """A list of pieces, the first a label and the last a trap."""
         rng = self._rng
-        self._gs, self._profile = profile == "gs", profile
+        self._gs, self._policy = profile == "gs", POLICIES[1, profile]
         usual = rng.sample((RAX, RCX, RDX, RBX, RBP, RSI, RDI), 2)
         self.registers = [*usual, rng.choice([r for r in range(16) if r not in (RSP, *usual)])]
         self._near, self._numbers = [RSP], []
@@ -320,7 +321,7 @@ class Generator:
             if length.is_invalid:
                 continue
             decoded = _zydis.decode(code + bytes(15), 0)
-            if self._rarely(0.03) or (decoded and not screen(decoded, self._profile)):
+            if self._rarely(0.03) or (decoded and not screen(decoded, self._policy)):
                 return [code[: length.len], *[SLOT] * self._rarely(0.5)]
 
 

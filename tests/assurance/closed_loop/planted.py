@@ -16,10 +16,10 @@ from tests.support.uncompiled import use_edited_source, use_source
 FAULTS = {
     "guard-one-byte-longer": (
         "rangeanalysis.intervals",
-        "within(near, -_GUARD, _GUARD - size)",
-        "within(near, -_GUARD - 1, _GUARD - size)",
+        "within(near, -GUARD, GUARD - size)",
+        "within(near, -GUARD - 1, GUARD - size)",
     ),
-    "access-size-ignored": ("rangeanalysis.intervals", "_GUARD - size)", "_GUARD - 1)"),
+    "access-size-ignored": ("rangeanalysis.intervals", "GUARD - size)", "GUARD - 1)"),
     "scale-ignored": (
         "rangeanalysis.intervals",
         "make(number[0] * factor, number[1] * factor)",
@@ -37,7 +37,7 @@ FAULTS = {
     ),
     "stack-unchecked-at-labels": (
         "rangeanalysis.transfer",
-        "return intervals.within(self.state.near(RSP, NONE, 1), -_SLACK, _SLACK)",
+        "return intervals.within(self.state.near(self._stack, NONE, 1), -STACK_SLACK, STACK_SLACK)",
         "return True",
     ),
     "hidden-writes-ignored": (

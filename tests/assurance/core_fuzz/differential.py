@@ -51,14 +51,14 @@ def as_verified(data):
     layout = read_layout(data)
     code, *others = (header for header in layout.headers if header.type == elf.PT_LOAD)
     text = data[code.offset : code.offset + code.filesz]
-    if layout.profile == "mpx":
+    if layout.policy.profile == "mpx":
         before, *labelled = text.split(elf.MAGIC)
         text = elf.MAGIC.join([before, *(struct.pack("<I", LABEL_ID) + x[4:] for x in labelled)])
     start = others[0].vaddr & -elf.PAGE
     pieces = [(h.vaddr - start, data[h.offset : h.offset + h.filesz]) for h in others if h.filesz]
     table = b"".join(struct.pack("<IIQQQQQQ", *h._replace(offset=0)) for h in layout.headers)
     end = -(-(others[-1].vaddr + others[-1].memsz) & -elf.PAGE)
-    places = (elf.PROFILES[layout.profile], layout.entry, code.vaddr, start, end - start)
+    places = (elf.PROFILES[layout.policy.profile], layout.entry, code.vaddr, start, end - start)
     return places, table, text + b"\xcc" * (-len(text) % elf.PAGE), pieces
 
 

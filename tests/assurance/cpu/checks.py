@@ -128,7 +128,7 @@ class Trial:
             return
         machine.step(self.shape, at)
         facts, after = machine.state, self.result.registers
-        keys = [facts.keys[place] for place in range(facts.list_keys())]
+        keys = [facts.keys[place] for place in range(facts.count)]
         counts["facts checked after Machine.step"] += len(keys)
         for key in keys:
             lo, hi = facts.get(key)

@@ -9,6 +9,7 @@ from unittest import mock
 
 from occlum_verify.disasm import accesses
 from occlum_verify.disasm.layout import read_layout
+from occlum_verify.disasm.policy import POLICIES
 from occlum_verify.disasm.program import Program
 from occlum_verify.disasm.table import ShapeTable
 from occlum_verify.rangeanalysis import effects
@@ -84,7 +85,7 @@ class Oracle:
         return None
 
     def _run_batch(self, batch):
-        tables = {profile: ShapeTable(profile) for profile in ("gs", "mpx")}
+        tables = {each.profile: ShapeTable(each) for each in POLICIES.values()}
         plans, inputs = [], []
         for form, starts in batch:
             if found := self._first_allowed(starts, tables):
@@ -130,7 +131,7 @@ def _weight(form):
 
 def _machine(code, table):
     data = {"data_address": native.DATA - native.WINDOW, "data_size": native.PAGE}
-    layout = read_layout(elf.wrap(elf.LABEL + elf.UD2, table.profile, **data))
+    layout = read_layout(elf.wrap(elf.LABEL + elf.UD2, table.policy.profile, **data))
     return Machine(Program(code, native.CODE - native.WINDOW, table), layout)
 
 

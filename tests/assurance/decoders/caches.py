@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from occlum_verify.disasm import _zydis
+from occlum_verify.disasm.policy import GS_1, POLICIES
 from occlum_verify.disasm.registers import NONE
 from occlum_verify.disasm.shapes import Shape
 from occlum_verify.disasm.table import ShapeTable
@@ -38,8 +39,8 @@ def contents(value):
 
 def check_shapes(rng, share, tally):
     """Teaches a table each head with one displacement and immediate, and asks with others."""
-    for profile in ("gs", "mpx"):
-        table, heads = ShapeTable(profile), []
+    for policy in POLICIES.values():
+        table, heads = ShapeTable(policy), []
         for start in _starts(rng, share):
             code = start + rng.randbytes(TAIL)
             if shape := table.lookup(code, 0):
@@ -75,7 +76,7 @@ def _compare_shape(table, code, tally):
     if instruction is None:
         assert cached is None, f"{code.hex()} is no instruction, but has a shape"
         return
-    fresh = Shape(instruction, table.profile)
+    fresh = Shape(instruction, table.policy)
     if cached is None:
         if fresh.breach is None:
             tally.disagree(code, "cached shape", "allowed, but the table has no shape for it")
@@ -141,7 +142,7 @@ def _compare_lift(code, stored, rng, tally):
     fresh = json.loads(json.dumps(vex.lift(instruction, order)))
     if fresh != stored.get(form) or fresh == "disagrees":
         tally.disagree(code, "stored form", f"{stored.get(form)} is stored, VEX says {fresh}")
-    effect, shape = effects.effect_of(instruction), Shape(instruction, "gs")
+    effect, shape = effects.effect_of(instruction), Shape(instruction, GS_1)
     if effect.register == NONE:
         return
     registers = [edge_number(rng, 64) for _ in range(16)]

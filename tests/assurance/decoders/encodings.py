@@ -5,6 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from occlum_verify.disasm import _zydis, screen
+from occlum_verify.disasm.policy import MPX_1
 
 PREFIXES = b"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3"
 REX = bytes(range(0x40, 0x50))
@@ -77,7 +78,7 @@ def other_spaces():
 def allowed(code):
     """What Zydis decodes, if the allow-list passes it in some profile."""
     instruction = _zydis.decode(code, 0)
-    return instruction if instruction and screen.screen(instruction, "mpx") is None else None
+    return instruction if instruction and screen.screen(instruction, MPX_1) is None else None
 
 
 class Form(NamedTuple):

@@ -6,6 +6,7 @@ import sys
 from itertools import product
 
 from occlum_verify.disasm import _zydis
+from occlum_verify.disasm.policy import GS_1, MPX_1
 from occlum_verify.disasm.shapes import Shape
 from tests.assurance.decoders import encodings, second_decoder
 from tests.assurance.decoders.encodings import PREFIXES, REX, TAIL, forms
@@ -90,7 +91,7 @@ def sweep(candidates, rng, tally):
         if instruction is None or instruction.head in seen:
             continue
         seen.add(instruction.head)
-        shapes = [s for p in ("gs", "mpx") if (s := Shape(instruction, p)).breach is None]
+        shapes = [s for p in (GS_1, MPX_1) if (s := Shape(instruction, p)).breach is None]
         if not shapes:
             continue
         tally.counts["allowed encodings compared"] += 1

@@ -24,8 +24,8 @@ PLANTED = [
     ("widen-number", "sound", "hi = _smear(a[1])", "hi = _smear(a[1] - 1)"),
     ("widen-near", "finitely many results", "return value | value >> 32", "return value"),
     ("widen-near", "the policy's floor", "_WIDEST = 1 << 40", "_WIDEST = 1 << 39"),
-    ("safe", "sound", "_GUARD - size", "_GUARD - size + 2"),
-    ("window_base", "exact", "1 - policy.WINDOW", "-policy.WINDOW"),
+    ("safe", "sound", "GUARD - size", "GUARD - size + 2"),
+    ("window_base", "exact", "1 - WINDOW", "-WINDOW"),
 ]
 
 
