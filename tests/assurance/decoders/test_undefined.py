@@ -1,11 +1,14 @@
 """No allowed encoding is of a kind that the manuals leave undefined. iced-x86 tells the kinds."""
 
 import re
+from itertools import product
 
 import iced_x86 as iced
 import pytest
 
-from tests.assurance.decoders.encodings import TAIL, allowed, forms
+from occlum_verify.disasm import _zydis, screen
+from occlum_verify.disasm.policy import GS_1
+from tests.assurance.decoders.encodings import TAIL, allowed, forms, stems
 
 _CODES = {value: name for name, value in vars(iced.Code).items() if name.isupper()}
 
@@ -62,3 +65,16 @@ def test_an_address_size_prefix_needs_an_address_or_a_count():
         if allowed(code + bytes(TAIL)) and not named and not factory.info(other).used_memory():
             spare.add(form.mnemonic)
     assert spare == {"jecxz", "jrcxz", "loop", "loope", "loopne"}
+
+
+def test_vex_l_is_rejected_only_where_it_means_nothing():
+    lost = set()
+    for stem, modrm in product(stems(), range(0, 256, 8)):
+        if stem.long and modrm >> 6 in (0, 3):
+            code = bytes(stem._replace(modrm=modrm))
+            instruction = _zydis.decode(code + bytes(TAIL), 0)
+            breach = instruction and screen.screen(instruction, GS_1)
+            if breach and breach[0] == "ambiguous-encoding":
+                lost.add((instruction.mnemonic, second(code).op_code().is_lig))
+    assert ("vaddss", True) in lost
+    assert [name for name, ignored in lost if not ignored] == []

@@ -14,7 +14,7 @@ from tests.support import elf
 
 # Of a family with more variants than this, an even spread is used.
 _MOST_VARIANTS = 24
-_UNIT_TESTS = ("findings", "lifter", "layout", "intervals", "analysis")
+_UNIT_TESTS = ("findings", "lifter", "layout", "intervals", "analysis", "state", "policy")
 
 Check = Callable[[], None]
 

@@ -26,7 +26,7 @@ _OPERATORS = [
 
 
 class Mutant(NamedTuple):
-    key: str  # file, function and the edited line, so that it survives a shift of lines
+    key: str  # file, function and the edited line; survivors.py follows it through edits
     path: str
     source: str
 

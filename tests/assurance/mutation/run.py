@@ -20,12 +20,11 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from tests.assurance.mutation import checks
+from tests.assurance.mutation import checks, survivors
 from tests.assurance.mutation.mutants import Mutant, mutants_of
 from tests.support.uncompiled import use_edited_source
 
 ROOT = Path(__file__).parents[3]
-SURVIVORS = Path(__file__).with_name("survivors.txt")
 KILLERS = ROOT / ".cache" / "mutation-killers.json"  # only a hint at which check to try first
 SECONDS_PER_CHECK = 1  # of CPU time; past it, the mutant counts as killed by a hang
 _FEW = 200  # checks spent on a mutant that already has a reason to survive, without --checks
@@ -41,15 +40,8 @@ def trusted_files() -> list[str]:
     return [*sorted(names), "verifier/stages.py", "verifier/verdict.py"]
 
 
-def reasons() -> dict[str, str]:
-    """survivors.txt has a reason, and then the mutants that it explains, indented."""
-    explained, reason = {}, ""
-    for line in SURVIVORS.read_text().splitlines():
-        if line.startswith("  "):
-            explained[line.strip()] = reason
-        elif line and not line.startswith("#"):
-            reason = line
-    return explained
+def every_mutant(root: Path = ROOT) -> list[Mutant]:
+    return [m for name in trusted_files() for m in mutants_of(name, (root / name).read_text())]
 
 
 def _copy_source(package: Path) -> None:
@@ -103,8 +95,10 @@ def _family(check: str) -> str:
     return check.removesuffix(".twin").rpartition(".")[0]
 
 
-def _campaign(mutants: list[Mutant], hints: dict[str, str], most: int | None) -> list[Mutant]:
-    """Returns the survivors, and notes each other mutant's killer in `hints`."""
+def _campaign(
+    mutants: list[Mutant], explained: dict[str, str], hints: dict[str, str], most: int | None
+) -> set[str]:
+    """Returns the keys of the survivors, and notes each other mutant's killer in `hints`."""
     all_checks = checks.collect()
     print(f"{len(all_checks)} checks", flush=True)
     families = defaultdict(list)
@@ -114,7 +108,7 @@ def _campaign(mutants: list[Mutant], hints: dict[str, str], most: int | None) ->
     _forget_verifier()
     gc.freeze()  # or a collection in each fork would copy every page
 
-    recent, survivors, explained = defaultdict(list), [], reasons()
+    recent, alive = defaultdict(list), set()
     for mutant in mutants:
         killers = list(dict.fromkeys(reversed(recent[mutant.path])))
         akin = [name for each in killers[:10] for name in families[_family(each)]]
@@ -126,7 +120,7 @@ def _campaign(mutants: list[Mutant], hints: dict[str, str], most: int | None) ->
             recent[mutant.path].append(found)
         else:
             hints.pop(mutant.key, None)
-            survivors.append(mutant)
+            alive.add(mutant.key)
             print("survived:", mutant.key, file=sys.stderr, flush=True)
 
     # A check that fails on any code would have killed every mutant.
@@ -134,7 +128,7 @@ def _campaign(mutants: list[Mutant], hints: dict[str, str], most: int | None) ->
     if failed := killer(Mutant("", _LIFTING[1], intact), all_checks, used):
         hints.clear()
         sys.exit(f"{failed} fails with no mutation")
-    return survivors
+    return alive
 
 
 def main() -> int:
@@ -144,29 +138,32 @@ def main() -> int:
     parser.add_argument("--only", default="", metavar="TEXT", help="those with TEXT in their key")
     parser.add_argument("--new", action="store_true", help="those with no reason or past killer")
     parser.add_argument("--checks", type=int, metavar="N", help="at most N for each mutant")
+    parser.add_argument("--tidy", action="store_true", help="bring survivors.txt up to date")
     options = parser.parse_args()
-    explained = reasons()
     hints = json.loads(KILLERS.read_text()) if KILLERS.exists() else {}
-    settled = explained.keys() | hints.keys()
+    text = survivors.FILE.read_text()
+    written = survivors.entries(text)
 
     with tempfile.TemporaryDirectory() as directory:
         package = Path(directory, "occlum_verify")
         _copy_source(package)
-        every = [m for f in trusted_files() for m in mutants_of(f, (package / f).read_text())]
+        every = every_mutant(package)
+        matched = survivors.match(written, [mutant.key for mutant in every])
+        explained = {key: written[entry] for entry, key in matched.items()}
+        settled = explained.keys() | hints.keys()
         chosen = [m for m in every if options.only in m.key]
         chosen = [m for m in chosen if not (options.new and m.key in settled)]
         if options.sample:  # by key, so that an edit elsewhere leaves the choice alone
             chosen.sort(key=lambda m: random.Random(f"{options.seed} {m.key}").random())
             del chosen[options.sample :]
         try:
-            survivors = _campaign(chosen, hints, options.checks)
+            alive = _campaign(chosen, explained, hints, options.checks)
         finally:
             if not options.sample:
                 KILLERS.parent.mkdir(exist_ok=True)
                 KILLERS.write_text(json.dumps(hints))
 
-    alive = {mutant.key for mutant in survivors}
-    unexplained = [mutant.key for mutant in survivors if mutant.key not in explained]
+    unexplained = sorted(alive - explained.keys())
     print(f"{len(chosen)} mutants of {len(every)}: {len(chosen) - len(alive)} killed", end=", ")
     print(f"{len(alive) - len(unexplained)} explained, {len(unexplained)} unexplained")
     kinds = Counter(explained[key].partition(":")[0] for key in alive if key in explained)
@@ -174,9 +171,15 @@ def main() -> int:
         print(f"{count:6} {kind}")
     for key in unexplained:
         print("needs a test or a reason:", key)
-    not_run = {mutant.key for mutant in every} - {mutant.key for mutant in chosen}
-    for key in sorted(explained.keys() - alive - not_run):
-        print("no longer needs its reason:", key)
+    killed = {mutant.key for mutant in chosen} - alive
+    kept = {entry: key for entry, key in matched.items() if key not in killed}
+    for entry in written:
+        if entry not in kept:
+            print("needs no reason, being killed or gone:", entry)
+        elif kept[entry] != entry:
+            print(f"check that the reason for {entry}\n  still holds for {kept[entry]}")
+    if options.tidy:
+        survivors.FILE.write_text(survivors.rewritten(text, kept))
     return 1 if unexplained else 0
 
 
