@@ -18,6 +18,7 @@ BUILD_PACKAGES := gcc libc6-dev binutils libsodium-dev pkg-config
 TEST_PACKAGES := $(shell sed 's/\#.*//' tests/debian-packages.txt)
 NATIVE := $(foreach pxd,$(wildcard disasm/*.pxd rangeanalysis/*.pxd),$(pxd) $(pxd:.pxd=.py)) \
           $(wildcard disasm/zydis/Cargo.toml disasm/zydis/src/*.rs) disasm/allowed.txt \
+          $(wildcard explain/gimli/Cargo.toml explain/gimli/src/*.rs) \
           rangeanalysis/vex.py rangeanalysis/precompute.py \
           rangeanalysis/joining.py rangeanalysis/stand_in.c
 STRICT_C := -std=c11 -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/include
@@ -38,7 +39,7 @@ build: .venv/.built
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages python3-venv
 	@[ "$$($(PYTHON) -c 'import sys; print(sys.base_prefix)')" != /usr ] || scripts/system-packages python3-dev
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	@echo "Building occlum-verify[cc] and installing it, with its Python dependencies, into .venv"
+	@echo "Building occlum-verify and installing it, with its Python dependencies, into .venv"
 	@$(PIP) --editable '.[cc]'
 	@touch $@
 
@@ -62,6 +63,7 @@ lint: test-tools
 	mypy -p occlum_verify
 	PYTHONPATH=build/links lint-imports --no-cache --no-logo
 	cargo clippy --quiet --release --manifest-path disasm/zydis/Cargo.toml -- -D warnings
+	cargo clippy --quiet --release --manifest-path explain/gimli/Cargo.toml -- -D warnings
 	cargo clippy --quiet --all-targets --all-features --manifest-path enclave-loader/rust/Cargo.toml -- -D warnings
 	$(MAKE) --no-print-directory -C enclave-loader lint
 	$(CC) $(STRICT_C) samples/*.c
@@ -116,6 +118,6 @@ bench-libos bench-service bench-release: bench-%: bench-tools
 	python -m benchmarks.$*
 
 clean:
-	rm -rf .venv .cache build *.egg-info disasm/zydis/target enclave-loader/rust/target
-	rm -f disasm/*.so rangeanalysis/*.so rangeanalysis/forms.json
+	rm -rf .venv .cache build *.egg-info disasm/zydis/target explain/gimli/target enclave-loader/rust/target
+	rm -f disasm/*.so explain/*.so rangeanalysis/*.so rangeanalysis/forms.json
 	$(MAKE) -C enclave-loader clean

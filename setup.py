@@ -127,7 +127,8 @@ setup(
     package_dir={f"occlum_verify.{folder}": folder for folder in FOLDERS},
     ext_modules=[*compiled_modules(), *map(stand_in, joining.HOT)],
     rust_extensions=[
-        RustExtension("occlum_verify.disasm._zydis", "disasm/zydis/Cargo.toml", debug=False)
+        RustExtension("occlum_verify.disasm._zydis", "disasm/zydis/Cargo.toml", debug=False),
+        RustExtension("occlum_verify.explain._gimli", "explain/gimli/Cargo.toml", debug=False),
     ],
     options={"build_ext": {"parallel": os.cpu_count()}},
     cmdclass={"build": Build, "build_forms": BuildForms},

@@ -4,7 +4,6 @@ Private: `__all__` is for the sibling packages. What reads a binary is imported 
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,17 +19,25 @@ __all__ = ["Listing", "Rule", "describe", "graphs", "listings", "overview", "rul
 
 
 def describe(data: bytes, outcome: "Outcome") -> tuple[Finding, ...]:
-    """One finding for each fault, in order. Whatever goes wrong here costs only detail."""
+    """One finding for each fault, in order. Whatever is wrong with the file costs only detail.
+
+    What the machine lacks is raised. `verify` then gives findings with no hint, by which the
+    service knows a report that it must not keep.
+    """
     findings = [
         Finding(stage=STAGES[rule], rule=rule, address=address, message=message)
         for rule, address, message in outcome.faults
     ]
-    with suppress(Exception):
+    try:
         findings = [_with_hint(finding, outcome) for finding in findings]
         if outcome.program is not None:
             from occlum_verify.explain._findings import elaborate
 
             findings = elaborate(data, outcome, findings)
+    except (MemoryError, OSError, ImportError):
+        raise
+    except Exception:
+        pass
     return tuple(findings)
 
 

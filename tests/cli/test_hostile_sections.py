@@ -3,6 +3,7 @@
 import random
 import struct
 import zlib
+from types import SimpleNamespace
 
 import pytest
 
@@ -50,13 +51,76 @@ def with_line_table(data, table):
     ],
     ids=["count", "number", "string", "operand", "rows"],
 )
-def test_a_line_table_that_would_not_end(original, monkeypatch, table):
-    monkeypatch.setattr(dwarf, "_HEADER_CALLS", 100_000)
+def test_a_line_table_that_would_not_end(original, table):
     before = verify(original)
     assert all(each.source for each in before.findings)
     after = verify(with_line_table(original, table))
     assert essence(after) == essence(before)
     assert all(each.symbol and not each.source for each in after.findings)
+
+
+def debug_sections(units, files=b"a.c\0\0\0\0", rows=0, name=b"u.c"):
+    """DWARF 4. The first units share a table of `rows` useless rows; the last has 0x5000."""
+
+    def table(files, program):
+        header = bytes([1, 1, 1, 0xFB, 14, 13, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1])
+        header += b"\0" + files + b"\0"
+        body = struct.pack("<HI", 4, len(header)) + header + program + b"\0\1\1"
+        return struct.pack("<I", len(body)) + body
+
+    def unit(table_at, name_at):
+        return struct.pack("<IHIBBII", 16, 4, 0, 8, 1, table_at, name_at)
+
+    def start(address):
+        return b"\0\x09\2" + struct.pack("<Q", address)
+
+    shared = table(files, start(0x10000) + b"\x21" * rows)
+    contents = {
+        ".debug_abbrev": bytes([1, 0x11, 0, 0x10, 0x17, 0x03, 0x0E, 0, 0, 0]),
+        ".debug_info": unit(0, 4) * units + unit(len(shared), 0),
+        ".debug_line": shared + table(b"z.c\0\0\0\0", start(0x5000) + b"\1\2\x10"),
+        ".debug_str": b"z.c\0" + name + b"\0",
+    }
+    return SimpleNamespace(named=lambda name: contents.get(name, b""))
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [{"rows": 100_000}, {"files": b"a\0\0\0\0" * 20_000}, {"name": b"x" * 100_000}],
+    ids=["rows", "header", "string"],
+)
+def test_bytes_that_many_units_share_are_paid_for_each_time(monkeypatch, shared):
+    monkeypatch.setattr(dwarf, "_BUDGET", 1 << 20)
+    [line] = dwarf.find_lines(debug_sections(5, **shared), [0x5008]).values()
+    assert (line.source.file, line.source.line, line.unit) == ("z.c", 1, "z.c")
+    assert dwarf.find_lines(debug_sections(100_000, **shared), [0x5008]) == {}
+
+
+@pytest.mark.parametrize(("files", "read"), [(20_000, True), (100_000, False)])
+def test_a_header_that_would_fill_memory_costs_only_its_own_unit(files, read):
+    debug = debug_sections(1, files=b"a\0\0\0\0" * files, rows=10)
+    lines = dwarf.find_lines(debug, [0x5008, 0x10002])
+    assert 0x5008 in lines and (0x10002 in lines) == read
+
+
+def test_thousands_of_units_are_searched():
+    assert 0x5008 in dwarf.find_lines(debug_sections(10_000, rows=1000), [0x5008])
+
+
+@pytest.mark.parametrize(
+    ("error", "hints"), [(ValueError, True), (MemoryError, False), (ImportError, False)]
+)
+def test_only_what_the_machine_lacks_leaves_findings_with_no_hint(
+    original, monkeypatch, error, hints
+):
+    def fail(*_):
+        raise error
+
+    rules = [each.rule for each in verify(original).findings]
+    monkeypatch.setattr(findings, "find_lines", fail)
+    assert [(f.rule, bool(f.hint)) for f in verify(original).findings] == [
+        (rule, hints) for rule in rules
+    ]
 
 
 @pytest.mark.parametrize("claimed", [0, 100, 1 << 22, 1 << 60])
@@ -82,9 +146,8 @@ def test_a_long_name_is_cut(original):
     assert report.findings[0].symbol == "x" * sections.MAX_NAME + "..."
 
 
-def test_random_damage_past_the_segments(original, monkeypatch):
+def test_random_damage_past_the_segments(original):
     """Calls `elaborate` itself, since `verify` would hide an exception."""
-    monkeypatch.setattr(dwarf, "_HEADER_CALLS", 50_000)
     outcome, bare = check(original), list(verify(original).findings)
     dice = random.Random(1)
     sources = set()

@@ -87,9 +87,6 @@ class Code:
 class Debug:
     """Sections, symbols and DWARF."""
 
-    def __init__(self):
-        dwarf._HEADER_CALLS = 30_000  # an input that uses up the real budget takes seconds
-
     def seeds(self, folder):
         link = ["-nostdlib", "-static", "-Wl,-N,-Ttext=0x1000,--build-id=none"]
         for flags in (["-gdwarf-4"], ["-gdwarf-5"], ["-g", "-gz"]):

@@ -1,0 +1,3 @@
+def find_lines(
+    sections: dict[str, bytes], addresses: list[int], budget: int, text_limit: int
+) -> list[tuple[list[int], int, list[bytes | None]]]: ...
