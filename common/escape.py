@@ -9,10 +9,3 @@ def printable(text: str) -> str:
     if text.lstrip().startswith("::"):
         text = text.replace(":", r"\x3a", 1)
     return text.replace("##[", r"##\x5b").replace("##vso[", r"##vso\x5b")
-
-
-def markup(text: str) -> str:
-    """`text` for HTML or SVG, as content or within a quoted attribute."""
-    import html
-
-    return html.escape(printable(text))

@@ -1,11 +1,12 @@
 """What became of each file, and the wording that all report formats share."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from occlum_verify.verifier.report import Finding, Report, Source
+from occlum_verify.verifier.report import Finding, Report, Source, Step
 
 COUNT_TITLES = {
     "gs_operands": "%gs operands",
@@ -119,6 +120,20 @@ def anchor(path: str, source: Source | None) -> tuple[str, int]:
 
 def headline(problem: Sequence[Finding]) -> str:
     return problem[0].cause or problem[0].message
+
+
+def other_findings(problem: Sequence[Finding]) -> str:
+    """Counts all but the first, by rule. Not escaped."""
+    rules = Counter(finding.rule for finding in problem[1:])
+    kinds = ", ".join(f"{number:,} {rule}" for rule, number in rules.most_common())
+    return f"{count(len(problem) - 1, 'more finding')}: {kinds}"
+
+
+def context(finding: Finding) -> Sequence[Step]:
+    """The instructions around a finding or, where they are not known, its own."""
+    if not finding.context and finding.address is not None and finding.instruction:
+        return (Step(address=finding.address, instruction=finding.instruction),)
+    return finding.context
 
 
 def trace_title(finding: Finding) -> str:

@@ -1,7 +1,6 @@
 """The report for people."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -98,10 +97,7 @@ def _problem(path: str, problem: Sequence[Finding], style: Style) -> Iterator[st
     if first.source and quoted:
         yield bar
         yield f"{style.paint(BLUE, f'{first.source.line} |')} {quoted}"
-    steps = first.context
-    if not steps and first.address is not None and first.instruction:
-        steps = (Step(address=first.address, instruction=first.instruction),)
-    if steps:
+    if steps := _results.context(first):
         yield bar
         yield from (f"{bar} {line}" for line in _context(first, steps, style))
         yield bar
@@ -114,11 +110,7 @@ def _problem(path: str, problem: Sequence[Finding], style: Style) -> Iterator[st
         yield remark("path", _results.trace_title(first))
         yield from (f"{bar} {line}" for line in _trace(first.trace, style))
     if len(problem) > 1:
-        rules = Counter(finding.rule for finding in problem[1:])
-        kinds = ", ".join(f"{number:,} {printable(rule)}" for rule, number in rules.most_common())
-        yield remark(
-            "note", f"the same cause gives {count(len(problem) - 1, 'more finding')}: {kinds}"
-        )
+        yield remark("note", f"the same cause gives {printable(_results.other_findings(problem))}")
         yield from (f"{bar} {_brief(each)}" for each in problem[1 : 1 + _ECHOES_SHOWN])
         if len(problem) > 1 + _ECHOES_SHOWN:
             yield f"{bar} ... (--all shows every finding)"

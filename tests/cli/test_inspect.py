@@ -4,16 +4,20 @@ import itertools
 import json
 import random
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from occlum_verify import signing
 from occlum_verify.explain._survey import survey
-from occlum_verify.reports._html.layers import arrange
+from occlum_verify.reports import render
+from occlum_verify.reports._html.layout import arrange
 from occlum_verify.reports._html.page import render_html
 from occlum_verify.reports._results import Result
 from occlum_verify.verifier import verify
+from occlum_verify.verifier.report import Finding, Report, Source, Step
 from tests.cli import programs, tools
 from tests.cli.test_formats import HOSTILE
 from tests.support import elf
@@ -194,6 +198,59 @@ def test_the_page_in_a_browser(open_page, here):
     assert not why.is_visible()
     page.click("text=Why this rule exists")
     assert why.is_visible()
+
+
+def test_findings_come_first_and_are_grouped_as_the_command_groups_them(open_page, legacy):
+    page = open_page(legacy.name)
+    assert page.locator("h2").all_inner_texts() == ["Findings", "Control flow", "The file"]
+    assert page.locator("article").first.bounding_box()["y"] < 200
+    report = verify(legacy.read_bytes())
+    text = render("text", [Result(path=legacy.name, report=report)])
+    titles = [" ".join(each) for each in re.findall(r"(?m)^error\[(.*?)\]: (.*)", text)]
+    assert page.locator("article h3").all_inner_texts() == titles
+    others = [f"The {each}" for each in re.findall("same cause gives .*", text)]
+    assert page.get_by_text("same cause gives").all_inner_texts() == others
+    assert others and len(titles) < len(report.findings)
+
+
+def test_an_address_does_not_look_like_a_line_number(open_page, here):
+    page = open_page(programs.link(here, DIAMOND).name)
+    for cells in (".listing .address", ".graph .address"):
+        addresses = page.locator(cells).all_text_contents()
+        assert addresses and all(re.fullmatch("0x[0-9a-f]+ *", each) for each in addresses)
+    trace = page.locator(".listing").last
+    assert trace.locator("th").all_inner_texts() == ["Address", "Instruction", "Source line"]
+    assert trace.locator(".source").last.inner_text() == "start.s:6"
+
+
+def test_every_text_of_a_finding_stays_text():
+    text = '<i x="\u202e">\x1b`<i>`'
+    source = Source(file=text, line=1, directory=None)
+    step = Step(address=1, instruction=text, note=text, source=source)
+    fields = ("rule", "message", "symbol", "instruction", "known", "needed", "hint", "cause")
+    steps = {"context": (step,), "trace": (step,)}
+    finding = Finding(stage=4, address=1, source=source, **steps, **dict.fromkeys(fields, text))
+    report = Report(profile=text, findings=(finding, finding))
+    for result in (Result(path=text, report=report), Result(path=text, error=text)):
+        page = render_html(result)
+        assert "<i" not in page and "&amp;" not in page and page.replace("\n", "").isprintable()
+        assert r"&lt;i x=&#34;\u202e&#34;&gt;\x1b" in page
+
+
+def test_problems_past_the_first_hundred_are_listed_briefly():
+    findings = tuple(Finding(stage=2, rule="r", address=n, message=f"m{n}.") for n in range(103))
+    page = render_html(Result(path="a", report=Report(profile="gs", findings=findings)))
+    assert page.count("<article>") == 100 and "3 more problems" in page and "m102." in page
+
+
+@pytest.mark.parametrize("file", ["good.elf", "bad.elf"])
+def test_a_plain_verification_loads_no_library_for_pages(here, file):
+    command = [sys.executable, "-X", "importtime", "-m", "occlum_verify.cli.verify._main", file]
+    log = subprocess.run(command, capture_output=True, text=True).stderr
+    loaded = set(re.findall(r"\| +([\w.]+)\n", log))
+    assert "occlum_verify.verifier.stages" in loaded
+    assert not loaded & {"jinja2", "fast_sugiyama", "networkx"}
+    assert ("occlum_verify.explain._gimli" in loaded) == (file == "bad.elf")
 
 
 def test_an_approved_page_and_one_for_another_kind_of_file(open_page):

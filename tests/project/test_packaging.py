@@ -5,13 +5,14 @@ import json
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
+from tests.project.sources import ROOT, installed_files
 from tests.support import elf
 
-ROOT = Path(__file__).resolve().parents[2]
 pytestmark = pytest.mark.slow
 
 
@@ -37,6 +38,8 @@ def check_verifier(venv, folder):
     good, bad = json.loads(done.stdout)["results"]
     assert (done.returncode, good["verdict"]) == (1, "approved")
     assert [(f["rule"], bool(f["hint"])) for f in bad["findings"]] == [("unproven-access", True)]
+    page = run(venv / "bin/occlum-inspect", "bad.elf", "--html", "-", cwd=folder)
+    assert "unproven-access" in page and "<svg" in page
     probe = (
         "import sys; from occlum_verify.verifier import verify;"
         "assert verify(open('good.elf', 'rb').read()) and 'pyvex' not in sys.modules;"
@@ -61,9 +64,17 @@ def test_install_a_wheel_built_from_the_sdist(tmp_path):
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", tmp_path / "clone")
     shutil.rmtree(tmp_path / "clone")
     (wheel,) = (tmp_path / "dist").glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        held = set(archive.namelist())
+    assert {f"occlum_verify/{file}" for file in installed_files()} - held == set()
+    assert any(name.endswith(".dist-info/licenses/LICENSE") for name in held)
     venv = tmp_path / "venv"
     run(sys.executable, "-m", "venv", venv)
     run(venv / "bin/pip", "install", f"{wheel}[cc]", cwd=tmp_path)
     check_verifier(venv, tmp_path)
     run(venv / "bin/occlum-cc", "-O2", ROOT / "samples/hello.c", "-o", "hello.elf", cwd=tmp_path)
     assert "approved" in run(venv / "bin/occlum-verify", "hello.elf", cwd=tmp_path)
+    (tmp_path / "bad.s").write_text(".globl _start\n_start: .quad 0x1b841f0f\nsyscall\n")
+    flags = ["-g", "--no-rewrite", "-nostdlib"]
+    run(venv / "bin/occlum-cc", *flags, "bad.s", "-o", "bad.elf", cwd=tmp_path)
+    assert "bad.s:3" in run(venv / "bin/occlum-inspect", "bad.elf", "--html", "-", cwd=tmp_path)
