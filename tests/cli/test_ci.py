@@ -94,13 +94,21 @@ def test_the_action_fails_if_it_checked_nothing(here, files):
     assert not Path("owned").exists()
 
 
-def test_the_action_does_not_sign_what_the_store_revokes(build):
+@pytest.mark.parametrize(
+    ("what", "reason"),
+    [
+        ("--binary good.elf", "revokes this binary"),
+        ("--key release.pub", "revokes the signing key"),
+        ("--below-revision 1000", "below the trust store's min-revision"),
+    ],
+)
+def test_the_action_does_not_sign_what_the_store_revokes(build, what, reason):
     assert _key.main(["add", "trust.txt", "release.pub"]) == 0
     inputs = {"files": "good.elf", "signing-key": build, "trust": "trust.txt"}
     assert run_action(**inputs, output="before").returncode == 0
-    assert _key.main(["revoke", "trust.txt", "--binary", "good.elf"]) == 0
+    assert _key.main(["revoke", "trust.txt", *what.split()]) == 0
     run = run_action(**inputs, output="after")
-    assert run.returncode == 2 and "revokes this binary" in run.stdout
+    assert run.returncode == 2 and reason in run.stdout
     assert not Path("after").exists()
 
 
