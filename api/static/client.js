@@ -3,6 +3,7 @@
 const NO_ANSWER =
   "The service did not answer. Check your connection and that occlum-serve is running, then try again.";
 const ADVICE = {
+  "storage-quota": "Send less at once, or ask the service's operator for a higher quota.",
   401: "Check that all of it was copied, or ask the service's operator for a new one.",
   403: "Ask the service's operator for a token with that scope.",
   413: "Send fewer or smaller files.",
@@ -33,9 +34,9 @@ function authorization() {
 }
 
 async function refusal({ status, response }) {
-  const detail = await response.text().then((text) => JSON.parse(text).detail).catch(() => null);
+  const { detail, code } = (await response.text().then(JSON.parse).catch(() => null)) ?? {};
   const what = detail ? `The service says: ${detail}.` : `The service, or a proxy before it, answered with error ${status}.`;
-  return failure(`${what} ${ADVICE[status] ?? ""}`.trim(), PASSING.includes(status));
+  return failure(`${what} ${ADVICE[code] ?? ADVICE[status] ?? ""}`.trim(), PASSING.includes(status));
 }
 
 /** The answer, as a Blob. It uses XMLHttpRequest, since fetch tells nothing of an upload's progress. */

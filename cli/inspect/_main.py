@@ -56,12 +56,13 @@ def _run(args: argparse.Namespace) -> int:
 
     if args.html not in (None, "-") and _files.same_file(args.html, args.file):
         raise Failed(f"--html would overwrite {args.file}")
+    write = _files.write_stdout if args.html in (None, "-") else _files.clear_for_writing(args.html)
     style = reports.Style(colour=command.wants_colour(args.color, sys.stdout))
     try:
         text = run_job(lambda: _show(args, _files.read_input(args.file), style))
     except Failed as error:
         raise Failed(f"{args.file}: {error}") from None
-    _files.write_text("-" if args.html is None else args.html, text)
+    write(text)
     return 0
 
 
