@@ -15,6 +15,7 @@ class Elf:
 
     def __init__(self, data: bytes) -> None:
         self.sections: dict[str, memoryview] = {}
+        self.placed: list[tuple[str, int, int, int]] = []  # name, flags, address and size
         self.code_size = 0
         if not data.startswith(b"\x7fELF\x02\x01"):
             return
@@ -24,10 +25,11 @@ class Elf:
             first = _SECTION.unpack_from(data, table)
             count, names = count or first[5], first[6] if names == 0xFFFF else names
             headers = list(_SECTION.iter_unpack(view[table : table + 64 * count])) if table else []
-            for name, kind, flags, _, offset, size, _, _ in headers:
+            for name, kind, flags, address, offset, size, _, _ in headers:
                 start = headers[names][4] + name
                 text = data[start : data.index(0, start)].decode(errors="replace")
                 self.sections[text] = view[offset : offset + (0 if kind == _NOBITS else size)]
+                self.placed += [(text, flags, address, size)] if flags & 2 and size else []
                 self.code_size += size if flags & 4 else 0
         except (struct.error, IndexError, ValueError, OverflowError):
             self.sections.clear()

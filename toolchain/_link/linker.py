@@ -5,26 +5,15 @@ import os
 from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._libc import libc_folder
-from occlum_verify.toolchain._objects import Elf
+from occlum_verify.toolchain._link import blame
+from occlum_verify.toolchain._link.image import Image
 from occlum_verify.toolchain._source import LABEL_BYTES, MADE_BY, TRAMPOLINE_MARK
 from occlum_verify.toolchain._target import TARGETS, Target
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
 _IN_LIBC = {
-    f"-l{name}"
-    for name in (
-        "c",
-        "m",
-        "pthread",
-        "dl",
-        "rt",
-        "util",
-        "crypt",
-        "resolv",
-        "xnet",
-        "gcc",
-        "atomic",
-    )
+    *("-lc", "-lm", "-lpthread", "-ldl", "-lrt", "-lutil", "-lcrypt", "-lresolv", "-lxnet"),
+    *("-lgcc", "-latomic"),
 }
 _FLAGS = [
     *("-static", "-pie", "--no-dynamic-linker", "-nostdlib", "--hash-style=gnu"),
@@ -66,7 +55,7 @@ def link(request: Request, scratch: Scratch) -> None:
     has_foreign = request.rewrite and _has_foreign(arguments, request.library_folders)
     arguments = [*folders, *first, *arguments, *last]
     try:
-        _Linker(request.target, scratch, output).link(arguments, request, has_foreign)
+        _Linker(request, scratch).link(arguments, has_foreign)
     except BaseException:
         if os.path.isfile(output):
             os.unlink(output)
@@ -74,13 +63,17 @@ def link(request: Request, scratch: Scratch) -> None:
 
 
 class _Linker:
-    def __init__(self, target: Target, scratch: Scratch, output: str) -> None:
-        self._target = target
+    def __init__(self, request: Request, scratch: Scratch) -> None:
+        self._request = request
+        self._target = request.target
         self._scratch = scratch
-        self._output = output
+        self._output = request.output
+        self._overrides: list[str] = []
 
-    def link(self, arguments: list[str], request: Request, has_foreign: bool) -> None:
-        image = self._run(arguments)
+    def link(self, arguments: list[str], has_foreign: bool) -> None:
+        request = self._request
+        has_options = any(map(blame.is_option, arguments))
+        image = self._run_checked(arguments) if has_options else self._run(arguments)
         made_by = image.section(".comment").split(b"\0")
         for other in TARGETS:
             if other is not self._target and (MADE_BY + other.profile).encode() in made_by:
@@ -90,12 +83,12 @@ class _Linker:
                 )
         trampolines = TRAMPOLINE_MARK.encode() in made_by
         if request.rewrite and (request.whole_program or trampolines):
-            from occlum_verify.toolchain._link.whole import rewrite_together
+            from occlum_verify.toolchain._link.whole import rewrite_again
 
             trace = self._scratch.path(".trace")
             self._run([*arguments, "--trace", "--trace"], trace=trace)
-            arguments = rewrite_together(
-                arguments, tools.read_text(trace), self._target, self._scratch
+            arguments = rewrite_again(
+                arguments, tools.read_text(trace), self._target, self._scratch, trampolines
             )
             image = self._run(arguments)
         foreign = None
@@ -117,15 +110,75 @@ class _Linker:
         if foreign:
             foreign.record(self._output, self._scratch)
 
-    def _run(self, arguments: list[str], *, shift: int = 0, trace: str | None = None) -> Elf:
+    def _run_checked(self, arguments: list[str]) -> Image:
+        """Undoes the options that only save room, and refuses any that spoil the program."""
+        try:
+            image = self._run(arguments)
+        except BuildError as error:
+            if not str(error) and (options := blame.breakers(arguments, self._judge)):
+                raise BuildError(f"ld fails with the option {' and '.join(options)}") from None
+            raise
+        # An older ld warns of these keywords, so they are given only when they are needed.
+        if image.is_pie and not image.sections:
+            self._overrides += ["-z", "sectionheader"]
+            image = self._run(arguments)
+        if image.has_packed_relocations and self._request.start_files:
+            self._overrides += ["-z", "nopack-relative-relocs"]
+            image = self._run(arguments)
+        if self._fault(image, arguments):
+            options, fault = blame.spoilers(arguments, self._judge)
+            if options:
+                raise BuildError(
+                    f"the linker option {' with '.join(options)} is not supported: "
+                    f"it gives a program that {fault}"
+                )
+            if fault:
+                image = self._run(arguments)  # the trials may have written over a map
+        return image
+
+    def _fault(self, image: Image, arguments: list[str]) -> str:
+        start_files = self._request.start_files
+        fault = image.fault(start_files=start_files)
+        if not fault and start_files and any(each.startswith(("-e", "--en")) for each in arguments):
+            usual = self._try([*arguments, "--entry=_start"])
+            if usual and usual.entry != image.entry and not _calls_start(arguments):
+                return "skips libc's start-up code; use -nostartfiles, or jump to _start"
+        return fault
+
+    def _judge(self, arguments: list[str]) -> str | None:
+        image = self._try(arguments)
+        return self._fault(image, arguments) if image else None
+
+    def _try(self, arguments: list[str]) -> Image | None:
+        """Links in silence, and leaves the output alone."""
+        output = self._scratch.path(".out")
+        try:
+            tools.run(self._command(arguments, output), stdout=os.devnull, stderr=os.devnull)
+        except BuildError:
+            return None
+        if not os.path.isfile(output):
+            return None
+        image = Image(objects.read(output))
+        os.unlink(output)
+        return image
+
+    def _command(self, arguments: list[str], output: str, shift: int = 0) -> list[str]:
         script = self._scratch.path(".ld")
         text = tools.read_text(os.path.join(tools.HERE, "_link", "program.ld"))
         text = text.replace("@PROFILE@", str(self._target.number))
         text = text.replace("@POLICY@", str(self._target.policy))
         tools.write_text(script, text.replace("@GAP@", hex(_PAGE * (1 + shift))))
-        command = ["ld", *_FLAGS, "-T", script, *arguments]
-        tools.run([*command, "-o", self._output], stdout=trace)
-        return Elf(objects.read(self._output) if os.path.isfile(self._output) else b"")
+        return ["ld", *_FLAGS, "-T", script, *arguments, *self._overrides, "-o", output]
+
+    def _run(self, arguments: list[str], *, shift: int = 0, trace: str | None = None) -> Image:
+        tools.run(self._command(arguments, self._output, shift), stdout=trace)
+        return Image(objects.read(self._output) if os.path.isfile(self._output) else b"")
+
+
+def _calls_start(arguments: list[str]) -> bool:
+    """Whether an object besides start.o names its symbol."""
+    files = (objects.Elf(objects.read(each)) for each in arguments if os.path.isfile(each))
+    return sum("_start" in each.global_symbols() for each in files) > 1
 
 
 def _has_foreign(arguments: list[str], folders: list[str]) -> bool:

@@ -1,8 +1,11 @@
-"""Rewrites again, together, all the objects of a link that kept their assembly."""
+"""Rewrites again the objects of a link that kept their assembly: for -flto, or for trampolines."""
 
 import os
+import re
+import shutil
 
 from occlum_verify.toolchain import _objects as objects
+from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._ir.insn import Unsupported
 from occlum_verify.toolchain._objects import Elf
@@ -12,17 +15,38 @@ from occlum_verify.toolchain._source import SECTION, Source, unpack
 from occlum_verify.toolchain._target import Target
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
+_Loaded = tuple[str, str, bytes]  # a path, the member of that archive or "", and the contents
 
-def rewrite_together(
-    arguments: list[str], trace: str, target: Target, scratch: Scratch
+# With these, in any abbreviation, a call may not reach the function that it names: --wrap,
+# --defsym, a script, another file's symbols, several definitions, and a file that may hold any.
+_REDIRECTS = re.compile(r"--?(wr|defs|T|sc|dT|default-sc|c$|mr|R|j|allow-m)|(-z)?muldefs$|@")
+
+
+def rewrite_again(
+    arguments: list[str], trace: str, target: Target, scratch: Scratch, trampolines: bool
 ) -> list[str]:
     """New arguments for ld, given the `trace` of what a link with the old ones loaded."""
-    loaded = _loaded(trace)
-    if loaded is None or any(each.lstrip("-").startswith(("wrap", "defsym")) for each in arguments):
-        return arguments  # which function a call reaches is not plain to see
+    loaded, complete = _loaded(trace)
+    try:
+        if complete and not any(map(_REDIRECTS.match, arguments)):
+            return _together(arguments, trace, loaded, target, scratch, trampolines)
+        return _apart(arguments, loaded, target, scratch) if trampolines else arguments
+    except Unsupported as error:
+        raise BuildError(f"{error.where}: {error}") from None
+
+
+def _together(
+    arguments: list[str],
+    trace: str,
+    loaded: list[_Loaded],
+    target: Target,
+    scratch: Scratch,
+    trampolines: bool,
+) -> list[str]:
     paths = set(trace.splitlines())
     kept = [each for each in arguments if each not in paths and not each.startswith("-l")]
     exported = {"_start"} | {name for each in kept for name in SYMBOL.findall(each)}
+    exported |= {each[2:] for each in kept if each.startswith(("-e", "-u"))}
 
     sources: dict[str, Source] = {}
     files = []
@@ -36,18 +60,39 @@ def rewrite_together(
             exported |= elf.global_symbols()
             with open(files[-1], "wb") as file:
                 file.write(data)
-    try:
-        texts = rewrite(list(sources.values()), target, exported) if sources else []
-    except Unsupported as error:
-        raise BuildError(f"{error.where}: {error}") from None
+    texts = rewrite(list(sources.values()), target, exported, trampolines=trampolines)
     for output, text in zip(sources, texts, strict=True):
         assemble(text, b"", output, [], scratch)
     return [*kept, *files, "--no-whole-archive"]
 
 
-def _loaded(trace: str) -> list[tuple[str, str, bytes]] | None:
-    """(path, member, contents) for each object, or None if the trace does not identify them."""
+def _apart(
+    arguments: list[str], loaded: list[_Loaded], target: Target, scratch: Scratch
+) -> list[str]:
+    """Readies each object for trampolines by itself, in a copy that takes its file's place."""
+    copies: dict[str, str] = {}
+    for path in dict.fromkeys(path for path, _, _ in loaded):
+        # A file that was sought, by -l or by a script, is found again by its name.
+        sought = os.path.join(scratch.folder, os.path.basename(path))
+        copy = copies[path] = scratch.path(".in") if path in arguments else sought
+        shutil.copyfile(path, copy)
+        with Scratch() as folder:  # ar names a member after its file
+            members = []
+            for each, member, data in loaded:
+                if each == path and (source := unpack(Elf(data).section(SECTION))):
+                    output = os.path.join(folder.folder, os.path.basename(member))
+                    text = rewrite([source], target, trampolines=True)[0]
+                    assemble(text, b"", output if member else copy, [], scratch)
+                    members += [output] if member else []
+            if members:
+                tools.run(["ar", "rsD", copy, *members])
+    return [f"-L{scratch.folder}", *(copies.get(each, each) for each in arguments)]
+
+
+def _loaded(trace: str) -> tuple[list[_Loaded], bool]:
+    """The objects that the trace identifies, and whether it holds nothing else."""
     loaded = []
+    complete = True
     archives: dict[str, list[tuple[str, bytes]]] = {}
     for line in trace.splitlines():
         if os.path.isfile(line):
@@ -57,7 +102,7 @@ def _loaded(trace: str) -> list[tuple[str, str, bytes]] | None:
             elif Elf(data).sections:
                 loaded.append((line, "", data))
             else:
-                return None
+                complete = False
             continue
         matches = [
             (path, name, data)
@@ -66,7 +111,8 @@ def _loaded(trace: str) -> list[tuple[str, str, bytes]] | None:
             for name, data in members
             if line in (f"({path}){name}", f"{path}({name})")
         ]
-        if len(matches) != 1:
-            return None
-        loaded += matches
-    return loaded
+        if len(matches) == 1:
+            loaded += matches
+        else:
+            complete = False
+    return loaded, complete
