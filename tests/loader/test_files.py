@@ -35,6 +35,42 @@ def output(words, **how):
     return done.stdout
 
 
+def compare_with_linux(sandbox, linux, first, count, before=(), sanitized=False):
+    arguments = ["random_calls", f"{first},{count}"]
+    ours, theirs = sandbox.folder / "root", linux.folder / "root"
+    for root in (ours, theirs):
+        root.mkdir(exist_ok=True)
+        shutil.copy(linux.bin / "cases", root / "program")
+    expected = output(["bwrap", "--bind", theirs, "/", "/program", *arguments]).splitlines()
+    options = ["--dir", f"{ours}:/", "--memory", "64M"]
+    words = loader.command(
+        sandbox.bin / "cases", *arguments, options=options, store=sandbox.store, sanitized=sanitized
+    )
+    got = output([*before, *words]).splitlines()
+
+    start = 0
+    for at, (line, wanted) in enumerate(zip(got, expected, strict=False)):
+        start = at if wanted.startswith("seed") else start
+        assert line == wanted, "\n".join(expected[start:at])
+    assert len(got) == len(expected) > 250 * count
+
+
+def test_random_calls_give_what_linux_gives(sandbox, linux, route):
+    compare_with_linux(sandbox, linux, 0, 100 if sandbox.profile == "gs" else 10, route)
+
+
+@gs_only
+def test_random_calls_under_sanitizers(sandbox, linux):
+    compare_with_linux(sandbox, linux, 100, 40, sanitized=True)
+
+
+@pytest.mark.slow
+@gs_only
+def test_many_random_calls_give_what_linux_gives(sandbox, linux, route):
+    for first in range(1000, 6000, 500):
+        compare_with_linux(sandbox, linux, first, 500, route)
+
+
 PATH_CASES = re.findall(r"^CASE\((\w+)", (HERE / "cases/paths.c").read_text(), re.MULTILINE)
 CONFINEMENT = ["dots_and_links_do_not_leave_a_grant", "races_do_not_leave_a_grant"]
 
