@@ -10,9 +10,6 @@ x-node: &node
   init: true
   restart: unless-stopped
   stop_grace_period: 6m # longer than --job-timeout, so that SIGTERM drains
-  depends_on:
-    redis:
-      condition: service_healthy
 
 services:
   api:
@@ -28,6 +25,9 @@ services:
       - store:/data
       - private:/data/private # tokens, jobs and the audit log, which the workers cannot read
     networks: [front, back]
+    depends_on:
+      redis:
+        condition: service_healthy
     healthcheck:
       test:
         - CMD
@@ -42,9 +42,14 @@ services:
     command: [occlum-serve, worker, --workers, "1"]
     environment:
       OCCLUM_SERVE_REDIS: redis://redis
+    # Docker fills a new volume from the image, and fails if two containers do so at once.
+    # So only `api` does, and it comes first.
     volumes:
-      - store:/data
+      - {type: volume, source: store, target: /data, volume: {nocopy: true}}
     networks: [back]
+    depends_on:
+      api:
+        condition: service_started # it is healthy only once there is a worker
     deploy:
       replicas: 2
 

@@ -10,17 +10,21 @@ from typing import Any
 from huey.storage import SqliteStorage  # type: ignore[import-untyped]
 
 from occlum_verify.api._log import log
-from occlum_verify.api._queue.queue import NAME, WAIT, Listener, Queue
+from occlum_verify.api._queue.queue import NAME, WAIT, Listener, Queue, QueueDown
 from occlum_verify.api._store import files
 from occlum_verify.api._store.store import Store, Task
 
-# SQLITE_ERROR is "no such table" or "unsupported file format": the statements are sound.
-_DAMAGED = (
-    sqlite3.SQLITE_CORRUPT,
-    sqlite3.SQLITE_NOTADB,
-    sqlite3.SQLITE_ERROR,
-    sqlite3.SQLITE_CONSTRAINT,
+# The statements are sound, so an error that does not come of the machine comes of the file.
+_OF_THE_MACHINE = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
 )
+_ERRORS = (sqlite3.Error, UnicodeError, TypeError)  # the last two, for damaged text and values
 
 
 class EmbeddedQueue(Queue):
@@ -39,12 +43,13 @@ class EmbeddedQueue(Queue):
                 if self._huey is None or self._inode != self._current_inode():
                     self._open()  # another process may have made it anew
                 yield self._huey
-            except sqlite3.Error as error:
-                if _is_damage(error):
-                    with files.locked(self._turn):
-                        if self._inode == self._current_inode():
-                            self._discard(error)
-                raise
+            except _ERRORS as error:
+                if not _is_damage(error):
+                    raise
+                with files.locked(self._turn):
+                    if self._inode == self._current_inode():
+                        self._discard(error)
+                raise QueueDown("its file was damaged") from error
 
     def _current_inode(self) -> int | None:
         try:
@@ -58,7 +63,7 @@ class EmbeddedQueue(Queue):
             self._inode = None
             try:
                 self._connect()
-            except sqlite3.Error as error:
+            except _ERRORS as error:
                 if not _is_damage(error):
                     raise
                 self._discard(error)
@@ -75,8 +80,8 @@ class EmbeddedQueue(Queue):
         if huey is not None:
             huey.close()
 
-    def _discard(self, error: sqlite3.Error) -> None:
-        log.warning("%s is damaged (%s): it is rebuilt from the store", self._path, error)
+    def _discard(self, error: Exception) -> None:
+        log.warning("%s is damaged (%r): it is rebuilt from the store", self._path, str(error))
         self._close()
         for suffix in ("-wal", "-shm", ""):
             with suppress(FileNotFoundError):
@@ -100,5 +105,5 @@ class EmbeddedQueue(Queue):
         self._listener = None
 
 
-def _is_damage(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED
+def _is_damage(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF not in _OF_THE_MACHINE

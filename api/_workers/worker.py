@@ -1,6 +1,7 @@
 """A worker: a thread that takes tasks, has a warm parser process answer them, and stores that."""
 
 import os
+import signal
 import threading
 import time
 from contextlib import suppress
@@ -106,7 +107,10 @@ class Worker:
             log.warning("task=%s lost its parser: %s", task.name, death)
             if tries + 1 < TRIES:
                 return False
-            self._fail(task, f"its parser failed in each of {TRIES} tries; in the last, {death}")
+            reason = f"its parser failed in each of {TRIES} tries; in the last, {death}"
+            if parser.process.returncode == -signal.SIGABRT:  # as Rust and C++ do, out of memory
+                reason += f", perhaps at {self._memory_limit()}"
+            self._fail(task, reason)
         except OSError:  # the store's fault, not the file's
             os.ftruncate(marker, tries)
             raise

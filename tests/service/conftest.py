@@ -39,6 +39,12 @@ def parts(tmp_path):
     return Parts(tmp_path / "data")
 
 
+@pytest.fixture(params=["embedded", "redis"])
+def redis_url(request):
+    """Runs a test on each kind of queue. None stands for the embedded one."""
+    return request.getfixturevalue("queue").url if request.param == "redis" else None
+
+
 @pytest.fixture
 def queue(tmp_path):
     server = Redis(tmp_path / "redis")

@@ -63,9 +63,25 @@ def new_key(directory):
     return directory / "release.key"
 
 
+def new_certificate(directory):
+    """A certificate for 127.0.0.1, and its key."""
+    certificate, key = directory / "tls.crt", directory / "tls.key"
+    request = f"openssl req -x509 -newkey ed25519 -nodes -subj /CN={secrets.token_hex(4)} -addext"
+    names = ["subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    return certificate, key
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
 
 
 def problem(response, status):
@@ -153,6 +169,14 @@ class Node:
     def audit(self):
         lines = (self.data / "private" / "audit.log").read_text().splitlines()
         return list(map(json.loads, lines))
+
+    def metric(self, name):
+        return float(re.search(rf"^{re.escape(name)} (.*)", self.get("/metrics").text, re.M)[1])
+
+    def reload(self):
+        before = self.log.count(" INFO reloaded ")
+        self.process.send_signal(signal.SIGHUP)
+        until(lambda: self.log.count(" INFO reloaded ") > before, "the node to reload")
 
     def submit(self, data, **params):
         response = self.post("/v1/jobs", content=data, params=params)

@@ -8,14 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from occlum_verify.api._workers.worker import TRIES
+from occlum_verify.api._workers.process import Limits
+from occlum_verify.api._workers.worker import Worker
 from tests.service.harness import (
     PATIENCE,
     TOKEN,
     Node,
     approved,
     problem,
+    rejected,
     result,
+    sha256,
+    task_of,
     until,
     with_order,
 )
@@ -150,9 +154,36 @@ def test_a_file_past_the_memory_limit_fails(start):
     node = start("--job-memory", "1G").ready()
     greedy = with_order(approved(), allocate=1 << 30)
     assert "memory limit of 1024 MiB" in problem(node.post("/v1/verify", content=greedy), 422)
-    assert len(node.tries(greedy)) <= TRIES
+    assert len(node.tries(greedy)) == 1
+    problem(node.get(f"/v1/results/{sha256(greedy)}"), 404)
+    assert "--job-memory" in problem(node.post("/v1/verify", content=greedy), 422)
+    assert len(node.tries(greedy)) == 2, "the failure was not cached"
     modest = with_order(approved(), allocate=1 << 28)
     assert result(node.post("/v1/verify", content=modest))["verdict"] == "approved"
+
+
+@pytest.mark.parametrize(
+    "megabytes", [1, *(pytest.param(size, marks=pytest.mark.slow) for size in range(40, 340, 30))]
+)
+def test_a_low_memory_limit_is_named_and_a_higher_one_then_counts(parts, megabytes):
+    """Memory runs out wherever it does: in reading, in loading a library, or in explaining."""
+    data = rejected()
+
+    def answer(limit):
+        job, worker = parts.send(data), Worker(parts.store, parts.queue, Limits(PATIENCE, limit))
+        try:
+            while parts.store.pending_names():
+                worker._handle(task_of(data))
+        finally:
+            worker.drop_parser()
+        return parts.advance(job).entries[0]
+
+    first = answer(megabytes * MEGABYTE)
+    assert first.verdict or f"memory limit of {megabytes} MiB (--job-memory)" in first.error
+    assert megabytes > 1 or first.verdict is None
+    assert answer(4096 * MEGABYTE).verdict == "rejected"
+    [finding] = parts.store.report(task_of(data)).findings
+    assert finding.rule == "return-instruction" and finding.hint
 
 
 def test_a_bug_in_the_verifier_is_an_error_and_no_verdict(service):

@@ -14,6 +14,7 @@ import pytest
 
 from occlum_verify.api._workers.worker import TRIES
 from tests.service.harness import (
+    alive,
     approved,
     problem,
     rejected,
@@ -23,13 +24,6 @@ from tests.service.harness import (
     until,
     with_order,
 )
-
-
-def alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 def held_job(api, worker, gate):
@@ -131,6 +125,7 @@ def test_a_file_that_kills_its_parser_fails_and_blocks_nobody(service, tmp_path)
     job = service.finished(where)
     assert job["status"] == "failed" and job["report"]["results"] == []
     assert f"each of {TRIES} tries" in job["report"]["errors"][0]["message"]
+    assert "--job-memory" in job["files"][0]["error"], "native code aborts at that limit"
     assert service.finished(behind)["files"][0]["verdict"] == "approved"
     log = service.log
     assert log.index(f"{task_of(other).name} try=1") < log.index(f"{task_of(poison).name} try=2")

@@ -212,6 +212,14 @@ def test_a_misspelt_option_is_not_ignored(service):
     assert "require-profile" in detail and "require_profile" in detail
 
 
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/v1/keys", "/", "/v1/jobs", "/nothing"])
+def test_head_answers_as_get_does(service, path):
+    anyone = service.client_with(None)
+    get, head = anyone.get(path), anyone.head(path)
+    assert head.status_code == get.status_code != 405 and head.content == b""
+    assert head.headers["content-length"] == str(len(get.content))
+
+
 def test_health_and_metrics_need_no_token(service):
     anyone = service.client_with(None)
 

@@ -6,7 +6,6 @@ import re
 import shlex
 import signal
 import ssl
-import subprocess
 from datetime import UTC, datetime
 
 import httpx
@@ -23,6 +22,7 @@ from tests.service.harness import (
     FAULTS,
     TOKEN,
     approved,
+    new_certificate,
     problem,
     rejected,
     result,
@@ -172,6 +172,13 @@ def test_a_parser_has_no_key_and_cannot_get_one(start, key):
         assert not re.search("zydis|pyvex", maps.read()), "the key's process loaded a decoder"
 
 
+def test_a_parser_can_make_no_socket_of_any_kind(service):
+    answer = service.post("/v1/verify", content=with_order(b"", sockets=True))
+    errors = json.loads(result(answer)["findings"][0]["message"])
+    assert {"tcp", "mptcp", "udp", "unix", "netlink", "pair", "io_uring"} <= errors.keys()
+    assert set(errors.values()) == {"EACCES"}
+
+
 def test_it_does_not_start_with_a_key_that_parsers_could_read(start, key):
     node = start("--key", key, env={"PYTHONPATH": str(key.parent)})
     assert node.process.wait() == 2 and "where parsers may read" in node.log
@@ -227,10 +234,7 @@ def test_write_access_to_redis_gets_nothing_signed(start, queue, key, tmp_path):
 
 
 def test_tls_a_first_token_and_a_signing_command_with_no_secret_in_the_log(start, key, tmp_path):
-    certificate, tls_key, locked = tmp_path / "tls.crt", tmp_path / "tls.key", tmp_path / "locked"
-    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext"
-    names = ["subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", tls_key]
-    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    (certificate, tls_key), locked = new_certificate(tmp_path), tmp_path / "locked"
     script = f'test -e {locked} && echo "bad PIN $0" >&2 && exit 1; '
     script += f"openssl pkeyutl -sign -rawin -inkey {key} -in {{in}}"
     node = start(

@@ -3,6 +3,8 @@
 An order is a JSON object after MARK at the end of the file, which is otherwise verified as usual.
 """
 
+import ctypes
+import errno
 import json
 import os
 import socket
@@ -29,6 +31,26 @@ def _look_around(order):
     }
 
 
+def _make_sockets():
+    """How each way to a socket ends. None is connected."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    stream, datagram = socket.SOCK_STREAM, socket.SOCK_DGRAM
+    calls = {
+        "tcp": (libc.socket, socket.AF_INET, stream, 0),
+        "tcp6": (libc.socket, socket.AF_INET6, stream, 0),
+        "mptcp": (libc.socket, socket.AF_INET, stream, socket.IPPROTO_MPTCP),
+        "udp": (libc.socket, socket.AF_INET, datagram, 0),
+        "unix": (libc.socket, socket.AF_UNIX, stream, 0),
+        "netlink": (libc.socket, socket.AF_NETLINK, datagram, 0),
+        "pair": (libc.socketpair, socket.AF_UNIX, datagram, 0, (ctypes.c_int * 2)()),
+        "io_uring": (libc.syscall, 425, 1, ctypes.create_string_buffer(120)),
+    }
+    return {
+        name: "made" if call(*arguments) >= 0 else errno.errorcode[ctypes.get_errno()]
+        for name, (call, *arguments) in calls.items()
+    }
+
+
 def _install():
     from occlum_verify import verifier
 
@@ -46,8 +68,8 @@ def _install():
             raise RuntimeError("a bug")
         if "allocate" in order:
             bytes(order["allocate"])
-        if "read" in order:
-            seen = json.dumps(_look_around(order))
+        if "read" in order or "sockets" in order:
+            seen = json.dumps(_look_around(order) if "read" in order else _make_sockets())
             finding = verifier.Finding(
                 stage=0, rule="not-elf", address=None, message=seen, hint="-"
             )
