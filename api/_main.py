@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from occlum_verify.api._errors import SetupError
-from occlum_verify.common import command
+from occlum_verify.common import command, ending
 
 NAME = "occlum-serve"
 _EXTRA = "fastapi fastapi_offline huey prometheus_client python_multipart redis uvicorn"
@@ -219,13 +219,13 @@ def _run(argv: Sequence[str] | None) -> int:
 
         (_serve.work if options.command else _serve.serve)(options)
     except (SetupError, SigningError) as error:
-        command.complain(NAME, str(error))
+        ending.complain(NAME, str(error))
         return 2
     return 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return command.guarded(NAME, lambda: _run(argv))
+    return ending.guarded(NAME, lambda: _run(argv))
 
 
 if __name__ == "__main__":

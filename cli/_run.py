@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from occlum_verify.cli._workers import run_job
-from occlum_verify.common import command
+from occlum_verify.common import command, ending
 from occlum_verify.common.errors import Failed
 from occlum_verify.common.stopping import STOPS
 from occlum_verify.disasm import policy
@@ -45,7 +45,7 @@ exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return command.guarded(NAME, lambda: _run(*command.split_arguments(argv)), failure=FAILED)
+    return ending.guarded(NAME, lambda: _run(*command.split_arguments(argv)), failure=FAILED)
 
 
 def build_parser() -> argparse.ArgumentParser:

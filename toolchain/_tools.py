@@ -1,6 +1,7 @@
 """The programs and files that occlum-cc drives. Every call imports this, so it stays light."""
 
 import os
+import signal
 import sys
 
 HERE = os.path.dirname(os.path.abspath(__file__))
@@ -47,7 +48,13 @@ def start(command: list[str], *, stdout: str | None = None, stderr: str | None =
 
 
 def finish(process: int) -> None:
-    status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+    try:
+        os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
+    except KeyboardInterrupt:  # or the tool would go on writing to a scratch folder that is gone
+        os.kill(process, signal.SIGTERM)
+        raise
+    finally:
+        status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
     if status:
         raise BuildError("" if status > 0 else f"a tool was ended by signal {-status}")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from occlum_verify.cli._workers import run_job
-from occlum_verify.common import command
+from occlum_verify.common import command, ending
 from occlum_verify.common.errors import Failed
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return command.guarded(NAME, lambda: _run(build_parser().parse_args(argv)))
+    return ending.guarded(NAME, lambda: _run(build_parser().parse_args(argv)))
 
 
 def build_parser() -> argparse.ArgumentParser:

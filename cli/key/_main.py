@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from occlum_verify.common import command
+from occlum_verify.common import command, ending
 
 NAME = "occlum-key"
 
@@ -20,7 +20,7 @@ exit status: 0 done, 2 could not do it"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return command.guarded(NAME, lambda: _run(argv))
+    return ending.guarded(NAME, lambda: _run(argv))
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -89,7 +89,7 @@ def _run(argv: Sequence[str] | None) -> int:
     try:
         lines = _actions.COMMANDS[args.command](args)
     except SigningError as error:
-        command.complain(NAME, str(error))
+        ending.complain(NAME, str(error))
         return 2
     for line in lines:
         print(printable(line))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from occlum_verify.cli.verify import _sign_options
-from occlum_verify.common import command
+from occlum_verify.common import command, ending
 from occlum_verify.common.errors import Failed, describe_error
 from occlum_verify.disasm import policy
 
@@ -34,7 +34,7 @@ exit status:
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # imports and new shapes make many objects, and no garbage
         gc.set_threshold(100_000)
-    status = command.guarded(NAME, lambda: _run(argv))
+    status = ending.guarded(NAME, lambda: _run(argv))
     if argv is None:  # the process is about to end, and need not collect its garbage first
         gc.freeze()
     return status
@@ -187,7 +187,7 @@ def _publish(
         write_stdout(text)
     finally:
         for line in errors + failures:
-            command.complain(NAME, line)
+            ending.complain(NAME, line)
     return not failures
 
 

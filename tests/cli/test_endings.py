@@ -43,6 +43,7 @@ def run(line, *, unbuffered="1", limit=None, **streams):
         ("occlum-key show good.elf", 2),
         ("occlum-run --print-cmake-toolchain", 125),
         ("occlum-serve --version", 2),
+        ("occlum-cc --help", 1),
     ],
 )
 def test_output_that_a_size_limit_cuts_short(here, line, status):
@@ -182,6 +183,17 @@ def test_a_signing_command_is_stopped_too(here):
     signer = "cmd:sh -c 'echo $$ > /proc/$PPID/fd/2; exec sleep 1000'"
     command = ["occlum-verify", "good.elf", "--sign", signer, "--public-key", "release.pub"]
     with started(command) as process:
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM and os.listdir("scratch") == []
+
+
+def test_a_stopped_compiler_leaves_no_tool_and_no_scratch_folder(here):
+    Path("gcc").write_text("#!/bin/sh\necho $$ >&2; exec sleep 1000\n")
+    Path("gcc").chmod(0o755)
+    Path("x.c").write_text("int x;")
+    environment = tools.environment(TMPDIR=os.path.abspath("scratch"))
+    environment["PATH"] = f"{here}:{environment['PATH']}"
+    with started(["occlum-cc", "-c", "x.c"], env=environment) as process:
         process.terminate()
     assert process.returncode == -signal.SIGTERM and os.listdir("scratch") == []
 

@@ -4,12 +4,14 @@ import gc
 import os
 import sys
 
+from occlum_verify.common import ending
 from occlum_verify.common.version import VERSION
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._driver.compile import compile_object, gcc_command, translate
 from occlum_verify.toolchain._driver.options import ASSEMBLY, GCC_ONLY, LINK, Input, Options
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
+_NAME = "occlum-cc"
 _HELP = """\
 usage: occlum-cc [--profile=gs|mpx] [gcc options] FILE...
 
@@ -38,24 +40,21 @@ def main(arguments: list[str] | None = None) -> int:
     if arguments is None:
         gc.disable()  # the process is short-lived, and nearly all that it allocates stays in use
     try:
-        _run(sys.argv[1:] if arguments is None else arguments)
-    except BuildError as error:
-        return _fail(str(error))
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except KeyboardInterrupt:
-        return 130
+        words = sys.argv[1:] if arguments is None else arguments
+        return ending.guarded(_NAME, lambda: _status(words), failure=1)
     finally:
         if arguments is None:
             gc.freeze()  # or Python would spend milliseconds collecting it all as it exits
+
+
+def _status(arguments: list[str]) -> int:
+    try:
+        _run(arguments)
+    except BuildError as error:
+        if str(error):
+            ending.complain(_NAME, str(error))
+        return 1
     return 0
-
-
-def _fail(message: str) -> int:
-    if message:
-        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
-        print(f"occlum-cc: error: {shown}", file=sys.stderr)
-    return 1
 
 
 def _run(arguments: list[str]) -> None:
