@@ -1,6 +1,6 @@
 """The service against its speed targets: `python -m benchmarks.service [APPROVED.elf]...`
 
-It takes about two minutes, wants an idle machine and redis-server, and exits 1 if it misses a
+It takes about three minutes, wants an idle machine and redis-server, and exits 1 if it misses a
 target. With no file it makes three. A file becomes uncached by 16 random bytes at its end.
 """
 
@@ -21,6 +21,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from occlum_verify.api._store.tokens import Tokens
 from occlum_verify.verifier import verify
 from tests.service import harness
 from tests.support import elf
@@ -45,11 +46,12 @@ FUNCTION = """
 class Client:
     """One connection, kept open as a build tool would keep it."""
 
-    def __init__(self, node: harness.Node) -> None:
+    def __init__(self, node: harness.Node, token: str = harness.TOKEN) -> None:
         self._connection = http.client.HTTPConnection("127.0.0.1", node.port, timeout=120)
+        self._token = token
 
     def ask(self, path: str, body: bytes | None = None) -> Any:
-        headers = {"Authorization": f"Bearer {harness.TOKEN}"}
+        headers = {"Authorization": f"Bearer {self._token}"}
         self._connection.request("GET" if body is None else "POST", path, body, headers)
         response = self._connection.getresponse()
         answer = json.loads(response.read())
@@ -197,6 +199,71 @@ def soak(node: harness.Node, seconds: float) -> bool:
     return judge(memory[-1] <= 1.1 * memory[0], f"{line}; within 10%") and met
 
 
+def fairness(node: harness.Node, queue: str) -> bool:
+    """A small file of one token, while another token's request of 1,000 files is worked off."""
+    small, large = program(4000), program(250_000)
+    client = Client(node, Tokens(node.store).create("small", ["verify"])[1])
+
+    def one(data: bytes) -> float:
+        time.sleep(0.02)
+        return milliseconds(partial(client.verify, fresh(data)))
+
+    idle, work = (statistics.median(one(data) for _ in range(30)) for data in (small, large))
+    form = [("file", (f"{number}.elf", fresh(large))) for number in range(1000)]
+    job = node.post("/v1/jobs", files=form).raise_for_status().headers["location"]
+    times = []
+    with ThreadPoolExecutor(1) as pool:
+        flood = pool.submit(node.finished, job)
+        while not flood.done():
+            times.append(one(small))
+    median, most = statistics.median(times), 2 * idle + work
+    line = f"{queue}, beside a flood: {median:.1f} ms; idle {idle:.1f}, a flood's file {work:.1f}"
+    slow = f"{statistics.quantiles(times, n=10)[-1]:.1f} ms, the slowest {max(times):.0f} ms"
+    met = judge(median <= most, f"{line}, so at most {most:.1f}")
+    print(f"       9 in 10 of {len(times)} took at most {slow}")
+    return met
+
+
+def polling(node: harness.Node) -> None:
+    """How long a job of 100 files takes to be signed, alone and while 32 clients wait on it."""
+
+    def seconds(pollers: int) -> float:
+        form = [("file", (f"{number}.elf", harness.approved())) for number in range(100)]
+        started = time.monotonic()
+        job = node.post("/v1/jobs?sign=true", files=form).raise_for_status().headers["location"]
+
+        def wait(_: int) -> float:
+            client = Client(node)
+            while client.ask(f"{job}?wait=1")["status"] == "pending":
+                pass
+            return time.monotonic() - started
+
+        with ThreadPoolExecutor(pollers) as pool:
+            return min(pool.map(wait, range(pollers)))
+
+    rounds = [(seconds(1), seconds(32)) for _ in range(5)]
+    one, many = map(statistics.median, zip(*rounds, strict=True))
+    print(f"       signing 100 files: {one:.2f} s with one client polling, {many:.2f} s with 32")
+
+
+def large_signatures(node: harness.Node) -> bool:
+    """The API node's peak memory, when four clients each sign and download 256 MB at once."""
+    body = os.urandom(256 * 10**6)
+
+    def sign(_: int) -> None:
+        data = elf.wrap(elf.LABEL + elf.UD2, "gs", data=os.urandom(16) + body)
+        [result] = Client(node).ask("/v1/sign", data)["results"]
+        with node.client.stream("GET", result["signature"]["download"]) as download:
+            if sum(map(len, download.raise_for_status().iter_raw())) <= len(body):
+                raise RuntimeError("the signed file is cut short")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(sign, range(4)))
+    status = Path(f"/proc/{node.process.pid}/status").read_text()
+    peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return judge(peak <= 300, f"four signatures of 256 MB: the API node's peak is {peak:.0f} MB")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path)
@@ -221,6 +288,9 @@ def main() -> int:
             embedded = start("embedded", "--key", harness.new_key(root), "--workers", "2")
             met &= latency(embedded, "embedded", files)
             met &= soak(embedded, options.soak)
+            met &= fairness(embedded, "embedded")
+            polling(embedded)
+            met &= large_signatures(embedded)
             embedded.stop()
 
         queue = harness.Redis(root / "redis")
@@ -230,6 +300,7 @@ def main() -> int:
         if not options.scaling:
             met &= latency(api, "Redis", files)
             costs(api, queue, files)
+            met &= fairness(api, "Redis")
         largest = max(files.values(), key=len)
         one = throughput(api, largest, 8)
         start("farm", "worker", "--redis", queue.url)
