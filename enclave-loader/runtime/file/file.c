@@ -106,7 +106,8 @@ static long send_by_copying(struct file *to, struct file *from, struct waiter *w
     long done = 0;
     while ((size_t)done < size && !(done && waiter_interrupted(waiter))) {
         size_t left = size - (size_t)done;
-        struct iovec vector = {bytes, left < sizeof bytes ? left : sizeof bytes};
+        struct iovec vector = {.iov_len = left < SEND_STEP ? left : SEND_STEP};
+        vector.iov_base = bytes;
         long got = file_read(from, &(struct io){waiter, &vector, 1, offset + done});
         vector = (struct iovec){bytes, (size_t)got};
         long sent = got > 0 ? file_write(to, &(struct io){waiter, &vector, 1, AT_POSITION}) : got;

@@ -134,7 +134,8 @@ static struct holder *new_holder_locked(struct locker locker, struct file *file,
                               .pid = request->pid,
                               .mirror = mirror};
     *(locker.table ? &locker.table->locks : &file->locks) = locks;
-    return locks->holders = holder;
+    locks->holders = holder;
+    return holder;
 }
 
 static void append(struct range *ranges, int *count, struct range range)

@@ -147,7 +147,8 @@ static long exchange(const struct call *call, bool send, struct iovec *vectors, 
 static long exchange_one(const struct call *call, bool send)
 {
     struct iovec vector = {buffer(call->process, call->a[1], call->a[2]), call->a[2]};
-    return vector.iov_base ? exchange(call, send, &vector, 1, &(int){(int)call->a[3]}) : -EFAULT;
+    int flags = (int)call->a[3];
+    return vector.iov_base ? exchange(call, send, &vector, 1, &flags) : -EFAULT;
 }
 
 long sys_sendto(struct call *call)
