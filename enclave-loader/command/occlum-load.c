@@ -210,9 +210,6 @@ static void prepare_process(void)
             sigaddset(&job.forwarded, forwarded[i]);
     }
 
-    /* Under ulimit -f, a message that does not fit must not change the exit status. */
-    signal(SIGXFSZ, SIG_IGN);
-
     /* Otherwise a file of the loader's own would become the program's standard input or output. */
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
@@ -228,6 +225,7 @@ static void prepare_process(void)
 int main(int argc, char **argv)
 {
     occlum_error error = {0};
+    signal(SIGXFSZ, SIG_IGN); /* a message that does not fit must not change the exit status */
     parse_arguments(argc, argv);
     prepare_process();
     if (!(job.runtime = occlum_runtime_new(job.trust, &error)))

@@ -53,6 +53,8 @@ int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char
     int problem = granted_new(&mount, host, flags & OCCLUM_READ_ONLY);
     if (problem == -EXDEV)
         return fail(error, "%s: this file system exposes the host, and cannot be granted", host);
+    if (problem == -EMFILE)
+        return fail(error, "%s: %s", host, platform_shortage_text(SHORT_OF_FILES));
     if (!problem && (problem = mounts_add(&runtime->mounts, path, mount)) == -EEXIST)
         return fail(error, "%s: granted twice", path[0] ? path : "/");
 

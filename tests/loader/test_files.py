@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import fcntl
 import re
 import shutil
+import signal
 import subprocess
 import threading
 from pathlib import Path
@@ -35,6 +37,16 @@ def output(words, **how):
     return done.stdout
 
 
+ARGUMENT_ERRORS = {"Bad file descriptor", "Invalid argument", "Filename too long"}
+
+
+def is_another_fault(line, wanted):
+    """Both fail, on a call with room for two faults, of which either may be found first."""
+    (call, _, got), (same, _, expected) = line.rpartition(" = "), wanted.rpartition(" = ")
+    two = ARGUMENT_ERRORS & {got, expected} or re.match(r'rename|link|open.*/"', call)
+    return call == same and got[:1].isalpha() and expected[:1].isalpha() and bool(two)
+
+
 def compare_with_linux(sandbox, linux, first, count, before=(), sanitized=False):
     arguments = ["random_calls", f"{first},{count}"]
     ours, theirs = sandbox.folder / "root", linux.folder / "root"
@@ -51,8 +63,9 @@ def compare_with_linux(sandbox, linux, first, count, before=(), sanitized=False)
     start = 0
     for at, (line, wanted) in enumerate(zip(got, expected, strict=False)):
         start = at if wanted.startswith("seed") else start
-        assert line == wanted, "\n".join(expected[start:at])
+        assert line == wanted or is_another_fault(line, wanted), "\n".join(expected[start:at])
     assert len(got) == len(expected) > 250 * count
+    assert sum(map(str.__ne__, got, expected)) < len(got) / 100
 
 
 def test_random_calls_give_what_linux_gives(sandbox, linux, route):
@@ -174,6 +187,22 @@ def test_the_hosts_umask_is_only_where_a_program_starts(sandbox):
     output(sandbox.command("only_the_programs_own_umask_applies"), umask=0o077)
     output(sandbox.command("create_open_to_all", "/work/private"), umask=0o077)
     assert (sandbox.folder / "work/private").stat().st_mode & 0o777 == 0o600
+
+
+@gs_only
+def test_a_file_cannot_be_given_a_new_directorys_mode(sandbox):
+    (sandbox.folder / "work").chmod(0o2755)
+    output(sandbox.command("race_with_mkdir"), umask=0o022)
+
+
+@gs_only
+def test_a_read_lock_does_not_wait_for_a_lease(sandbox):
+    (sandbox.folder / "work/leased").touch()
+    with open(sandbox.folder / "work/leased") as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        output(sandbox.command("read_lock", "/work/leased"))
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)  # fails if the lease ran out
 
 
 @gs_only

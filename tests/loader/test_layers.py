@@ -16,6 +16,7 @@ LAYERS = [
     ["runtime/syscalls"],
     ["runtime/process"],
     ["runtime/domain"],
+    ["runtime/image"],
     ["runtime/fs"],
     ["runtime/net", "runtime/ipc"],
     ["runtime/file"],

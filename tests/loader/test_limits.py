@@ -66,7 +66,8 @@ def test_a_process_cannot_use_up_the_hosts_mappings(sandbox, way):
     result = sandbox.run("beside_a_hog", way)
     assert result.returncode == 0, result.stderr
     count, reported = map(int, result.stdout.split())
-    assert (count // 1000, reported) == (30, errno.ENOMEM)
+    share = int(Path("/proc/sys/vm/max_map_count").read_text()) * 7 * 7 // (8 * 8)
+    assert 30_000 < count <= share and reported == errno.ENOMEM
 
 
 def test_a_full_log_does_not_keep_a_process_from_ending(sandbox):

@@ -126,10 +126,11 @@ static struct proc_name proc_name(int file)
     return name;
 }
 
+/* O_NONBLOCK, or it would wait for another program to give up a lease. */
 int platform_file_reopen(int file, int access_mode)
 {
     const struct proc_name name = proc_name(file);
-    return (int)host(open(name.text, access_mode | O_CLOEXEC));
+    return (int)host(open(name.text, access_mode | O_NONBLOCK | O_CLOEXEC));
 }
 
 int platform_file_path(int directory, char path[PATH_MAX])

@@ -86,14 +86,19 @@ int platform_path_create(int directory, const char *name, int flags, unsigned mo
     return file;
 }
 
+/* The mode is set through a handle, since another thread may give the name to a regular file. */
 int platform_path_mkdir(int directory, const char *name, unsigned mode)
 {
-    struct stat made;
-    int error = (int)host(mkdirat(directory, name, mode));
-    if (!error && is_masked(directory, mode) && !platform_path_stat(directory, name, &made) &&
-        S_ISDIR(made.st_mode))
-        platform_path_chmod(directory, name, mode | (made.st_mode & S_ISGID));
-    return error;
+    struct stat status;
+    bool masked = is_masked(directory, mode);
+    int error = (int)host(mkdirat(directory, name, masked ? mode | S_IRUSR : mode));
+    int made = masked && !error ? platform_path_open(directory, name, O_RDONLY | O_DIRECTORY) : -1;
+    if (made < 0)
+        return error;
+    if (!fstat(made, &status))
+        fchmod(made, mode | (status.st_mode & S_ISGID));
+    close(made);
+    return 0;
 }
 
 int platform_path_beneath(int directory, const char *path)

@@ -2,7 +2,7 @@
 #ifndef DOMAIN_MODULE_H
 #define DOMAIN_MODULE_H
 
-#include "domain/image.h"
+#include "image/image.h"
 #include "domain/space.h"
 #include "domain/window.h"
 

@@ -67,23 +67,22 @@ static int put_nothing(struct space *space, uint64_t start, uint64_t end)
     return error;
 }
 
-static int put_zeros(struct space *space, uint64_t start, uint64_t end, int protection)
+static int put_zeros(struct space *space, uint64_t start, uint64_t end, int kind)
 {
     struct extents *extents = &space->extents;
-    int error = start < end ? platform_map_zero(start, end - start, protection) : 0;
+    int error = start < end ? platform_map_zero(start, end - start, kind & READ_WRITE) : 0;
     if (start < end && !error)
-        extents_set(extents, start, end, extents_fresh_use(extents, start, end, protection));
+        extents_set(extents, start, end, extents_fresh_use(extents, start, end, kind));
     return error;
 }
 
-static int put_file(struct space *space, uint64_t start, uint64_t end, int protection,
+static int put_file(struct space *space, uint64_t start, uint64_t end, int kind,
                     struct backing backing)
 {
-    int kind = KIND_FILE | (backing.shared ? KIND_SHARED : 0) | protection;
-    int error = platform_map_file(start, end - start, protection, backing.shared, backing.file,
-                                  backing.offset);
+    int error = platform_map_file(start, end - start, kind & READ_WRITE, backing.shared,
+                                  backing.file, backing.offset);
     if (!error)
-        extents_set(&space->extents, start, end, extents_new_use(&space->extents, kind));
+        extents_set(&space->extents, start, end, extents_new_use(&space->extents, kind | KIND_FILE));
     return error;
 }
 
@@ -101,8 +100,9 @@ int64_t space_map(struct space *space, uint64_t start, uint64_t size, enum posit
         return -EEXIST;
     if (!prepare(space, growth(space, start, size, size), 1))
         return -ENOMEM;
-    int error = backing.file == ZEROS ? put_zeros(space, start, start + size, protection)
-                                      : put_file(space, start, start + size, protection, backing);
+    int kind = protection | (backing.shared ? KIND_SHARED : 0);
+    int error = backing.file == ZEROS ? put_zeros(space, start, start + size, kind)
+                                      : put_file(space, start, start + size, kind, backing);
     return settle(space, error ? error : (int64_t)start);
 }
 
@@ -137,6 +137,22 @@ int space_protect(struct space *space, uint64_t start, uint64_t size, int protec
         extents_set(extents, at, stop, extents_new_use(extents, wanted));
     }
     return 0;
+}
+
+int space_discard(struct space *space, uint64_t start, uint64_t size, bool only_private_zeros)
+{
+    const struct extents *extents = &space->extents;
+    int error = extents_mapped(extents, start, size) ? 0 : -ENOMEM;
+    for (uint64_t at = start, end = start + size, stop; !error && at < end; at = stop) {
+        size_t i = extent_at(extents, at);
+        int kind = extents->list[i].use & (KIND_FILE | KIND_SHARED);
+        stop = extent_end(extents, i) < end ? extent_end(extents, i) : end;
+        if (kind && only_private_zeros)
+            return -EINVAL;
+        if (kind != KIND_SHARED) /* whose contents stay, although the host has it as private */
+            error = platform_discard(at, stop - at);
+    }
+    return error;
 }
 
 void space_set_brk(struct space *space, uint64_t wanted)
@@ -251,8 +267,8 @@ int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t
     struct range from = {start, start + size};
     bool stays = extents_free(extents, from.end, new_size - size);
     if (stays && !(kind & KIND_FILE)) {
-        int64_t added = space_map(space, from.end, new_size - size, AT_EXACTLY, kind,
-                                  (struct backing){.file = ZEROS});
+        int64_t added = space_map(space, from.end, new_size - size, AT_EXACTLY, kind & READ_WRITE,
+                                  (struct backing){.file = ZEROS, .shared = kind & KIND_SHARED});
         return added < 0 ? added : (int64_t)start;
     }
     /* A file's private pages are away for a moment, which only a move may show to other threads. */

@@ -47,6 +47,7 @@ int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t
 
 int space_unmap(struct space *space, uint64_t start, uint64_t size);
 int space_protect(struct space *space, uint64_t start, uint64_t size, int protection);
+int space_discard(struct space *space, uint64_t start, uint64_t size, bool only_private_zeros);
 
 /* Moves the break, which may be at any byte, if it can. */
 void space_set_brk(struct space *space, uint64_t wanted);

@@ -81,6 +81,21 @@ static int install(struct descriptors *table, struct file *file, int fd, bool ex
     return fd;
 }
 
+int descriptor_check_room(struct descriptors *table, struct quota *quota)
+{
+    int fd = 0;
+    mutex_lock(&table->mutex);
+    while (find_locked(table, fd))
+        fd++;
+    mutex_unlock(&table->mutex);
+    if ((uint64_t)fd >= *table->limit)
+        return -EMFILE;
+    if (!quota_charge(quota, HOST_FILES, 1))
+        return -ENFILE;
+    quota_refund(quota, HOST_FILES, 1);
+    return 0;
+}
+
 int descriptor_add(struct descriptors *table, struct file *file, int lowest, bool close_on_exec)
 {
     return install(table, file, lowest, false, close_on_exec);

@@ -17,6 +17,12 @@ struct descriptors {
 struct file *descriptor_get(struct descriptors *table, int fd);
 struct file *descriptor_get_any(struct descriptors *table, int fd);
 
+/*
+ * 0, -EMFILE or -ENFILE. It comes before a call that acts as it makes a file, by truncating one or
+ * by taking a connection, so that a full table loses no data. Another thread may still fill it.
+ */
+int descriptor_check_room(struct descriptors *table, struct quota *quota);
+
 /* These return the descriptor. They take over the file, on failure too. */
 int descriptor_add(struct descriptors *table, struct file *file, int lowest, bool close_on_exec);
 int descriptor_set(struct descriptors *table, int fd, struct file *file, bool close_on_exec);

@@ -33,8 +33,18 @@ int stream_from_host(struct file **file, struct quota *quota, int descriptor)
                          platform_file_duplicate(descriptor));
 }
 
+static const struct file_ops eventfd_ops = {
+    HOST_FILE_OPS,
+    .read = host_stream_read,
+    .write = host_stream_write,
+    .write_from = host_stream_write_from,
+    .seek = host_file_seek,
+    .set_flag = host_file_set_flag,
+    .readiness = host_file_handle,
+};
+
 int stream_eventfd(struct file **file, struct quota *quota, unsigned value, int flags)
 {
-    return host_file_new(file, &stream_ops, sizeof(struct host_file), quota, O_RDWR,
-                         platform_eventfd(value, flags));
+    return host_file_new(file, &eventfd_ops, sizeof(struct host_file), quota,
+                         O_RDWR | (flags & O_NONBLOCK), platform_eventfd(value, flags));
 }

@@ -78,6 +78,7 @@ static int add_name(struct place *place, const struct name *name)
     memcpy(place->path + used + 1, name->start, name->length);
     place->path[used + 1 + name->length] = 0;
     place->entry.name = place->path + place->length + 1;
+    place->has_status = false;
     return 0;
 }
 
@@ -370,10 +371,8 @@ int place_find(struct place *place, struct path path, int how)
     int error = !path.text[0]                      ? -ENOENT
                 : path.text[0] != '/' && path.from ? go_to_directory(place, path.from)
                                                    : 0;
-    if (!error) {
-        place->has_status = false;
+    if (!error)
         error = walk(place, path.text, how);
-    }
     if (error)
         place_release(place);
     return error;

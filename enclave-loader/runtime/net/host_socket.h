@@ -43,7 +43,7 @@ long host_socket_receive(struct file *file, struct io *io, int *flags);
 
 #define HOST_SOCKET_OPS                                                                            \
     .shutdown = host_socket_shutdown, .set_option = host_socket_set_option,                        \
-    .get_option = host_socket_get_option, .send = host_socket_send, .receive = host_socket_receive
+    .send = host_socket_send, .receive = host_socket_receive
 
 /* The families, as socket_new and socket_pair. */
 int tcp_new(struct file **file, struct network *network, struct socket_kind kind,

@@ -57,6 +57,7 @@ static int tcp_accept(struct file *file, struct waiter *waiter, struct quota *qu
 static const struct socket_ops tcp_socket_ops = {
     HOST_SOCKET_OPS,        .bind = tcp_bind,     .listen = tcp_listen,
     .connect = tcp_connect, .accept = tcp_accept, .name = host_socket_name,
+    .get_option = host_socket_get_option,
 };
 
 static const struct file_ops tcp_ops = {HOST_SOCKET_FILE_OPS, .socket = &tcp_socket_ops,

@@ -170,9 +170,19 @@ static int unix_name(struct file *file, bool of_peer, struct address *address)
     return error;
 }
 
+/* To the host, a listener is one end of a connected pair. */
+static int unix_get_option(struct file *file, int level, int name, void *value, socklen_t *size)
+{
+    int error = host_socket_get_option(file, level, name, value, size);
+    if (!error && level == SOL_SOCKET && name == SO_ACCEPTCONN && *size)
+        *(uint8_t *)value = ((struct unix_socket *)file)->listening;
+    return error;
+}
+
 static const struct socket_ops unix_socket_ops = {
     HOST_SOCKET_OPS,         .bind = unix_bind,     .listen = unix_listen,
     .connect = unix_connect, .accept = unix_accept, .name = unix_name,
+    .get_option = unix_get_option,
 };
 
 static const struct file_ops unix_ops = {HOST_SOCKET_FILE_OPS, .socket = &unix_socket_ops,

@@ -10,7 +10,7 @@
 
 #include "base/log.h"
 #include "base/quota.h"
-#include "domain/admission.h"
+#include "image/admission.h"
 #include "file/lock.h"
 #include "fs/fs.h"
 #include "ipc/semaphore.h"

@@ -110,7 +110,7 @@ long sys_madvise(struct call *call)
     if (error)
         return error;
     if (advice == MADV_DONTNEED || advice == MADV_FREE)
-        return platform_discard(start_of(call), pages(call->a[1]));
+        return space_discard(space_of(call), start_of(call), pages(call->a[1]), advice == MADV_FREE);
     bool hint = (advice >= MADV_NORMAL && advice <= MADV_WILLNEED) ||
                 (advice >= MADV_HUGEPAGE && advice <= MADV_DODUMP);
     return hint ? 0 : -EINVAL;

@@ -57,7 +57,9 @@ static int open_at(struct file **file, const struct call *call, uint64_t from, u
 long sys_openat(struct call *call)
 {
     struct file *file;
-    int error = open_at(&file, call, call->a[0], call->a[1], (int)call->a[2], (unsigned)call->a[3]);
+    int error = descriptor_check_room(&call->process->descriptors, call->process->quota);
+    if (!error)
+        error = open_at(&file, call, call->a[0], call->a[1], (int)call->a[2], (unsigned)call->a[3]);
     return error ? error : add_file(call, file, call->a[2] & O_CLOEXEC);
 }
 

@@ -51,6 +51,8 @@ static long select_sets(const struct call *call, int64_t timeout)
     for (int kind = 0; kind < 3; kind++)
         if (call->a[1 + kind] && copy_in(call->process, bits[kind], call->a[1 + kind], size))
             return -EFAULT;
+    for (int kind = 0; kind < 3 && limit % 64; kind++)
+        bits[kind][limit / 64] &= (UINT64_C(1) << limit % 64) - 1;
     for (int fd = 0; fd < limit; fd++) {
         set[count] = (struct pollfd){.fd = fd};
         for (int kind = 0; kind < 3; kind++)

@@ -89,7 +89,9 @@ long sys_accept4(struct call *call)
     int flags = call->number == SYS_accept4 ? (int)call->a[3] : 0;
     if (flags & ~SOCKET_FLAGS)
         return -EINVAL;
-    int error = ops(call)->accept(call->file, &call->thread->waiter, call->process->quota,
+    int error = descriptor_check_room(&call->process->descriptors, call->process->quota);
+    if (!error)
+        error = ops(call)->accept(call->file, &call->thread->waiter, call->process->quota,
                                   flags & SOCK_NONBLOCK, &file, &peer);
     if (error)
         return error;

@@ -248,3 +248,39 @@ ROLE(tcp_server)
     CHECK(write(accept(listener, (void *)&address, &size), "served", 6) == 6);
     CHECK(address.sin_addr.s_addr == htonl(INADDR_LOOPBACK));
 }
+
+CASE(select_clears_the_bits_past_its_count)
+{
+    int ends[2];
+    fd_set set = {0};
+    CHECK(!pipe(ends));
+    FD_SET(ends[1], &set), FD_SET(40, &set);
+    CHECK(select(ends[1] + 1, NULL, &set, NULL, NULL) == 1 && !FD_ISSET(40, &set));
+}
+
+CASE(a_unix_socket_says_whether_it_listens)
+{
+    struct sockaddr_un name = {AF_UNIX, "/work/socket"};
+    int listens, fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK(!bind(fd, (void *)&name, sizeof name));
+    CHECK(!getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){4}) && !listens);
+    CHECK(!listen(fd, 1));
+    CHECK(!getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){4}) && listens == 1);
+}
+
+CASE(a_full_table_of_descriptors_loses_no_data)
+{
+    struct sockaddr_un name = {AF_UNIX, "/work/socket"};
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0), client = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK(!bind(listener, (void *)&name, sizeof name) && !listen(listener, 1));
+    CHECK(!connect(client, (void *)&name, sizeof name) && write(client, "sent", 4) == 4);
+    write_file("/work/file", "kept");
+    CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){16, 16}));
+    while (dup(client) >= 0) {}
+    FAILS(open("/work/file", O_WRONLY | O_TRUNC), EMFILE);
+    FAILS(open("/work/new", O_WRONLY | O_CREAT, 0666), EMFILE);
+    FAILS(accept(listener, NULL, NULL), EMFILE);
+    FAILS(access("/work/new", F_OK), ENOENT);
+    CHECK(!close(15) && holds(open("/work/file", O_RDONLY), "kept"));
+    CHECK(!close(15) && holds(accept(listener, NULL, NULL), "sent"));
+}

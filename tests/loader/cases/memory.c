@@ -162,3 +162,18 @@ SANDBOX_CASE(calls_and_returns_reach_only_labels, "confinement")
     int status = run("return_into", "8");
     CHECK(status == -SIGSEGV || status == -SIGILL);
 }
+
+CASE(advice_drops_only_what_linux_drops)
+{
+    char *shared = mmap(0, PAGE, RW, MAP_SHARED | MAP_ANON, -1, 0);
+    *shared = 7;
+    CHECK(!madvise(shared, PAGE, MADV_DONTNEED) && *shared == 7);
+    FAILS(madvise(shared, PAGE, MADV_FREE), EINVAL);
+    write_file("/work/file", "a");
+    char *copy = mmap(0, PAGE, RW, MAP_PRIVATE, open("/work/file", O_RDONLY), 0);
+    *copy = 'b';
+    FAILS(madvise(copy, PAGE, MADV_FREE), EINVAL);
+    CHECK(*copy == 'b' && !madvise(copy, PAGE, MADV_DONTNEED) && *copy == 'a');
+    CHECK(!madvise(map(PAGE), PAGE, MADV_FREE));
+    CHECK((shared = mremap(shared, PAGE, 1 << 20, MREMAP_MAYMOVE)) != MAP_FAILED && *shared == 7);
+}

@@ -252,3 +252,41 @@ ROLE(around_an_inner_grant)
     CHECK(!rename("/work/d", "/work/sub/e"));
     cannot_change(AT_FDCWD, "link/text", EROFS);
 }
+
+CASE(a_name_after_dots_is_not_taken_for_their_directory)
+{
+    struct stat status;
+    CHECK(!mkdir("/work/a", 0777) && !mkdir("/work/a/b", 0777) && !chdir("/work/a/b"));
+    write_file("../file", "found");
+    CHECK(!stat("../file", &status) && S_ISREG(status.st_mode));
+    FAILS(stat("../missing", &status), ENOENT);
+    CHECK(!symlink("file", "../link") && holds(open("../link", O_RDWR), "found"));
+}
+
+static void *make_for_ever(void *name)
+{
+    for (;;)
+        mkdir(name, 0777);
+}
+
+/* In a set-group-ID directory, a new directory's name is given to a file before its mode is set. */
+ROLE(race_with_mkdir)
+{
+    struct stat status;
+    umask(0);
+    int fd = open("/work/file", O_CREAT | O_RDWR, 0755);
+    in_thread(make_for_ever, "/work/new");
+    for (int rounds = 0; rounds < 3000;) {
+        if (rename("/work/new", "/work/old"))
+            continue;
+        if (!rename("/work/file", "/work/new"))
+            CHECK(!rename("/work/new", "/work/file"));
+        CHECK(!rmdir("/work/old") && !fstat(fd, &status) && status.st_mode == (S_IFREG | 0755));
+        rounds++;
+    }
+}
+
+ROLE(read_lock)
+{
+    CHECK(!fcntl(open(argument, O_RDONLY), F_SETLK, &(struct flock){.l_type = F_RDLCK}));
+}

@@ -2,6 +2,7 @@
  * For test_files.py: `random_calls FIRST,COUNT` makes one sequence of calls for each seed,
  * and prints every call with its result. It runs in a root of its own, and empties it after each.
  * It steers clear of what docs/library-os.md lists as unlike Linux, and of anything that sleeps.
+ * sendfile writes only to files: in a pipe or a socket, Linux shows later changes of the source.
  */
 #include "cases.h"
 
@@ -87,6 +88,7 @@ static long draw(char letter)
     switch (letter) {
     case 'f': return below(8) ? some_fd(is_open) : any_fd();
     case 'r': return fd = some_fd(is_stored), is_stored(fd) ? fd : -1;
+    case 'g': return fd = some_fd(is_stored), S_ISREG(kind_of(fd)) ? fd : -1;
     case 'k': return some_fd(is_socket);
     case 'e': return some_fd(is_nameless);
     case 'n': return any_fd();
@@ -159,13 +161,13 @@ static long argument(char letter, int *paths)
     case ']':
         argument(letter == '[' ? '<' : '>', paths);
         vectors[0] = (struct iovec){bytes, draw('z')};
-        vectors[1] = (struct iovec){bytes + vectors[0].iov_len, draw('z')};
+        vectors[1] = (struct iovec){bytes + vectors[0].iov_len, draw('z') ?: 2};
         return printf("{%zu %zu}", vectors[0].iov_len, vectors[1].iov_len), (long)vectors;
     case '2': return 2;
     case 's': return (long)&status;
     case 'i': return (long)&number;
     case 'l': return draw_range(), (long)&range;
-    case '@': return below(2) ? 0 : (printf("&%ld", offset = draw('x')), (long)&offset);
+    case '@': return below(2) ? (offset = 0) : (printf("&%ld", offset = draw('x')), (long)&offset);
     case 't':
         times[1] = (struct timespec){below(EARLY), 0};
         times[1].tv_nsec = NUMBER(0, 0, 0, UTIME_NOW, UTIME_OMIT);
@@ -206,8 +208,8 @@ static const struct call {
     CALL(utimensat, "r0t0"), CALL(truncate, "px"), CALL(ftruncate, "fx"), CALL(chdir, "p"),
     CALL(fchdir, "f"), CALL(getcwd, ">z"), CALL(umask, "u"), CALL(read, "f>z"), CALL(write, "f<z"),
     CALL(write, "f<z"), CALL(readv, "f]2"), CALL(writev, "f[2"), CALL(pread64, "f>zx"),
-    CALL(pwrite64, "f<zx"), CALL(preadv, "f]2x0"), CALL(pwritev, "f[2x0"), CALL(lseek, "fxw"),
-    CALL(sendfile, "fr@z"), CALL(fallocate, "f0xx"), CALL(fadvise64, "fxx0"), CALL(dup, "f"),
+    CALL(pwrite64, "f<zx"), CALL(preadv, "f]2x0"), CALL(pwritev, "f[2x0"), CALL(lseek, "rxw"),
+    CALL(sendfile, "rg@z"), CALL(fallocate, "r0xx"), CALL(fadvise64, "rxx0"), CALL(dup, "f"),
     CALL(dup2, "fn"), CALL(dup3, "fnC"), CALL(fcntl, "fDn"), CALL(fcntl, "fSA"), CALL(flock, "rL"),
     CALL(fcntl, "rKl"), CALL(fcntl, "rKl"), CALL(ioctl, "fQi"), CALL(epoll_ctl, "eOfv"),
     CALL(epoll_ctl, "eOfv"), CALL(sendto, "k<z0"), CALL(recvfrom, "k>zM"), CALL(shutdown, "kh"),

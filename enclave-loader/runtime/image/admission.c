@@ -1,4 +1,4 @@
-#include "domain/admission.h"
+#include "image/admission.h"
 
 #include <errno.h>
 

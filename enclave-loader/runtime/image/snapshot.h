@@ -1,6 +1,6 @@
 /* A private copy of a host's file, and enough to tell whether the file has changed since. */
-#ifndef DOMAIN_SNAPSHOT_H
-#define DOMAIN_SNAPSHOT_H
+#ifndef IMAGE_SNAPSHOT_H
+#define IMAGE_SNAPSHOT_H
 
 #include "platform/platform.h"
 

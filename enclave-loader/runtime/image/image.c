@@ -1,4 +1,4 @@
-#include "domain/image.h"
+#include "image/image.h"
 
 #include <errno.h>
 #include <stdlib.h>

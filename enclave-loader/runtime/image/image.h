@@ -1,8 +1,8 @@
 /* A program whose signature has been checked: the loader's duty 1. It belongs to no one domain. */
-#ifndef DOMAIN_IMAGE_H
-#define DOMAIN_IMAGE_H
+#ifndef IMAGE_IMAGE_H
+#define IMAGE_IMAGE_H
 
-#include "domain/trust.h"
+#include "image/trust.h"
 
 struct image {
     struct snapshot file;

@@ -1,4 +1,4 @@
-#include "domain/trust.h"
+#include "image/trust.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -85,6 +85,8 @@ int trust_still_allows(struct trust *trust, const occlum_approval *approval, con
         platform_file_close(file);
     if (!error && verdict == OCCLUM_OK)
         return 0;
+    if (error == -EMFILE || error == -ENFILE || error == -ENOMEM) /* no fault of the program's */
+        return error;
     *why = error ? "the trust store can no longer be read" : occlum_status_message(verdict);
     return -EACCES;
 }

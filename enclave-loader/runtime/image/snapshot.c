@@ -1,4 +1,4 @@
-#include "domain/snapshot.h"
+#include "image/snapshot.h"
 #include "base/time.h"
 
 #include <errno.h>

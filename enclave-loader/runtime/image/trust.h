@@ -3,10 +3,10 @@
  * revocation takes effect at the next spawn, while a process that can write to the store cannot add
  * its own key.
  */
-#ifndef DOMAIN_TRUST_H
-#define DOMAIN_TRUST_H
+#ifndef IMAGE_TRUST_H
+#define IMAGE_TRUST_H
 
-#include "domain/snapshot.h"
+#include "image/snapshot.h"
 #include "occlum_loader.h"
 
 struct trust_store {

@@ -1,8 +1,8 @@
 /* The way from a host's file to an image that may run, through a cache of those already checked. */
-#ifndef DOMAIN_ADMISSION_H
-#define DOMAIN_ADMISSION_H
+#ifndef IMAGE_ADMISSION_H
+#define IMAGE_ADMISSION_H
 
-#include "domain/image.h"
+#include "image/image.h"
 
 /* It starts as zeros, and a call of trust_init. */
 struct admission {
