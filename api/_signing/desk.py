@@ -42,12 +42,19 @@ class Desk:
                 with self._jobs.records.claim(job) as mine:
                     judged = await asyncio.to_thread(self._jobs.judged, job) if mine else None
                     signed = judged and await self._sign_all(judged)
-                    return signed and await asyncio.to_thread(self._jobs.finish, signed)
+                    return signed and await asyncio.to_thread(self._finish, job, signed)
         except Exception as error:  # upkeep brings it back
             trouble("signing is held up", error, Problem)
             return None
         finally:
             del self._running[job.id]
+
+    def _finish(self, job: Job, signed: Job) -> Job:
+        """The token may have been revoked while the signer worked."""
+        if self._notary.may_sign(job.token_hash):
+            return self._jobs.finish(signed)
+        self._jobs.cancel([job])
+        return self._jobs.current(job)
 
     async def _sign_all(self, job: Job) -> Job | None:
         entries, signer_down = [], None

@@ -8,7 +8,7 @@ from occlum_verify.api._log import log
 from occlum_verify.api._signing.audit import AuditLog
 from occlum_verify.api._signing.keyring import Keyring
 from occlum_verify.api._store.store import VERIFIER, Store, Task
-from occlum_verify.api._store.tokens import Tokens
+from occlum_verify.api._store.tokens import Token, Tokens
 
 _HUNG_SECONDS = 10
 # Only a real signature can show that the signer is back: a trial might count as a wrong PIN.
@@ -42,8 +42,7 @@ class Notary:
         It takes no caller's word: each step reads the store.
         """
         # 1. The token may sign, now.
-        token = self._tokens.valid(token_hash)
-        if token is None or "sign" not in token.scopes:
+        if not self.may_sign(token_hash):
             raise NotSigned("its token was revoked")
 
         # 2. A worker of this revision approved the bytes with this SHA-256.
@@ -53,6 +52,9 @@ class Notary:
 
         # 3. The image digest is computed from those bytes.
         digest, size = self._scan(task.sha256)
+        token = self.may_sign(token_hash)  # again, since a large file takes seconds
+        if token is None:
+            raise NotSigned("its token was revoked")
 
         # 4. Unless the trust store revokes it, the key or this revision, it is signed.
         signer, trust = self._keyring.signer, self._keyring.trust.store
@@ -86,6 +88,10 @@ class Notary:
             }
         )
         return block, size + len(block)
+
+    def may_sign(self, token_hash: str) -> Token | None:
+        token = self._tokens.valid(token_hash)
+        return token if token is not None and "sign" in token.scopes else None
 
     def _scan(self, sha256: str) -> tuple[bytes, int]:
         upload = self._store.upload(sha256)

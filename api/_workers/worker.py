@@ -114,6 +114,9 @@ class Worker:
         except OSError:  # the store's fault, not the file's
             os.ftruncate(marker, tries)
             raise
+        finally:
+            if task.kind == "survey":  # that code is not trusted with the verdicts that follow
+                self.drop_parser()
         return True
 
     def _settle(self, task: Task, parser: Parser) -> None:
@@ -153,8 +156,6 @@ class Worker:
                     value = Report.from_dict(value).to_dict()
             except (KeyError, TypeError, ValueError) as error:
                 raise Died("its reply was malformed") from error
-            if task.kind == "survey":  # that code is not trusted with the verdicts that follow
-                self.drop_parser()
             self._store.record(task, value)
 
     def _memory_limit(self) -> str:

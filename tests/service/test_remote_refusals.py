@@ -31,7 +31,7 @@ def sign(node, *options):
     return tools.run("occlum-verify", "app.elf", *remote, *options, env=ENVIRONMENT)
 
 
-@pytest.mark.parametrize(("what", "reason"), [BINARY, KEY, REVISION])
+@pytest.mark.parametrize(("what", "reason"), [BINARY, (KEY[0], "a revoked key"), REVISION])
 def test_the_clients_store(service, what, reason):
     assert sign(service, "--trust", "trust.txt", "-o", "before").returncode == 0
     assert _key.main(["revoke", "trust.txt", *what.split()]) == 0

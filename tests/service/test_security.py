@@ -8,8 +8,14 @@ import signal
 import ssl
 from datetime import UTC, datetime
 
-import httpx
+import httpxfrom unittest.mock import Mock
+
 import pytest
+from occlum_verify.api._store.store import Task
+from occlum_verify.api._workers.process import Limits
+from occlum_verify.api._workers.worker import Worker
+from occlum_verify.verifier import verify
+from tests.service.harness import sha256
 
 from occlum_verify.api._main import main
 from occlum_verify.api._queue.queue import NAME
@@ -260,3 +266,18 @@ def test_tls_a_first_token_and_a_signing_command_with_no_secret_in_the_log(start
     assert "exited with status 1" in node.log
     assert not [secret for secret in (first, "pin-31415", "a-mistyped") if secret in node.log]
     assert Tokens(node.store).create_first() is None, "the first token is shown once"
+
+
+@pytest.mark.parametrize("reply", [{"value": {}}, {"damaged": True}])
+@pytest.mark.parametrize("kind", ["survey", "verify"])
+def test_a_parser_gives_no_verdict_after_a_survey_whatever_it_replied(parts, kind, reply):
+    data = approved()
+    parts.send(data)
+    task = Task(sha256(data), kind=kind)
+    parts.store.mark_pending(task)
+    if kind == "verify" and "value" in reply:
+        reply = {"value": verify(data).to_dict()}
+    worker = Worker(parts.store, parts.queue, Limits(1, 1))
+    worker._parser = parser = Mock(**{"ask.return_value": reply, "process.poll.return_value": None})
+    worker._handle(task)
+    assert parser.ask.called and parser.close.called == (kind == "survey")

@@ -8,6 +8,9 @@ import time
 import tracemalloc
 from types import SimpleNamespace
 
+import pytest
+
+from occlum_verify import signing
 from occlum_verify.api._http.views import JobView
 from occlum_verify.api._signing import notary
 from occlum_verify.signing import SigningError
@@ -69,6 +72,21 @@ def test_a_failed_signer_is_asked_once_for_a_batch_and_is_not_ready(parts, monke
     assert len(asked) == 1 and "failed" in parts.troubles()["signer"]
     monkeypatch.setattr(notary, "_FAILED_SECONDS", 0)
     assert parts.troubles()["signer"] is None
+
+
+@pytest.mark.parametrize("moment", ["never", "scan", "signer"])
+def test_a_token_that_is_revoked_meanwhile_gets_no_signature(parts, monkeypatch, moment):
+    def at(now):
+        if now == moment:
+            parts.tokens.revoke(parts.token.id)
+
+    scan = signing.scan
+    monkeypatch.setattr(signing, "scan", lambda *arguments: at("scan") or scan(*arguments))
+    intercept(parts, lambda: at("signer"))
+    job = parts.submit(approved(), sign=True)
+    assert job.finished and job.cancelled == (moment != "never")
+    assert (job.entries[0].signature is None) == job.cancelled
+    assert bool(parts.audit_log.read_text()) == (moment != "scan")
 
 
 def test_readiness_needs_a_living_worker(start, redis_url):
