@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -39,18 +41,19 @@ def find_tool(name: str) -> str:
     raise BuildError(f"{name} is not on PATH; occlum-cc needs gcc and binutils for x86-64")
 
 
-def start(command: list[str], *, stdout: str | None = None, stderr: str | None = None) -> int:
-    """Starts a tool, with the named streams sent to files."""
+@contextmanager
+def running(
+    command: list[str], *, stdout: str | None = None, stderr: str | None = None
+) -> Iterator[None]:
+    """Runs a tool beside the block, with the named streams sent to files, and waits for it."""
     mode = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
     streams = [(1, stdout), (2, stderr)]
     actions = [(os.POSIX_SPAWN_OPEN, fd, path, mode, 0o666) for fd, path in streams if path]
-    return os.posix_spawn(find_tool(command[0]), command, os.environ, file_actions=actions)
-
-
-def finish(process: int) -> None:
+    process = os.posix_spawn(find_tool(command[0]), command, os.environ, file_actions=actions)
     try:
+        yield
         os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
-    except KeyboardInterrupt:  # or the tool would go on writing to a scratch folder that is gone
+    except BaseException:  # or the tool would go on writing to a scratch folder that is gone
         os.kill(process, signal.SIGTERM)
         raise
     finally:
@@ -60,7 +63,8 @@ def finish(process: int) -> None:
 
 
 def run(command: list[str], *, stdout: str | None = None, stderr: str | None = None) -> None:
-    finish(start(command, stdout=stdout, stderr=stderr))
+    with running(command, stdout=stdout, stderr=stderr):
+        pass
 
 
 def read_text(path: str) -> str:

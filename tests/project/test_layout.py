@@ -12,6 +12,8 @@ import pathspec
 
 from tests.project.sources import PACKAGES, ROOT, installed_files, tracked
 
+NATIVE_DECODER = "_zydis"  # the underscore marks a native module, whose types every stage uses
+
 
 def test_no_folder_of_source_has_over_twenty_files():
     sizes = Counter(str(file.parent) for file in tracked(*PACKAGES, "enclave-loader"))
@@ -26,7 +28,7 @@ def private_imports(source, package):
             for alias in node.names:
                 root, *parts = (prefix + alias.name).split(".")
                 if root == "occlum_verify" and parts[:1] != [package]:
-                    if any(part.startswith("_") for part in parts):
+                    if any(part.startswith("_") for part in set(parts) - {NATIVE_DECODER}):
                         yield prefix + alias.name
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
@@ -56,13 +57,9 @@ def translate(item: Input, options: Options, scratch: Scratch, goal: str) -> tup
         command = gcc_command(options) + stage + _dependency_flags(options.compiler, goal)
         command += ["-x", item.language, path]
         path = scratch.path(".s")
-    process = tools.start([*command, "-o", path]) if command else None
-    try:  # loads while gcc runs
+    with tools.running([*command, "-o", path]) if command else nullcontext():  # loads meanwhile
         from occlum_verify.toolchain._ir.insn import NoRoom, Unsupported
         from occlum_verify.toolchain._rewriter import rewrite
-    finally:
-        if process:
-            tools.finish(process)
 
     def attempt() -> tuple[str, bytes]:
         text = tools.read_text(path)

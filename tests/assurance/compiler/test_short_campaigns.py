@@ -3,6 +3,7 @@
 import pytest
 
 from tests.assurance.compiler import campaign
+from tests.support import toolchain
 from tests.support.toolchain import PROFILES
 
 
@@ -16,7 +17,7 @@ def test_programs_behave_as_natively(suite, count):
 
 def test_a_miscompile_is_caught(monkeypatch):
     """The planted fault turns each 32-bit xor in the mpx build into an or."""
-    rewrite = campaign.rewrite
-    monkeypatch.setattr(campaign, "rewrite", lambda kept: [rewrite(kept)[0].replace("xorl", "orl")])
+    right = toolchain.rewritten
+    monkeypatch.setattr(toolchain, "rewritten", lambda kept: right(kept).replace("xorl", "orl"))
     outcomes = campaign.check(campaign.Job("csmith", "1", "-O0"))
     assert outcomes == {"gs": campaign.PASSED, "mpx": "wrong output"}

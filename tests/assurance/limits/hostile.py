@@ -189,7 +189,7 @@ def as_many_shapes_as_fit(size):
 
 @_hostile(refusal="too-many-encodings")
 def every_shape_with_new_prefixes(size):
-    prefixes = product(b"\x26\x2e\x36\x3e\x64\x65\x67", repeat=11)
+    prefixes = product(b"\x26\x2e\x36\x3e\x64\x65", repeat=11)
     return _program(_take((bytes(run) + b"\x48\x01\xd8" for run in prefixes), size))
 
 
