@@ -7,23 +7,20 @@ import shlex
 import signal
 import ssl
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
-import httpxfrom unittest.mock import Mock
-
+import httpx
 import pytest
-from occlum_verify.api._store.store import Task
-from occlum_verify.api._workers.process import Limits
-from occlum_verify.api._workers.worker import Worker
-from occlum_verify.verifier import verify
-from tests.service.harness import sha256
 
 from occlum_verify.api._main import main
 from occlum_verify.api._queue.queue import NAME
 from occlum_verify.api._queue.shared import CHANNEL
-from occlum_verify.api._store.store import VERIFIER
+from occlum_verify.api._store.store import VERIFIER, Task
 from occlum_verify.api._store.tokens import Tokens
+from occlum_verify.api._workers.process import Limits
+from occlum_verify.api._workers.worker import Worker
 from occlum_verify.signing import image_digest, key_id, load_signer
-from occlum_verify.verifier import VERIFIER_REVISION
+from occlum_verify.verifier import VERIFIER_REVISION, verify
 from tests.service.harness import (
     FAULTS,
     TOKEN,

@@ -20,10 +20,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def environment():
     def install(folder):
-        package = f"binutils_impl_linux-64={VERSION}"
-        sources.run(
-            ["micromamba", "create", "-y", "-p", folder / "e", "-c", "conda-forge", package]
-        )
+        package = ["-c", "conda-forge", f"binutils_impl_linux-64={VERSION}"]
+        sources.run(["micromamba", "create", "-y", "-p", folder / "e", *package])
         (folder / "bin").mkdir()
         for tool in ("as", "ld", "ar", "objcopy"):
             (folder / "bin" / tool).symlink_to(f"../e/bin/x86_64-conda-linux-gnu-{tool}")
