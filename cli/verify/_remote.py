@@ -58,7 +58,10 @@ class Remote:
                 raise self._wrong("is about another file than was sent")
             theirs = answer["tool"]["policy_version"], answer["tool"]["verifier_revision"]
             if theirs[0] != policy.VERSION or theirs[1] < verifier.VERIFIER_REVISION:
-                raise self._wrong("comes from another policy or an older verifier than this one")
+                raise self._wrong(
+                    "comes from another policy or an older verifier than this one: upgrade the "
+                    f"service to policy {policy.VERSION}, revision {verifier.VERIFIER_REVISION}"
+                )
             if report.approved:
                 self._check_approval(data, report, require_profile)
             if errors:

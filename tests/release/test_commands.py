@@ -78,6 +78,7 @@ SCRIPTS = f"""
 0 occlum-cc -flto -static -pie -no-pie -fPIC -fno-plt -rdynamic -s hello.c -lm; occlum-verify a.out
 0 occlum-cc -xc - -Wl,--gc-sections,-z,now,-Map=map -pthread -ldl <hello.c; occlum-verify a.out
 0 ?occlum-cc -dumpmachine
+0 occlum-cc -E hello.c -o hello.i; occlum-cc -c hello.i
 1 occlum-cc absent.c
 0 occlum-serve token new a --scope verify --scope sign --data-dir $D | grep -q ^ocv_
 0 export OCCLUM_SERVE_DATA_DIR=$D; occlum-serve token new a; occlum-serve token list | grep -w valid

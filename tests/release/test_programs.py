@@ -23,6 +23,13 @@ def programs(old, stored, profile, tmp_path_factory):
     return folder
 
 
+# Cases that expect an error that Linux does not give, and the check at which each now stops.
+# tests/loader/cases has each with Linux's answer.
+CORRECTED = {
+    "mremap_spans_mappings_that_are_all_writable_memory": "memory.c:80: ",  # ENOMEM for EFAULT
+}
+
+
 def lay_out(folder):
     """What cases.h expects to find."""
     for name in ("ro", "work"):
@@ -44,7 +51,9 @@ def test_the_runtime_cases_of_the_release_pass(old, new, stored, programs, profi
     for case in cases:
         folder = lay_out(tmp_path / case)
         done = new.run(*command, case, status=None, cwd=folder)
-        if done.returncode or (folder / "secret").read_text() != "secret":
+        if case in CORRECTED:
+            assert CORRECTED[case] in done.stderr, done.stderr
+        elif done.returncode or (folder / "secret").read_text() != "secret":
             failures.append(f"{case} exited with {done.returncode}: {done.stderr}")
     assert cases and not failures, "\n".join(failures)
 

@@ -72,7 +72,8 @@ class Image(Elf):
         """The name of a section that is not where program.ld would put it, if there is one."""
         after_tables = False
         for name, flags, address, size in self.placed:
-            needs = (_EXECUTE if flags & _CODE else 0) | (_WRITE if flags & _VARIABLE else 0)
+            # -N calls the code writable, and still leaves its segment as it is.
+            needs = _EXECUTE if flags & _CODE else _WRITE if flags & _VARIABLE else 0
             around = [each for each in segments if each.start <= address <= each.end - size]
             loaded = any(each.kind == _LOAD and each.flags & needs == needs for each in around)
             in_note = any(each.kind == _NOTE for each in around)
