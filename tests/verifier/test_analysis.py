@@ -175,3 +175,16 @@ def test_a_block_can_be_replayed_after_the_budget_is_spent(monkeypatch):
     seen = []
     stages.check(elf.wrap(elf.LABEL + b"\x90" + elf.UD2)).analysis.replay(0, seen.append)
     assert seen == [0, 8, 9]
+
+
+@pytest.mark.parametrize("way_in", ["{0}; cfi_label", "jz 1f; {0}; 1:"])
+def test_a_block_knows_nothing_of_the_one_that_was_analysed_before_it(way_in):
+    registers = [(f"r{name}", f"e{name}") for name in ("ax", "cx", "dx", "bx", "bp", "si", "di")]
+    registers += [(f"r{number}", f"r{number}d") for number in range(8, 16)]
+    for whole, half in registers:
+        confine, access = f"confine {whole},{half}", f"cmpb $0,(%{whole})"
+        snippets = [
+            f"{way_in.format(confine)}; {access}",
+            f"{way_in.format('nop')}; {confine}; {access}",
+        ]
+        assert list(map(rules, elf.build_many(snippets, "gs"))) == [["unproven-access"], []]

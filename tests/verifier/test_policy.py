@@ -68,3 +68,9 @@ def test_a_report_carries_the_files_own_policy(monkeypatch):
 def test_a_report_of_the_first_release_is_under_policy_1():
     entry = {"verdict": "approved", "profile": "gs", "findings": [], "omitted": 0}
     assert Report.from_dict(entry) == Report(profile="gs", findings=()) == verify(noted("", 1))
+
+
+def test_an_unknown_version_is_named_and_is_the_only_finding():
+    report = verify(noted("", 7))
+    assert [finding.message for finding in report.findings] == ["unknown policy version 7"]
+    assert report.omitted == 0
