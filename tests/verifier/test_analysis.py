@@ -188,3 +188,6 @@ def test_a_block_knows_nothing_of_the_one_that_was_analysed_before_it(way_in):
             f"{way_in.format('nop')}; {confine}; {access}",
         ]
         assert list(map(rules, elf.build_many(snippets, "gs"))) == [["unproven-access"], []]
+    guard, access = "mem_guard (%rax,%rax)", "cmpb $0,(%rax,%rax)"
+    snippets = [f"{way_in.format(guard)}; {access}", f"{way_in.format('nop')}; {guard}; {access}"]
+    assert list(map(rules, elf.build_many(snippets, "mpx"))) == [["unproven-access"], []]

@@ -73,4 +73,4 @@ def test_a_report_of_the_first_release_is_under_policy_1():
 def test_an_unknown_version_is_named_and_is_the_only_finding():
     report = verify(noted("", 7))
     assert [finding.message for finding in report.findings] == ["unknown policy version 7"]
-    assert report.omitted == 0
+    assert stages.check(noted("", 7)).omitted == 0
