@@ -37,14 +37,10 @@ _QUESTIONS = ("-print-", "--print-", "-dump", "--help=", "--target-help", "-v", 
 
 
 def main(arguments: list[str] | None = None) -> int:
-    if arguments is None:
-        gc.disable()  # the process is short-lived, and nearly all that it allocates stays in use
-    try:
-        words = sys.argv[1:] if arguments is None else arguments
-        return ending.guarded(_NAME, lambda: _status(words), failure=1)
-    finally:
-        if arguments is None:
-            gc.freeze()  # or Python would spend milliseconds collecting it all as it exits
+    if arguments is not None:
+        return ending.guarded(_NAME, lambda: _status(arguments), failure=1)
+    gc.disable()  # the process is short-lived, and nearly all that it allocates stays in use
+    os._exit(main(sys.argv[1:]))  # all is flushed, and Python would spend milliseconds freeing it
 
 
 def _status(arguments: list[str]) -> int:
