@@ -29,6 +29,16 @@ def install_rust(folder):
     run(["micromamba", "create", *options, "--prefix", folder / "rust", *packages])
 
 
+def write_unwinder(folder):
+    """`std` names an unwinder, which a program that aborts on a panic never calls. This traps."""
+    names = "Backtrace FindEnclosingFunction GetCFA GetDataRelBase GetIP GetIPInfo SetGR SetIP"
+    names += " GetLanguageSpecificData GetRegionStart GetTextRelBase"
+    lines = (f".globl _Unwind_{name}; _Unwind_{name}: ud2\n" for name in names.split())
+    (folder / "unwind.s").write_text("".join(lines))
+    run(["as", "--noexecstack", "unwind.s", "-o", "unwind.o"], folder)
+    run(["ar", "rc", "libunwind.a", "unwind.o"], folder)
+
+
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("enclave")
@@ -42,8 +52,7 @@ def built(tmp_path_factory):
         run([cargo, "install", *crate, *options], RUSTC=str(rustc), CARGO_PROFILE_DEV_DEBUG="0")
 
     tools = cached(f"fortanix-sgx-tools-{TOOLS}", install_tools, "enclave")
-    # `std` names an unwinder, which a program that aborts on a panic never calls.
-    target = cached("target", lambda at: run(["ar", "rc", at / "libunwind.a"]), "enclave")
+    target = cached("build", write_unwinder, "enclave")
     flags = f"-Zunstable-options -Cpanic=immediate-abort -L{target}"
     flags += ' --cfg=curve25519_dalek_backend="serial"'
     with_std = ["-Zbuild-std=std", "-Zbuild-std-features="]
