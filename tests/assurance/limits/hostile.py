@@ -76,7 +76,8 @@ def _every_pair_fact() -> bytes:
 def _new_shapes() -> Iterator[bytes]:
     """Millions of allowed instructions, no two with the same bytes before their displacement."""
     opcodes = (0x58, 0x59, 0x5C, 0x5D, 0x5E, 0x5F)
-    for opcode, vex, register, sib in product(opcodes, range(256), range(8), range(256)):
+    defined = [vex for vex in range(256) if vex & 6 != 6]  # not VEX.L on a scalar
+    for opcode, vex, register, sib in product(opcodes, defined, range(8), range(256)):
         yield bytes([0x65, 0x67, 0xC5, vex, opcode, 0x44 | register << 3, sib, 0])
 
 
