@@ -20,7 +20,9 @@ enum { RING = 256 << 10, STEP = 16 << 10, MOVED = -4096 };
 struct pipe {
     struct side {
         alignas(64) struct mutex lock; /* held to copy, never to sleep */
-        struct host_file *file;        /* whose handle is set by the move; NULL once it is closed */
+        /* Its handle is set by the move, and it is NULL once closed. The other side reads it at each
+         * call, so it shares no cache line with the lock. */
+        alignas(64) struct host_file *file;
         bool nonblocking;
         alignas(64) _Atomic uint64_t passed; /* bytes so far */
         struct event progress;
