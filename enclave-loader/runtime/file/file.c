@@ -4,6 +4,7 @@
 #include "file/lock.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Major number 4096, which is one more than Linux can give a device. */
@@ -13,11 +14,14 @@ enum { BLOCK = 4096, SEND_STEP = 32 << 10, MAX_TRANSFER = 0x7ffff000 };
 
 void *file_new(const struct file_ops *ops, size_t size, struct quota *quota, int flags)
 {
-    struct file *file = calloc(1, size);
+    /* Each call changes the count of references, so no two files share a cache line. */
+    size = (size + 63) / 64 * 64;
+    struct file *file = aligned_alloc(64, size);
     if (!file || !quota_charge(quota, HOST_FILES, 1)) {
         free(file);
         return NULL;
     }
+    memset(file, 0, size);
     *file = (struct file){.ops = ops, .references = 1, .flags = flags, .quota = quota_hold(quota)};
     return file;
 }
