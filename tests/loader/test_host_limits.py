@@ -86,3 +86,9 @@ def test_greedy_children_leave_their_parent_a_share_of_the_host(sandbox, resourc
     result = run(sandbox, prefix, "above_hogs", resource)
     assert result.returncode == 0, result.stderr
     assert setting in result.stderr
+
+
+@pytest.mark.parametrize("role", ["accept_with_few_host_files", "spawn_with_no_host_files"])
+def test_running_out_of_host_files_loses_no_data(sandbox, role):
+    result = run(sandbox, ["prlimit", "--nofile=256"], role)
+    assert result.returncode == 0, result.stderr

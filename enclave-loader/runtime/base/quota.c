@@ -79,6 +79,14 @@ void quota_refund(struct quota *quota, enum resource resource, long amount)
     mutex_unlock(&quota->root->lock);
 }
 
+bool quota_has_room(struct quota *quota, enum resource resource, long amount)
+{
+    bool within = quota_charge(quota, resource, amount);
+    if (within)
+        quota_refund(quota, resource, amount);
+    return within;
+}
+
 long quota_used(const struct quota *quota, enum resource resource)
 {
     mutex_lock(&quota->root->lock);

@@ -35,6 +35,9 @@ bool quota_charge(struct quota *quota, enum resource resource, long amount);
 void quota_refund(struct quota *quota, enum resource resource, long amount);
 long quota_used(const struct quota *quota, enum resource resource);
 
+/* Whether a charge would succeed now. For a step that cannot be undone if the charge fails. */
+bool quota_has_room(struct quota *quota, enum resource resource, long amount);
+
 /* The most that a charge could be now. */
 long quota_room(const struct quota *quota, enum resource resource);
 

@@ -217,12 +217,12 @@ static void vacate(struct space *space, struct range from, struct range to)
 }
 
 /* For writable memory, which may be many of the host's mappings. */
-static int move_by_copying(struct space *space, struct range from, struct range to)
+static int move_by_copying(struct space *space, struct range from, struct range to, int kind)
 {
     bool down = to.start < from.start;
     uint64_t size = from.end - from.start, head_end = down ? lower(to.end, from.start) : to.end;
-    int error = put_zeros(space, to.start, head_end, READ_WRITE);
-    if (!error && down && (error = put_zeros(space, from.end, to.end, READ_WRITE)))
+    int error = put_zeros(space, to.start, head_end, kind);
+    if (!error && down && (error = put_zeros(space, from.end, to.end, kind)))
         put_nothing(space, to.start, head_end);
     if (error)
         return error;
@@ -236,7 +236,7 @@ static int move_by_copying(struct space *space, struct range from, struct range 
             platform_discard(stale, from.start + done + step - stale);
     }
     if (down)
-        put_zeros(space, higher(from.start, to.start + size), lower(from.end, to.end), READ_WRITE);
+        put_zeros(space, higher(from.start, to.start + size), lower(from.end, to.end), kind);
     vacate(space, from, to);
     return 0;
 }
@@ -278,7 +278,7 @@ int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t
     if (!place || !prepare(space, growth(space, start, size, new_size), 4))
         return -ENOMEM;
     struct range to = {place, place + new_size};
-    int error =
-        kind == READ_WRITE ? move_by_copying(space, from, to) : move_pages(space, from, to, kind);
+    int error = (kind & ~KIND_SHARED) == READ_WRITE ? move_by_copying(space, from, to, kind)
+                                                    : move_pages(space, from, to, kind);
     return settle(space, error ? error : (int64_t)place);
 }

@@ -90,10 +90,7 @@ int descriptor_check_room(struct descriptors *table, struct quota *quota)
     mutex_unlock(&table->mutex);
     if ((uint64_t)fd >= *table->limit)
         return -EMFILE;
-    if (!quota_charge(quota, HOST_FILES, 1))
-        return -ENFILE;
-    quota_refund(quota, HOST_FILES, 1);
-    return 0;
+    return quota_has_room(quota, HOST_FILES, 1) ? 0 : -ENFILE;
 }
 
 int descriptor_add(struct descriptors *table, struct file *file, int lowest, bool close_on_exec)

@@ -148,6 +148,8 @@ static int unix_accept(struct file *file, struct waiter *waiter, struct quota *q
     int error = listener->listening ? host_socket_await(file, waiter, POLLIN) : -EINVAL;
     if (error)
         return error;
+    if (!quota_has_room(quota, HOST_FILES, 2)) /* what wrap() charges */
+        return -ENFILE;
     int handle = host_file_handle(file), made = platform_socket_receive_handle(waiter->cpu, handle);
     if (made < 0)
         return (int)host_call_result(handle, POLLIN, waiter, made);

@@ -59,6 +59,8 @@ static int run_action(const struct call *call, struct process *child, uint64_t a
         file = descriptor_get_any(table, action.source);
         return file ? descriptor_set(table, action.fd, file, false) : -EBADF;
     case ACTION_OPEN:
+        if (!quota_has_room(child->quota, HOST_FILES, 1))
+            return -ENFILE;
         error = view_open(&file, &child->view, table, AT_FDCWD, path, action.flags,
                           (unsigned)action.mode, child->quota);
         return error ? error : descriptor_set(table, action.fd, file, action.flags & O_CLOEXEC);

@@ -284,3 +284,32 @@ CASE(a_full_table_of_descriptors_loses_no_data)
     CHECK(!close(15) && holds(open("/work/file", O_RDONLY), "kept"));
     CHECK(!close(15) && holds(accept(listener, NULL, NULL), "sent"));
 }
+
+/* The next two run out of the host's files before their own table is full. */
+ROLE(accept_with_few_host_files)
+{
+    struct sockaddr_un name = {AF_UNIX, "/work/socket"};
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0), last = -1, accepted;
+    int client = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK(!bind(listener, (void *)&name, sizeof name) && !listen(listener, 1));
+    CHECK(!connect(client, (void *)&name, sizeof name) && write(client, "sent", 4) == 4);
+    write_file("/work/file", "");
+    for (int fd; (fd = open("/work/file", O_RDONLY)) >= 0;)
+        last = fd;
+    FAILS(accept(listener, NULL, NULL), ENFILE);
+    while ((accepted = accept(listener, NULL, NULL)) < 0)
+        CHECK(errno == ENFILE && !close(last--));
+    CHECK(holds(accepted, "sent"));
+}
+
+ROLE(spawn_with_no_host_files)
+{
+    write_file("/work/file", "kept");
+    int first = open("/work/file", O_RDONLY);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, 1, "/work/file", O_WRONLY | O_TRUNC, 0);
+    while (open("/work/file", O_RDONLY) >= 0) {}
+    CHECK(posix_spawn(NULL, "/bin/cases", &actions, NULL, (char *[]){"cases", NULL}, NULL) == ENFILE);
+    CHECK(holds(first, "kept"));
+}

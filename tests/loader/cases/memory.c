@@ -177,3 +177,15 @@ CASE(advice_drops_only_what_linux_drops)
     CHECK(!madvise(map(PAGE), PAGE, MADV_FREE));
     CHECK((shared = mremap(shared, PAGE, 1 << 20, MREMAP_MAYMOVE)) != MAP_FAILED && *shared == 7);
 }
+
+CASE(shared_memory_that_moved_and_grew_in_place_moves_again)
+{
+    char *shared = mmap(0, 4 * PAGE, RW, MAP_SHARED | MAP_ANON, -1, 0);
+    *shared = 7;
+    map(PAGE);
+    CHECK((shared = mremap(shared, 4 * PAGE, 64 * PAGE, MREMAP_MAYMOVE)) != MAP_FAILED);
+    CHECK(mremap(shared, 64 * PAGE, 4 * PAGE, 0) == shared);
+    CHECK(mremap(shared, 4 * PAGE, 8 * PAGE, 0) == shared);
+    CHECK((shared = mremap(shared, 8 * PAGE, 1024 * PAGE, MREMAP_MAYMOVE)) != MAP_FAILED);
+    CHECK(!madvise(shared, PAGE, MADV_DONTNEED) && *shared == 7);
+}
