@@ -35,7 +35,7 @@ def run_jobs(
     try:
         while waiting or pool:
             while waiting and len(pool) < workers:
-                with _signals_held() as mask:
+                with signals_held() as mask:
                     pool.append(_Worker(job, pool, mask))
                 pool[-1].start(waiting.pop())
             poller = select.poll()
@@ -47,7 +47,7 @@ def run_jobs(
             if waiting and worker.pid:
                 worker.start(waiting.pop())
             else:
-                with _signals_held():
+                with signals_held():
                     pool.remove(worker)
                     worker.stop()
             yield number, answer
@@ -67,8 +67,8 @@ def run_job(job: Callable[[], Any]) -> Any:
 
 
 @contextmanager
-def _signals_held() -> Iterator[Iterable[int]]:
-    """So that no worker goes unrecorded, and none runs its parent's handler."""
+def signals_held() -> Iterator[Iterable[int]]:
+    """So that no worker or thread goes unrecorded, and none runs its parent's handler."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, (*STOPS, DISMISSAL))
     try:
         yield before

@@ -21,7 +21,7 @@ TOKEN_VARIABLES = ("OCCLUM_VERIFY_TOKEN", "OCCLUM_SERVE_TOKEN")
 _BUSY_SECONDS = 600  # how long to go on while the service answers 429
 _LONGEST_WAIT = 120
 _SOCKET_SECONDS = 60
-_PARTING_SECONDS = 3
+PARTING_SECONDS = 3
 _MAX_ANSWER = 128 << 20
 
 
@@ -94,7 +94,7 @@ class Connection:
     def post_once(self, path: str) -> None:
         """For a process that is being stopped, and can neither wait nor report."""
         with suppress(RemoteError):
-            self._exchange(path, {}, b"", _FAULTS.new(total=0), _PARTING_SECONDS)
+            self._exchange(path, {}, b"", _FAULTS.new(total=0), PARTING_SECONDS)
 
     def _exchange(
         self,

@@ -6,11 +6,13 @@ import json
 import time
 import urllib.parse
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from occlum_verify import signing, verifier
-from occlum_verify.cli.verify._connection import Connection, Refused, RemoteError
+from occlum_verify.cli._workers import signals_held
+from occlum_verify.cli.verify._connection import PARTING_SECONDS, Connection, Refused, RemoteError
 from occlum_verify.disasm import policy
 from occlum_verify.verifier.report import Report
 
@@ -80,16 +82,28 @@ class Remote:
         return None
 
     def _run_job(self, data: bytes, query: dict[str, str]) -> Any:
-        job = json.loads(self._request("/v1/jobs", query, data))
-        path = f"/v1/jobs/{urllib.parse.quote(job['id'], safe='')}"
+        """A thread uploads, so that a stop does not lose the ID of a job that the service took."""
+        sender, sent = ThreadPoolExecutor(1), None
         try:
+            with signals_held():
+                sent = sender.submit(self._start_job, data, query)
+            job, path = sent.result()
             job = self._finished(job, path)
         except (KeyboardInterrupt, RemoteError):  # no one will come for the answer
-            self._connection.post_once(f"{path}/cancel")
+            if sent is not None:
+                with suppress(TimeoutError, RemoteError):
+                    _, path = sent.result(PARTING_SECONDS)
+                    self._connection.post_once(f"{path}/cancel")
             raise
+        finally:
+            sender.shutdown(wait=False)
         if job.get("cancelled"):
             raise RemoteError(f"the job was cancelled on the service ({self._url}{path})")
         return job["report"]
+
+    def _start_job(self, data: bytes, query: dict[str, str]) -> tuple[Any, str]:
+        job = json.loads(self._request("/v1/jobs", query, data))
+        return job, f"/v1/jobs/{urllib.parse.quote(job['id'], safe='')}"
 
     def _finished(self, job: Any, path: str) -> Any:
         deadline = time.monotonic() + _JOB_SECONDS

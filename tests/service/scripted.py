@@ -16,7 +16,7 @@ from tests.service.harness import TOKEN, sha256
 
 @contextmanager
 def serving(tls=None):
-    """An answer is a body, or (status, body, headers), or None to hang up."""
+    """An answer is a body, or (status, body, headers), None to hang up, or a function for one."""
     script = SimpleNamespace(answers=[], asked=[], headers=[], bodies=[])
 
     class Handler(BaseHTTPRequestHandler):
@@ -24,7 +24,8 @@ def serving(tls=None):
             script.bodies.append(self.rfile.read(int(self.headers.get("Content-Length", 0))))
             script.asked.append(self.path)
             script.headers.append(self.headers)
-            if (answer := script.answers.pop(0)) is not None:
+            answer = script.answers.pop(0)
+            if (answer := answer() if callable(answer) else answer) is not None:
                 status, body, headers = answer if isinstance(answer, tuple) else (200, answer, {})
                 body = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self.send_response(status)

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from occlum_verify.cli.key import _main as _key
 from occlum_verify.verifier import VERIFIER_REVISION
 from tests.cli import tools
 from tests.service.harness import TOKEN, approved, until, with_order
+from tests.service.scripted import serving
 
 BINARY = ("--binary app.elf", "revokes this binary")
 KEY = ("--key release.pub", "revokes the signing key")
@@ -54,7 +56,8 @@ def test_the_services_store(start, key):
         assert done.returncode == 2 and reason in done.stderr and not os.path.exists("after")
 
 
-def test_a_signal_cancels_the_job(service, tmp_path):
+def test_a_signal_cancels_the_job(start, tmp_path):
+    service = start().ready()
     data = with_order(approved(), hold=tmp_path / "never")
     Path("held.elf").write_bytes(data)
     command = ["occlum-verify", "held.elf", "--remote", service.url]
@@ -64,3 +67,21 @@ def test_a_signal_cancels_the_job(service, tmp_path):
     assert process.returncode == -signal.SIGTERM
     [job] = service.get("/v1/jobs", params={"name": "held.elf"}).json()["jobs"]
     assert job["cancelled"]
+
+
+@pytest.mark.parametrize("answered", [True, False])
+def test_a_signal_before_the_job_is_named(answered):
+    def late():
+        process.terminate()
+        if not answered:
+            process.wait()
+            return None
+        time.sleep(0.3)
+        return {"id": "1", "status": "pending"}
+
+    with serving() as server:
+        server.answers += [(404, b"", {}), late, {}]
+        command = ["occlum-verify", "app.elf", "--remote", server.url]
+        process = subprocess.Popen(command, env=ENVIRONMENT)
+        assert process.wait() == -signal.SIGTERM
+    assert server.asked[2:] == (["/v1/jobs/1/cancel"] if answered else [])
