@@ -1,11 +1,13 @@
 """Turns the signals that stop a command into an exception, so that it cleans up first."""
 
 import signal
+from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _GRACE_SECONDS = 10
+_postponing: dict[int, list[int]] = {}  # by thread: the signal that waits for its block to end
 
 
 class Stopped(KeyboardInterrupt):
@@ -27,7 +29,9 @@ def stoppable(*numbers: int) -> Iterator[None]:
         if not received:
             received.append(number)
             signal.alarm(_GRACE_SECONDS)
-            raise Stopped(number)
+            if get_ident() not in _postponing:
+                raise Stopped(number)
+            _postponing[get_ident()].append(number)
 
     heeded = [each for each in numbers if signal.getsignal(each) not in (signal.SIG_IGN, None)]
     before = {}
@@ -41,3 +45,18 @@ def stoppable(*numbers: int) -> Iterator[None]:
         for number, handler in before.items():
             if signal.getsignal(number) is stop:
                 signal.signal(number, handler)
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """Keeps `Stopped` back until the block ends, so that a child it starts is known to the caller.
+
+    Blocking the signals would not do, since the child would inherit the mask. Blocks do not nest.
+    """
+    waiting = _postponing[get_ident()] = []
+    try:
+        yield
+    finally:
+        del _postponing[get_ident()]
+        if waiting:
+            raise Stopped(waiting[0])

@@ -5,8 +5,10 @@ import shlex
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+
+from occlum_verify.common.stopping import postponed
 
 from ._errors import SigningError
 from ._files import read_at_most
@@ -56,22 +58,22 @@ class CommandSigner:
             open(folder / "in", "rb") as stdin,
             open(folder / "stdout", "wb") as stdout,
             open(folder / "stderr", "wb") as stderr,
+            ExitStack() as undo,
         ):
             try:
-                process = subprocess.Popen(words, stdin=stdin, stdout=stdout, stderr=stderr)
+                with postponed():
+                    process = subprocess.Popen(words, stdin=stdin, stdout=stdout, stderr=stderr)
+                    undo.callback(process.wait)
+                    undo.callback(process.kill)
             except OSError as error:
                 raise self._failure(f"cannot be run: {error.strerror}") from None
-            try:
-                deadline = time.monotonic() + TIMEOUT_SECONDS
-                while time.monotonic() < deadline:
-                    with suppress(subprocess.TimeoutExpired):
-                        return process.wait(0.05)
-                    if stdout.tell() + stderr.tell() > _MAX_OUTPUT:
-                        raise self._failure("wrote far more than a signature")
-                raise self._failure(f"gave no answer in {TIMEOUT_SECONDS} s")
-            finally:
-                process.kill()
-                process.wait()
+            deadline = time.monotonic() + TIMEOUT_SECONDS
+            while time.monotonic() < deadline:
+                with suppress(subprocess.TimeoutExpired):
+                    return process.wait(0.05)
+                if stdout.tell() + stderr.tell() > _MAX_OUTPUT:
+                    raise self._failure("wrote far more than a signature")
+            raise self._failure(f"gave no answer in {TIMEOUT_SECONDS} s")
 
     def _decode(self, output: bytes) -> bytes:
         if len(output) == 64:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from occlum_verify.common.stopping import postponed
+
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 # What the rewriter needs of gcc. These follow the user's flags, and so override them.
@@ -49,15 +51,18 @@ def running(
     mode = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
     streams = [(1, stdout), (2, stderr)]
     actions = [(os.POSIX_SPAWN_OPEN, fd, path, mode, 0o666) for fd, path in streams if path]
-    process = os.posix_spawn(find_tool(command[0]), command, os.environ, file_actions=actions)
+    tool, process = find_tool(command[0]), None
     try:
+        with postponed():
+            process = os.posix_spawn(tool, command, os.environ, file_actions=actions)
         yield
         os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
     except BaseException:  # or the tool would go on writing to a scratch folder that is gone
-        os.kill(process, signal.SIGTERM)
+        if process is not None:
+            os.kill(process, signal.SIGTERM)
+            os.waitpid(process, 0)
         raise
-    finally:
-        status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+    status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
     if status:
         raise BuildError("" if status > 0 else f"a tool was ended by signal {-status}")
 

@@ -188,13 +188,51 @@ def test_a_signing_command_is_stopped_too(here):
 
 
 def test_a_stopped_compiler_leaves_no_tool_and_no_scratch_folder(here):
-    Path("gcc").write_text("#!/bin/sh\nsleep 0.5; echo $$ >&2; exec sleep 1000\n")
+    Path("gcc").write_text("#!/bin/sh\necho $$ >&2; exec sleep 1000\n")
     Path("gcc").chmod(0o755)
     Path("x.c").write_text("int x;")
     environment = tools.environment(TMPDIR=os.path.abspath("scratch"))
     environment["PATH"] = f"{here}:{environment['PATH']}"
     with started(["occlum-cc", "-c", "x.c"], env=environment) as process:
         process.terminate()
+    assert process.returncode == -signal.SIGTERM and os.listdir("scratch") == []
+
+
+# A command that gets SIGTERM when its child runs, but the call that started it has not returned.
+INTERRUPTED = """
+import os, signal, subprocess, sys
+from occlum_verify.{module} import main
+
+def interrupted(*arguments, start={start}, **options):
+    child = start(*arguments, **options)
+    os.write(2, b"%d\\n" % getattr(child, "pid", child))
+    sys.stdin.read()
+    signal.raise_signal(signal.SIGTERM)
+    return child
+
+{start} = interrupted
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "start", "arguments"),
+    [
+        ("cli.verify._main", "subprocess.Popen", "good.elf --sign cmd:gcc --public-key k.pub"),
+        ("toolchain._driver", "os.posix_spawn", "-c x.c"),
+    ],
+)
+def test_a_child_that_is_just_starting_is_stopped_too(here, module, start, arguments):
+    assert _key.main(["new", "k"]) == 0
+    Path("gcc").write_text("#!/bin/sh\nexec sleep 1000\n")
+    Path("gcc").chmod(0o755)
+    Path("x.c").write_text("int x;")
+    environment = tools.environment(TMPDIR=os.path.abspath("scratch"))
+    environment["PATH"] = f"{here}:{environment['PATH']}"
+    program = INTERRUPTED.format(module=module, start=start)
+    command = [sys.executable, "-c", program, *arguments.split()]
+    with started(command, env=environment, stdin=subprocess.PIPE) as process:
+        process.stdin.close()
     assert process.returncode == -signal.SIGTERM and os.listdir("scratch") == []
 
 
