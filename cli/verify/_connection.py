@@ -6,6 +6,7 @@ import os
 import re
 import ssl
 import sys
+import threading
 import time
 import urllib.parse
 import urllib.request
@@ -39,6 +40,22 @@ class Refused(RemoteError):
 
 class _Retry(urllib3.Retry):
     RETRY_AFTER_STATUS_CODES = frozenset()  # 413 never passes, and 429 has a budget of its own
+    stopped = threading.Event()  # never set, unless `until` gives another
+
+    def until(self, stopped: threading.Event) -> Self:
+        retry = super().new()
+        retry.stopped = stopped
+        return retry
+
+    def new(self, **changes: Any) -> Self:
+        retry = super().new(**changes)
+        retry.stopped = self.stopped
+        return retry
+
+    def sleep(self, response: urllib3.BaseHTTPResponse | None = None) -> None:
+        super().sleep(response)
+        if self.stopped.is_set():
+            raise RemoteError("the request was given up")
 
     def increment(self, *args: Any, error: Any = None, **kwargs: Any) -> Self:
         if isinstance(_root_of(error), ssl.SSLCertVerificationError):
@@ -78,18 +95,24 @@ class Connection:
             warning = "over http://, others can read the token and forge verdicts: use https://"
             print(f"occlum-verify: warning: {warning}", file=sys.stderr)
         self._pool = _open_pool(parts, direct=local)
+        self._stopped = threading.Event()
 
     def request(self, path: str, query: dict[str, str], body: bytes | None = None) -> bytes:
         """A GET, or with `body` a POST. It is tried again after whatever may pass."""
-        busy, deadline = _BUSY, time.monotonic() + _BUSY_SECONDS
+        busy, faults = _BUSY.until(self._stopped), _FAULTS.until(self._stopped)
+        deadline = time.monotonic() + _BUSY_SECONDS
         while True:
-            response, answer = self._exchange(path, query, body, _FAULTS, _SOCKET_SECONDS)
+            response, answer = self._exchange(path, query, body, faults, _SOCKET_SECONDS)
             if 200 <= response.status < 300:
                 return answer
             if response.status != 429 or time.monotonic() + busy.asked_for(response) >= deadline:
                 raise self._refusal(response, answer)
             busy = busy.increment()
             busy.sleep(response)
+
+    def stop_retrying(self) -> None:
+        """From now on no request is tried again, in any thread."""
+        self._stopped.set()
 
     def post_once(self, path: str) -> None:
         """For a process that is being stopped, and can neither wait nor report."""

@@ -89,7 +89,9 @@ class Remote:
                 sent = sender.submit(self._start_job, data, query)
             job, path = sent.result()
             job = self._finished(job, path)
-        except (KeyboardInterrupt, RemoteError):  # no one will come for the answer
+        except (KeyboardInterrupt, RemoteError) as error:  # no one will come for the answer
+            if isinstance(error, KeyboardInterrupt):
+                self._connection.stop_retrying()
             if sent is not None:
                 with suppress(TimeoutError, RemoteError):
                     _, path = sent.result(PARTING_SECONDS)

@@ -85,3 +85,17 @@ def test_a_signal_before_the_job_is_named(answered):
         process = subprocess.Popen(command, env=ENVIRONMENT)
         assert process.wait() == -signal.SIGTERM
     assert server.asked[2:] == (["/v1/jobs/1/cancel"] if answered else [])
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_no_upload_is_tried_again_after_a_signal(status):
+    def refusal():
+        process.terminate()
+        return status, b"", {"Retry-After": "1"}
+
+    with serving() as server:
+        server.answers += [(404, b"", {}), refusal, {"id": "1", "status": "pending"}, {}]
+        command = ["occlum-verify", "app.elf", "--remote", server.url]
+        process = subprocess.Popen(command, env=ENVIRONMENT)
+        assert process.wait() == -signal.SIGTERM
+    assert server.asked[2:] == []
