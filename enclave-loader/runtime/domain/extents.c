@@ -98,15 +98,24 @@ int64_t extents_new_use(struct extents *extents, int kind)
     return ++extents->last_serial << 8 | kind;
 }
 
+/* To the host, zeros differ only in their protection, and free pages are zeros with none. */
+static bool host_may_join(int64_t use, int kind)
+{
+    return (is_mapped(use) ? use & (READ_WRITE | KIND_FILE) : PROT_NONE) == (kind & READ_WRITE);
+}
+
 /*
  * The extents must number no fewer than the host's mappings. The host joins fresh pages to a
- * neighbour of their kind, but may not join two neighbours that have each been touched.
+ * neighbour like them, the lower first, but may not join two neighbours that have each been touched.
  */
 int64_t extents_fresh_use(struct extents *extents, uint64_t start, uint64_t end, int kind)
 {
-    int64_t below = extents->list[extent_at(extents, start - 1)].use;
+    int64_t below =
+        start > extents->start ? extents->list[extent_at(extents, start - 1)].use : USE_GUARD;
     int64_t above = extents->list[extent_at(extents, end)].use;
     if (below != above && (below & KIND) == kind)
         return below;
-    return below != above && (above & KIND) == kind ? above : extents_new_use(extents, kind);
+    if ((above & KIND) == kind && !host_may_join(below, kind))
+        return above;
+    return extents_new_use(extents, kind);
 }
