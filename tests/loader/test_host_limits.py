@@ -92,3 +92,8 @@ def test_greedy_children_leave_their_parent_a_share_of_the_host(sandbox, resourc
 def test_running_out_of_host_files_loses_no_data(sandbox, role):
     result = run(sandbox, ["prlimit", "--nofile=256"], role)
     assert result.returncode == 0, result.stderr
+
+
+def test_reservations_side_by_side_count_as_one_mapping(sandbox):
+    result = run(sandbox, with_mappings(sandbox, 500), "reserve_side_by_side")
+    assert result.returncode == 0, result.stderr

@@ -115,7 +115,8 @@ int64_t extents_fresh_use(struct extents *extents, uint64_t start, uint64_t end,
     int64_t above = extents->list[extent_at(extents, end)].use;
     if (below != above && (below & KIND) == kind)
         return below;
-    if ((above & KIND) == kind && !host_may_join(below, kind))
+    bool untouched = !(kind & READ_WRITE) && !extents->hid_pages; /* so the host joins both */
+    if (below != above && (above & KIND) == kind && (untouched || !host_may_join(below, kind)))
         return above;
     return extents_new_use(extents, kind);
 }

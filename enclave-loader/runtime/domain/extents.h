@@ -38,6 +38,7 @@ struct extents {
     struct extent *list;
     size_t count, capacity;
     int64_t last_serial;
+    bool hid_pages; /* some that may have been touched were given PROT_NONE */
 };
 
 /* Raises the capacity. The first call also makes the whole range free. */

@@ -68,9 +68,9 @@ static int put_nothing(struct space *space, uint64_t start, uint64_t end)
      * The host joins hidden pages to free ones, which then count as touched, and may not be joined
      * to other free ones. So that a free extent stays one mapping, all of it is mapped afresh.
      */
-    if (space->hid_pages && extents_free(extents, start - PAGE, PAGE))
+    if (extents->hid_pages && extents_free(extents, start - PAGE, PAGE))
         start = extents->list[extent_at(extents, start - PAGE)].start;
-    if (space->hid_pages && extents_free(extents, end, PAGE))
+    if (extents->hid_pages && extents_free(extents, end, PAGE))
         end = extent_end(extents, extent_at(extents, end));
     int error = platform_map_zero(start, end - start, PROT_NONE);
     if (!error)
@@ -142,7 +142,7 @@ int space_protect(struct space *space, uint64_t start, uint64_t size, int protec
         stop = extent_end(extents, i) < end ? extent_end(extents, i) : end;
         if (kind == wanted)
             continue;
-        space->hid_pages |= protection == PROT_NONE;
+        extents->hid_pages |= protection == PROT_NONE;
         int error = prepare(space, 0, 1) ? platform_protect(at, stop - at, protection) : -ENOMEM;
         if (error)
             return error;

@@ -16,7 +16,6 @@ struct space {
     struct extents extents;
     uint64_t limit; /* on extents.charged */
     uint64_t heap_start, brk;
-    bool hid_pages; /* some that may have been touched were given PROT_NONE */
 
     /* What is taken from the quota. Between calls `bytes` equals extents.charged. */
     struct quota *quota;

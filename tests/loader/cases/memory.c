@@ -189,3 +189,9 @@ CASE(shared_memory_that_moved_and_grew_in_place_moves_again)
     CHECK((shared = mremap(shared, 8 * PAGE, 1024 * PAGE, MREMAP_MAYMOVE)) != MAP_FAILED);
     CHECK(!madvise(shared, PAGE, MADV_DONTNEED) && *shared == 7);
 }
+
+ROLE(reserve_side_by_side)
+{
+    for (int i = 0; i < 100000; i++)
+        CHECK(mmap(0, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0) != MAP_FAILED);
+}
