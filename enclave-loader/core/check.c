@@ -52,8 +52,18 @@ static occlum_status check_digest(const occlum_image *image, const occlum_crypto
     return same_bytes(digest, image->approval.digest, 32) ? OCCLUM_OK : OCCLUM_ERR_MODIFIED;
 }
 
+/* The member of a set of policies that an approval needs, or 0 if there is no such policy. */
+static uint32_t needed_policy(const occlum_approval *approval)
+{
+    bool gs = approval->profile == OCCLUM_PROFILE_GS;
+    if (approval->policy_version == 1 && (gs || approval->profile == OCCLUM_PROFILE_MPX))
+        return OCCLUM_POLICY_1;
+    return approval->policy_version == 2 && gs ? OCCLUM_POLICY_2 : 0;
+}
+
 static occlum_status check(occlum_image *image, const occlum_crypto *crypto,
-                           const occlum_trust *trust, const uint8_t *file, size_t size)
+                           const occlum_trust *trust, const uint8_t *file, size_t size,
+                           uint32_t policies)
 {
     /* 1. There is a signature that this release can read. */
     if (size > OCCLUM_MAX_FILE_SIZE)
@@ -78,9 +88,8 @@ static occlum_status check(occlum_image *image, const occlum_crypto *crypto,
         crypto->verify(crypto->context, signature, block, STATEMENT_SIZE, key) != 0)
         return OCCLUM_ERR_BAD_SIGNATURE;
 
-    /* 4. It approves under a policy that this loader upholds. */
-    if (approval->policy_version != OCCLUM_POLICY_VERSION ||
-        (approval->profile != OCCLUM_PROFILE_MPX && approval->profile != OCCLUM_PROFILE_GS))
+    /* 4. It approves under a policy that this host upholds. */
+    if (!(needed_policy(approval) & policies))
         return OCCLUM_ERR_POLICY;
 
     /* 5. The bytes before it are the image that it names. */
@@ -89,14 +98,21 @@ static occlum_status check(occlum_image *image, const occlum_crypto *crypto,
     return check_digest(image, crypto);
 }
 
-occlum_status occlum_check(occlum_image *image, const occlum_crypto *crypto,
-                           const occlum_trust *trust, const void *file, size_t size)
+occlum_status occlum_check_policies(occlum_image *image, const occlum_crypto *crypto,
+                                    const occlum_trust *trust, const void *file, size_t size,
+                                    uint32_t policies)
 {
     fill_bytes(image, 0, sizeof *image);
-    occlum_status status = check(image, crypto, trust, file, size);
+    occlum_status status = check(image, crypto, trust, file, size, policies);
     if (status != OCCLUM_OK) {
         size_t kept = offsetof(occlum_image, entry);
         fill_bytes((uint8_t *)image + kept, 0, sizeof *image - kept);
     }
     return status;
+}
+
+occlum_status occlum_check(occlum_image *image, const occlum_crypto *crypto,
+                           const occlum_trust *trust, const void *file, size_t size)
+{
+    return occlum_check_policies(image, crypto, trust, file, size, OCCLUM_POLICY_1);
 }

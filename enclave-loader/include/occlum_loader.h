@@ -23,7 +23,7 @@
 extern "C" {
 #endif
 
-#define OCCLUM_POLICY_VERSION 1u
+#define OCCLUM_POLICY_VERSION 1u /* the one that occlum_check admits */
 #define OCCLUM_PAGE_SIZE 4096u
 #define OCCLUM_GUARD_SIZE 4096u
 #define OCCLUM_LABEL_MAGIC 0x1b841f0fu /* a label is this word, then a 32-bit ID */
@@ -32,6 +32,9 @@ extern "C" {
 #define OCCLUM_MAX_TRUST_SIZE (16u << 20)
 
 enum { OCCLUM_PROFILE_MPX = 1, OCCLUM_PROFILE_GS = 2 };
+
+/* Members of a set of policies, for occlum_check_policies. Policy 2 exists only in gs. */
+enum { OCCLUM_POLICY_1 = 1 << 0, OCCLUM_POLICY_2 = 1 << 1 };
 
 /* Values keep their meaning, and more may be added: treat all but OCCLUM_OK as a refusal. */
 typedef enum occlum_status {
@@ -172,6 +175,7 @@ typedef struct occlum_image {
 
 /*
  * Checks the signature at the end of `file` against the store, then the layout, then the digest.
+ * It admits policy 1 only.
  *
  * `file` must be the host's PRIVATE COPY, which nobody can change from before this call until the
  * last occlum_place_code or occlum_place_data. A mapping of the file will not do, even with
@@ -182,6 +186,17 @@ typedef struct occlum_image {
  */
 occlum_status occlum_check(occlum_image *image, const occlum_crypto *crypto,
                            const occlum_trust *trust, const void *file, size_t size);
+
+/*
+ * The same, for a host that upholds the set `policies`. image->approval.policy_version says which
+ * one the program needs. A member that this release does not know admits nothing.
+ *
+ * A policy 2 program uses `ret`, and ESCAPES from a host that gives it no control area. Ask for
+ * OCCLUM_POLICY_2 only if you meet the duties that docs/hook.md lists for it.
+ */
+occlum_status occlum_check_policies(occlum_image *image, const occlum_crypto *crypto,
+                                    const occlum_trust *trust, const void *file, size_t size,
+                                    uint32_t policies);
 
 /* ---- Placing it ----------------------------------------------------------------------------- */
 
