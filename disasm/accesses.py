@@ -44,6 +44,8 @@ def accesses_of(instruction: Instruction, policy: Policy) -> tuple[Access, ...]:
         raise Unsafe("segment-access", "the mpx profile does not set %gs, so it may not be used")
     if instruction.mnemonic in NO_ACCESS:
         return ()
+    if policy.split and instruction.mnemonic in ("call", "ret"):
+        return ()  # these need a label's state instead, and teach nothing
     found = []
     for operand in instruction.operands:
         if operand.kind != "memory":

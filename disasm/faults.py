@@ -6,12 +6,13 @@ MAX_PER_RULE = 1000
 
 _RULES_BY_STAGE = (
     "not-elf wrong-elf-kind malformed-elf not-sandboxed policy-note dynamic-linking segment-layout"
-    " code-segment data-segment entry-not-label limit-exceeded profile-mismatch",
+    " code-segment data-segment entry-not-label limit-exceeded profile-mismatch"
+    " policy-mismatch",
     "undecodable leaves-code overlap too-many-encodings",
     "forbidden-instruction ambiguous-encoding lifter-disagrees",
     "return-instruction memory-indirect-transfer unguarded-transfer",
     "unproven-access stack-pointer absolute-address vector-index address-size segment-access"
-    " rip-relative bit-offset analysis-budget",
+    " rip-relative bit-offset control-stack analysis-budget",
 )
 STAGES = {rule: stage for stage, rules in enumerate(_RULES_BY_STAGE) for rule in rules.split()}
 

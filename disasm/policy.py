@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from occlum_verify.disasm.registers import RSP
+from occlum_verify.disasm.registers import R15, RSP
 
 
 class Policy(NamedTuple):
@@ -12,9 +12,14 @@ class Policy(NamedTuple):
     profile: str
     stack: int  # the register that is near the region at a label
 
+    @property
+    def split(self) -> bool:
+        """Whether %rsp points into a control area, which holds only return addresses."""
+        return self.stack != RSP
 
-MPX_1, GS_1 = Policy(1, "mpx", RSP), Policy(1, "gs", RSP)
-POLICIES = {(each.version, each.profile): each for each in (MPX_1, GS_1)}
+
+MPX_1, GS_1, GS_2 = Policy(1, "mpx", RSP), Policy(1, "gs", RSP), Policy(2, "gs", R15)
+POLICIES = {(each.version, each.profile): each for each in (MPX_1, GS_1, GS_2)}
 VERSION = max(version for version, _ in POLICIES)  # names this verifier, and never a file
 PROFILES = {1: "mpx", 2: "gs"}  # as a note and a signature number them
 
@@ -26,6 +31,7 @@ STACK_SLACK = 1024  # at a label, the stack pointer is at most this far outside 
 IMAGE_END = 1 << 31
 WINDOW = 1 << 32
 BASE_PAGE = 0x10000  # the window offset whose 8 bytes hold the window base
+CONTROL_SLOT = 0x10008  # and the one for the base of the control area
 
 # Limits of stage 0, which the loader shares.
 MAX_FILE = 1 << 30

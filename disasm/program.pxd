@@ -4,7 +4,7 @@ from occlum_verify.disasm cimport guards
 from occlum_verify.disasm.shapes cimport Shape
 from occlum_verify.disasm.table cimport ShapeTable
 
-cdef int _START, _INSIDE, _LABEL, _TARGET, _GUARDED, _NUMBER, LABEL_SIZE
+cdef int _START, _INSIDE, _LABEL, _TARGET, _GUARDED, _RETURN_SITE, _NUMBER, LABEL_SIZE
 
 
 @cython.final
@@ -19,6 +19,7 @@ cdef class Program:
     @cython.locals(number=long)
     cpdef inline Shape shape_at(self, long at)
     cpdef inline bint is_label(self, long at) except -1
+    cpdef inline bint is_root(self, long at) except -1
     cpdef inline bint starts_block(self, long at) except -1
     cpdef inline bint in_guard(self, long at) except -1
     cpdef long next_block(self, long at) except -1

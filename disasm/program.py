@@ -8,8 +8,8 @@ from occlum_verify.disasm.shapes import Shape
 from occlum_verify.disasm.table import ShapeTable
 
 # What is noted of each byte. A guard sequence counts as one instruction, with one START.
-_START, _INSIDE, _LABEL, _TARGET, _GUARDED = 1, 2, 4, 8, 16
-_NUMBER = 5  # the bits from here up number the shape that starts at the byte
+_START, _INSIDE, _LABEL, _TARGET, _GUARDED, _RETURN_SITE = 1, 2, 4, 8, 16, 32
+_NUMBER = 6  # the bits from here up number the shape that starts at the byte
 
 
 class Program:
@@ -47,9 +47,13 @@ class Program:
     def is_label(self, at: int) -> bool:
         return self._marks[at] & _LABEL != 0
 
+    def is_root(self, at: int) -> bool:
+        """Whether a label or a return site is at `at`, which any code may lead to."""
+        return self._marks[at] & (_LABEL | _RETURN_SITE) != 0
+
     def starts_block(self, at: int) -> bool:
-        """Whether a label or the target of a direct branch is at `at`."""
-        return self._marks[at] & (_LABEL | _TARGET) != 0
+        """Whether a root or the target of a direct branch is at `at`."""
+        return self._marks[at] & (_LABEL | _RETURN_SITE | _TARGET) != 0
 
     def in_guard(self, at: int) -> bool:
         return self._marks[at] & _GUARDED != 0
@@ -78,7 +82,7 @@ class Program:
                 at = self._fault("leaves-code", source, "the branch's target is outside the code")
 
     def _take(self, at: int, source: int) -> int:
-        """Takes in one instruction or guard. Returns where it falls through to, or -1."""
+        """Takes in one instruction or guard. Returns where the walk goes on, or -1."""
         if at == self.size:
             return self._fault("leaves-code", source, "execution runs off the end of the code")
         if self._marks[at] & _START:
@@ -101,9 +105,13 @@ class Program:
             self._record(at, shape, guard_end != 0)
             at += shape.length
             if at == end:
-                return end if shape.falls_through else -1
+                break
             shape = self._table.lookup(self.code, at)
             assert shape is not None
+        if shape.makes_return_site:
+            self._marks[end] |= _RETURN_SITE
+            return end
+        return end if shape.falls_through else -1
 
     def _record(self, at: int, shape: Shape, guarded: bool) -> None:
         self._marks[at] |= shape.number << _NUMBER

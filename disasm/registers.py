@@ -1,6 +1,6 @@
 """Register numbers: 0 to 15 are the general registers, in encoding order."""
 
-RSP, RBP, RSI, RDI, R13 = 4, 5, 6, 7, 13
+RSP, RBP, RSI, RDI, R13, R15 = 4, 5, 6, 7, 13, 15
 RIP = 16  # only ever the base of a memory operand
 UNKNOWN = 17  # a term of which nothing is ever known
 NONE = 18

@@ -61,6 +61,8 @@ def screen(instruction: Instruction, policy: Policy) -> Breach | None:
     name, prefixes = instruction.mnemonic, instruction.prefixes
     kinds = [operand.kind for operand in instruction.operands]
     body = instruction.head[len(prefixes) :]
+    if policy.split and instruction.head == b"\xc3":
+        return None
     if _is_reserved_nop(instruction, name, body):
         return "ambiguous-encoding", "a reserved NOP, which other CPUs may give a meaning"
     if breach := _forbidden(instruction, name, kinds, policy):
@@ -99,6 +101,8 @@ def _forbidden(
 ) -> Breach | None:
     if instruction.far:
         return "forbidden-instruction", "a far transfer leaves the code segment"
+    if name == "ret" and policy.split:
+        return "return-instruction", "only the plain ret is allowed, with no count and no prefix"
     if name == "ret":
         return "return-instruction", "ret jumps to whatever address the stack holds, unchecked"
     if "vector" in kinds:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from occlum_verify.disasm import accesses, screen
+from occlum_verify.disasm import accesses, control, screen
 from occlum_verify.disasm._zydis import Instruction
 from occlum_verify.disasm.accesses import Access
 from occlum_verify.disasm.faults import Breach
-from occlum_verify.disasm.policy import GS_1, MPX_1, Policy
+from occlum_verify.disasm.policy import GS_1, GS_2, MPX_1, Policy
 from occlum_verify.disasm.registers import NONE, RIP, RSP
 
 # Past these there is often no instruction, and following on would only invent findings.
@@ -34,21 +34,32 @@ class Shape:
                 self._find_role(instruction, policy)
             except accesses.Unsafe as unsafe:
                 self.breach = unsafe.breach
-        self.may_open = self.role in ("set", "load") or self.checked is not None  # a guard
+        self.may_open = self.role in _OPENERS or self.checked is not None  # a guard
 
-        transfers = instruction.category in screen.BRANCHES
+        transfers = instruction.category in screen.BRANCHES and instruction.mnemonic != "ret"
         self.falls_through = instruction.mnemonic not in _DEAD_ENDS
         self.direct = self.indirect = False
         if transfers and self.breach is None:
             self.direct = instruction.operands[0].kind == "relative"
             self.indirect = not self.direct
+        self.needs_label_state = self.indirect
+
+        self.control_from = self.control_to = self.control_load = NONE
+        self.makes_return_site = False
+        if policy.split and self.breach is None:
+            self.control_from, self.control_to = control.passes_on(instruction)
+            self.control_load = control.loads_through(instruction)
+            self.makes_return_site = instruction.mnemonic == "call"
+            self.needs_label_state |= instruction.mnemonic in ("call", "ret")
+            if self.role == "add base":
+                self.control_from, self.control_to = RIP, self.register  # from its operand
 
         self.writes = accesses.string_pointers(instruction)  # one bit for each register
         for operand in instruction.operands:
             if operand.written and operand.register < RIP:
                 self.writes |= 1 << operand.register
         if self.breach is not None:
-            self.writes &= ~(1 << RSP)  # the file is rejected anyway; spare the echoes
+            self.writes &= ~(1 << RSP | 1 << policy.stack)  # it is rejected anyway: no echoes
 
     def _find_role(self, instruction: Instruction, policy: Policy) -> None:
         """Notes which part of a guard sequence this could be. guards.py does the matching."""
@@ -65,7 +76,7 @@ class Shape:
             else:
                 self.checked = Access(operand.register, NONE, 1, 0, False)
             self.checked.proves = operands[0].name == "bnd0" and operand.base != RIP
-        elif name in ("mov", "add") and operands[0].register != NONE:
+        elif name in ("mov", "add", "and") and operands[0].register != NONE:
             self.register, operand = operands[0].register, operands[1]
             self.source = operand.register if operand.kind == "register" else operand.base
             form: str = operand.kind
@@ -97,7 +108,13 @@ _ROLES = {
     (GS_1, "add", 32, "gs"): "add magic",
     (GS_1, "mov", 32, "register"): "truncate",
     (GS_1, "add", 64, "gs"): "add base",
+    (GS_2, "mov", 32, "immediate"): "set",
+    (GS_2, "add", 32, "gs"): "add magic",
+    (GS_2, "mov", 32, "register"): "truncate",
+    (GS_2, "add", 64, "gs"): "add base",
+    (GS_2, "and", 32, "immediate"): "align",
 }
+_OPENERS = ("load", "set", "align")
 
 
 def _signed(code: bytes, start: int, end: int) -> int:

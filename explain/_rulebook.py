@@ -19,6 +19,7 @@ class Rule:
     good: str
     bad: str | None = None
     kind: str = "assembly"
+    policy: int = 1  # that of the examples in assembly
     mpx_hint: str | None = None  # where the fix differs in that profile
 
 

@@ -25,7 +25,7 @@ cdef class Analysis:
     cpdef replay(self, long start, object visit)
     @cython.locals(start=long, end=long, reached=bint)
     cdef void _solve(self)
-    @cython.locals(stack_fits=bint, last=bint, shape=Shape, at=long, following=long, breach=tuple)
+    @cython.locals(to_root=bint, last=bint, shape=Shape, at=long, following=long)
     cdef long _run(self, long start, object visit) except -1
     @cython.locals(number=long, entry=long, word=long)
     cdef inline void _enter(self, long start)

@@ -1,6 +1,6 @@
 """Stage 4: runs every block until the states at their entries settle.
 
-A block starts at a label or a branch target, and runs on past conditional branches to the next.
+A block starts at a root or a branch target, and runs on past conditional branches to the next.
 Entry states only ever weaken, and a block runs again whenever its own does, so its last run has
 checked it against the least fixed point.
 """
@@ -11,7 +11,6 @@ from heapq import heappop, heappush
 from occlum_verify.disasm.faults import Breach, Faults
 from occlum_verify.disasm.flat import zeros
 from occlum_verify.disasm.layout import Layout
-from occlum_verify.disasm.policy import STACK_SLACK
 from occlum_verify.disasm.program import Program
 from occlum_verify.rangeanalysis import intervals, state
 from occlum_verify.rangeanalysis.transfer import Machine
@@ -20,11 +19,6 @@ from occlum_verify.rangeanalysis.transfer import Machine
 # A step is one instruction run, or one fact carried past it.
 FREE_STEPS, STEPS_PER_BYTE = 1 << 26, 32
 FREE_WORDS, WORDS_PER_BYTE = 1 << 22, 1
-
-_STACK = (
-    "stack-pointer",
-    f"%rsp is not shown to be within {STACK_SLACK} bytes of the region, as a label requires",
-)
 
 
 class Analysis:
@@ -56,7 +50,7 @@ class Analysis:
     def replay(self, start: int, visit: Callable[[int], object]) -> None:
         """Runs a block again, and calls `visit` with each position while `machine` holds the state
         before it; last with the position that the block falls through to, if any."""
-        if self._program.is_label(start) or self._entries[start]:
+        if self._program.is_root(start) or self._entries[start]:
             self._run(start, visit)
 
     def _solve(self) -> None:
@@ -64,7 +58,7 @@ class Analysis:
         self._sweep = self._program.next_block(0)
         while self._sweep < self._program.size:
             start = self._sweep
-            reached = self._entries[start] or self._program.is_label(start)
+            reached = self._entries[start] or self._program.is_root(start)
             end = self._run(start, None) if reached else start
             while self._behind:
                 self._run(heappop(self._behind), None)
@@ -85,25 +79,26 @@ class Analysis:
                 visit(at)
             breach = machine.check(shape, at)
             machine.step(shape, at)
-            stack_fits = not shape.indirect or machine.stack_fits_label()
+            to_root = shape.needs_label_state
             if shape.direct:
-                stack_fits = self._edge(shape.target(program.code, at))
+                to_root |= self._edge(shape.target(program.code, at))
             following = at + shape.length
             last = not shape.falls_through or program.starts_block(following)
             if last and shape.falls_through:
-                stack_fits = self._edge(following) and stack_fits
-                if visit is not None:
-                    visit(following)
+                to_root |= self._edge(following)
+            unfit = machine.label_breach() if to_root else None
+            if last and shape.falls_through and visit is not None:
+                visit(following)
             if breach is not None and visit is None:
                 self._fail(start, at, breach)
-            if not stack_fits and visit is None:
-                self._fail(start, at, _STACK)
+            if unfit is not None and visit is None:
+                self._fail(start, at, unfit)
             at = following
             shape = None if last else program.shape_at(at)
         return at
 
     def _enter(self, start: int) -> None:
-        if self._program.is_label(start):
+        if self._program.is_root(start):
             self.machine.enter_label()
             return
         self._state.forget(-1)
@@ -114,20 +109,20 @@ class Analysis:
             self._state.learn(self._words[word], (self._words[word + 1], self._words[word + 2]))
 
     def _edge(self, target: int) -> bool:
-        """Carries the state to `target`. False if that is a label and %rsp does not fit it."""
+        """Carries the state to `target`, unless that is a root. Returns whether it is."""
         if not 0 <= target < self._program.size:
-            return True  # stage 1 has reported this edge
-        if self._program.is_label(target):
-            return self.machine.stack_fits_label()
-        if self._settled:
+            return False  # stage 1 has reported this edge
+        if self._program.is_root(target):
             return True
+        if self._settled:
+            return False
         entry = self._entries[target]
         changed = self._weaken(entry) if entry else self._store(target)
         entry = self._entries[target]
         if changed and target <= self._sweep and not self._words[entry]:
             self._words[entry] = True
             heappush(self._behind, target)
-        return True
+        return False
 
     def _store(self, target: int) -> bool:
         entry, count = self._used, self._state.count

@@ -1,9 +1,10 @@
 """What is known at one point: a dictionary from keys to intervals, kept in flat arrays.
 
 A key names `base + index*scale`, and its interval says where that sum is near. Or it names one
-register, and its interval says what number that holds. A key that is absent has the value TOP.
+register, and its interval says what number that holds. Or it says that one register is control,
+and its interval is (0, 0). A key that is absent has the value TOP.
 
-    bits 0 to 4: base     bits 5 to 9: index     from bit 10: scale + 2, or 0 for a number
+    bits 0 to 4: base     bits 5 to 9: index     from bit 10: scale + 2; 0: number; 12: control
 """
 
 from occlum_verify.disasm.flat import zeros
@@ -11,7 +12,7 @@ from occlum_verify.disasm.registers import NONE
 from occlum_verify.rangeanalysis import intervals
 from occlum_verify.rangeanalysis.intervals import Interval
 
-_KEYS = 12 << 10  # a scale lies between -1 and 9
+_KEYS = 13 << 10  # a scale lies between -1 and 9
 
 
 def key_of(base: int, index: int, scale: int) -> int:
@@ -24,6 +25,10 @@ def near_key(register: int) -> int:
 
 def number_key(register: int) -> int:
     return register | NONE << 5
+
+
+def control_key(register: int) -> int:
+    return register | NONE << 5 | 12 << 10
 
 
 def is_number(key: int) -> bool:
@@ -60,6 +65,9 @@ class State:
                 self.count += 1
             self._bounds[2 * key] = fact[0]
             self._bounds[2 * key + 1] = fact[1]
+
+    def is_control(self, register: int) -> bool:
+        return intervals.known(self.get(control_key(register)))
 
     def mentions(self, register: int) -> bool:
         return self._mentioned >> register & 1 != 0

@@ -16,14 +16,17 @@ cdef class Machine:
     cdef readonly State state
     cdef Program _program
     cdef long _stack, _data_start, _data_end
+    cdef bint _split
+    cdef tuple _stack_breach
 
     cpdef inline int enter_label(self) except -1
-    cpdef inline bint stack_fits_label(self) except -1
+    cpdef inline tuple label_breach(self)
     cpdef inline Pair address(self, Access access, Shape shape, long at)
     @cython.locals(access=Access)
     cpdef inline tuple check(self, Shape shape, long at)
-    @cython.locals(access=Access)
+    @cython.locals(access=Access, control=bint)
     cpdef inline int step(self, Shape shape, long at) except -1
+    cdef inline bint _yields_control(self, Shape shape, long at) except -1
     @cython.locals(displacement=long, immediate=long)
     cdef inline int _assign(self, Effect effect, Shape shape, long at) except -1
     cdef inline bint _exempt(self, Shape shape, long at) except -1

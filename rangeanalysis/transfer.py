@@ -3,9 +3,9 @@
 from occlum_verify.disasm.accesses import Access
 from occlum_verify.disasm.faults import Breach
 from occlum_verify.disasm.layout import Layout
-from occlum_verify.disasm.policy import BASE_PAGE, STACK_SLACK
+from occlum_verify.disasm.policy import BASE_PAGE, CONTROL_SLOT, STACK_SLACK
 from occlum_verify.disasm.program import Program
-from occlum_verify.disasm.registers import NONE, RIP
+from occlum_verify.disasm.registers import NONE, RIP, RSP
 from occlum_verify.disasm.screen import FS
 from occlum_verify.disasm.shapes import Shape
 from occlum_verify.rangeanalysis import effects, intervals, state
@@ -20,23 +20,33 @@ _FS_RANGE = "segment-access", "the offset from %fs reaches more than a guard pag
 _GS_RANGE = "segment-access", "a negative offset from %gs lies below the window"
 _BIT_OFFSET = "bit-offset", "the bit offset is not shown to be smaller than the operand's width"
 _DISAGREES = "lifter-disagrees", "Zydis and VEX disagree on what this instruction does"
+_CONTROL = "control-stack", "%rsp is not shown to point into the control area, as it must here"
 
 
 class Machine:
     def __init__(self, program: Program, layout: Layout) -> None:
         self.state = state.State()
         self._program = program
-        self._stack = layout.policy.stack
+        self._stack, self._split = layout.policy.stack, layout.policy.split
+        name = "%r15" if self._split else "%rsp"
+        message = f"{name} is not shown to be within {STACK_SLACK} bytes of the region"
+        self._stack_breach = "stack-pointer", f"{message}, as a label requires"
         self._data_start = layout.data_start - program.address
         self._data_end = layout.data_end - program.address
 
     def enter_label(self) -> None:
-        """Assumes a label's state, which `stack_fits_label` demands of every way there."""
+        """Assumes a label's state, which `label_breach` demands of every way there."""
         self.state.forget(-1)
         self.state.learn(state.near_key(self._stack), (-STACK_SLACK, STACK_SLACK))
+        if self._split:
+            self.state.learn(state.control_key(RSP), (0, 0))
 
-    def stack_fits_label(self) -> bool:
-        return intervals.within(self.state.near(self._stack, NONE, 1), -STACK_SLACK, STACK_SLACK)
+    def label_breach(self) -> Breach | None:
+        """What a label assumes and the state does not show."""
+        if self._split and not self.state.is_control(RSP):
+            return _CONTROL
+        near = self.state.near(self._stack, NONE, 1)
+        return None if intervals.within(near, -STACK_SLACK, STACK_SLACK) else self._stack_breach
 
     def address(self, access: Access, shape: Shape, at: int) -> Interval:
         """Where an access through registers is near."""
@@ -76,11 +86,20 @@ class Machine:
                 self._learn_inside(access, shape, at)
         if shape.checked is not None and shape.checked.proves and self._program.in_guard(at):
             self._learn_inside(shape.checked, shape, at)
+        control = shape.control_from != NONE and self._yields_control(shape, at)
         effect = _effect(shape)
         if effect.register == NONE or (effect.needs_base and not self.state.mentions(effect.base)):
             self.state.forget(shape.writes)
         else:
             self._assign(effect, shape, at)
+        if control:
+            self.state.learn(state.control_key(shape.control_to), (0, 0))
+
+    def _yields_control(self, shape: Shape, at: int) -> bool:
+        if shape.control_from != OPERAND:
+            return self.state.is_control(shape.control_from)
+        code = self._program.code
+        return self._program.in_guard(at) and shape.displacement(code, at) == CONTROL_SLOT
 
     def _assign(self, effect: Effect, shape: Shape, at: int) -> None:
         code = self._program.code
@@ -107,7 +126,10 @@ class Machine:
         self.state.learn(state.near_key(effect.register), near)
 
     def _exempt(self, shape: Shape, at: int) -> bool:
-        """The load in an mpx cfi_guard may read any address, and so proves nothing either."""
+        """Two loads may read outside the region, and so prove nothing either: that of a word of
+        the control area, and the one in an mpx cfi_guard."""
+        if shape.control_load != NONE and self.state.is_control(shape.control_load):
+            return shape.displacement(self._program.code, at) == 0
         return shape.may_open and self._program.in_guard(at) and shape.role == "load"
 
     def _learn_inside(self, access: Access, shape: Shape, at: int) -> None:

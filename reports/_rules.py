@@ -12,7 +12,8 @@ _STAGES = ("the file", "complete disassembly", "instructions", "control transfer
 _FENCES = {"assembly": "asm", "headers": "text", "shell": "sh"}
 _LEGENDS = {
     "assembly": "The examples are AT&T assembly for the gs profile, between a label at `_start`"
-    " and a `ud2`; `data` lies in the data segment. `cfi_label` and `cfi_guard r, r32` are the"
+    " and a `ud2`, under policy 1 unless the rule is policy 2's;"
+    " `data` lies in the data segment. `cfi_label` and `cfi_guard r, r32` are the"
     " policy's label and guard, and `confine r, r32` is `mov %r32,%r32; add %gs:0x10000,%r`.",
     "headers": "The examples list the entry point and the program headers: a `LOAD` has an"
     " address, a size and flags, and a `NOTE` a policy version and a profile. The code starts with"

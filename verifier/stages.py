@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     analysis: Analysis | None = None
 
 
-def check(data: bytes, require_profile: str | None = None) -> Outcome:
+def check(data: bytes, require_profile: str | None = None, min_policy: int = 1) -> Outcome:
     layout = None
     try:
         layout = read_layout(data)
@@ -39,6 +39,9 @@ def check(data: bytes, require_profile: str | None = None) -> Outcome:
     if require_profile not in (None, profile):
         message = f"built for the {profile} profile, but {require_profile} is required"
         faults.add("profile-mismatch", None, message)
+    if layout.policy.version < min_policy:
+        message = f"built for policy {layout.policy.version}, but {min_policy} or later is required"
+        faults.add("policy-mismatch", None, message)
     analysis = Analysis(program, layout, faults)
     found = sorted(set(faults.kept), key=lambda f: (STAGES[f.rule], f.address or 0, f.message))
     return Outcome(tuple(found), faults.omitted, layout, program, analysis)

@@ -1,6 +1,7 @@
 """The rule reference: it is complete, its examples are true, and the docs are current."""
 
 import shutil
+from functools import partial
 
 import pytest
 
@@ -54,7 +55,8 @@ def test_every_rule_has_an_entry_with_its_stage():
 
 @pytest.mark.parametrize("rule", of_kind("assembly", "headers"))
 def test_the_bad_example_breaks_only_its_rule_and_the_good_one_is_approved(rule):
-    build = elf.build if rule.kind == "assembly" else from_headers
+    assemble = partial(elf.build, profile={1: "gs", 2: "gs2"}[rule.policy])
+    build = assemble if rule.kind == "assembly" else from_headers
     assert verify(build(rule.good)).findings == ()
     if rule.bad:
         findings = verify(build(rule.bad)).findings

@@ -14,14 +14,20 @@ from tests.support import elf
 
 _RULES = [
     "not-elf wrong-elf-kind malformed-elf not-sandboxed policy-note dynamic-linking segment-layout"
-    " code-segment data-segment entry-not-label limit-exceeded profile-mismatch",
+    " code-segment data-segment entry-not-label limit-exceeded profile-mismatch"
+    " policy-mismatch",
     "undecodable leaves-code overlap too-many-encodings",
     "forbidden-instruction ambiguous-encoding lifter-disagrees",
     "return-instruction memory-indirect-transfer unguarded-transfer",
     "unproven-access stack-pointer absolute-address vector-index address-size segment-access"
-    " rip-relative bit-offset analysis-budget",
+    " rip-relative bit-offset control-stack analysis-budget",
 ]
 STAGES = {rule: stage for stage, rules in enumerate(_RULES) for rule in rules.split()}
+# An entry for gs that has none of these (0x24 is a base of %rsp, 0xe8 a call)
+# must get the same verdicts under policy 2.
+_DIFFERS_IN_POLICY_2 = re.compile(
+    r"%[re]?sp|\b[re]sp\b|r15|push|pop[fqw ]|call|ret|leave|enter|0x24|0xe8|^. ?@", re.M
+)
 
 
 @dataclass(frozen=True)
@@ -58,9 +64,12 @@ def parse(topic: str, text: str) -> Iterator[Family]:
         name, profiles, verdict = header.split()
         rule = None if verdict == "accept" else verdict
         paired = bool(re.search(r"^[-+] ", body, re.MULTILINE))
-        if paired != (rule in STAGES) or profiles not in ("both", *elf.PROFILES):
+        if paired != (rule in STAGES) or profiles not in ("both", *elf.NOTES):
             raise ValueError(f"{topic}/{name}: an unknown rule or profile, or a twin amiss")
-        for profile in elf.PROFILES if profiles == "both" else [profiles]:
+        chosen = list(elf.PROFILES) if profiles == "both" else [profiles]
+        if "gs" in chosen and not _DIFFERS_IN_POLICY_2.search(body):
+            chosen.append("gs2")
+        for profile in chosen:
             yield Family(f"{topic}/{name}.{profile}", profile, rule, body)
 
 
@@ -121,7 +130,8 @@ def programs(family: Family) -> list[Program]:
 def complaint(program: Program, report) -> str | None:
     """What is wrong with this report on this program, if anything."""
     if program.rule is None:
-        if not report.approved or report.profile != program.profile:
+        claimed = report.policy_version, elf.PROFILES.get(report.profile)
+        if not report.approved or claimed != elf.NOTES[program.profile]:
             return f"must be approved for {program.profile}"
         return None
     if report.approved:

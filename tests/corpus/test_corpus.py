@@ -6,7 +6,8 @@ from occlum_verify.verifier import verify
 from tests.corpus import cases
 
 # No small file breaks these on its own: tests/verifier and tests/assurance/limits have them.
-TESTED_ELSEWHERE = {"profile-mismatch", "too-many-encodings", "lifter-disagrees", "analysis-budget"}
+TESTED_ELSEWHERE = {"too-many-encodings", "lifter-disagrees", "analysis-budget"}
+TESTED_ELSEWHERE |= {"profile-mismatch", "policy-mismatch"}
 
 
 @pytest.mark.parametrize("family", cases.families(), ids=lambda family: family.name)

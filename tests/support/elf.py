@@ -13,6 +13,9 @@ by `trap: ud2`. `data` is the first of DATA_SIZE bytes of data. It may use these
     cfi_guard r,r32[,s,s32]         all of the guard but its transfer; the scratch is %r11
     confine r,r32                   bring a register to near(0,0)
     return                          pop %r10, and a guarded jump to it
+    control r,r32                   make a register control, in "gs2" only
+
+A profile is "mpx" or "gs", under policy 1, or "gs2", which is "gs" under policy 2.
 """
 
 import re
@@ -24,6 +27,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PROFILES = {"mpx": 1, "gs": 2}
+NOTES = {"mpx": (1, 1), "gs": (1, 2), "gs2": (2, 2)}
 PAGE = 0x1000
 CODE, DATA, DATA_SIZE = 0x1000, 0x20000, 0x2000
 MAGIC = bytes.fromhex("0f1f841b")
@@ -76,6 +80,15 @@ MACROS = {
 .endm
 """,
 }
+MACROS["gs2"] = (
+    MACROS["gs"]
+    + r"""
+.macro control r, r32
+  and $-8, %\r32
+  add %gs:0x10008, %\r
+.endm
+"""
+)
 
 _STATEMENT = r"(?:^|(?<=[;:])(?<!%.s:))[ \t]*"
 _DEFINITION = re.compile(rf"{_STATEMENT}([A-Za-z_]\w*):", re.MULTILINE)
@@ -191,8 +204,9 @@ def note(description: bytes, owner: bytes = b"Occlum\0", kind: int = 1, align: i
     return _pad(_pad(head, align) + description, align)
 
 
-def policy_note(profile: str | int, version: int = 1) -> bytes:
-    return note(struct.pack("<II", version, PROFILES.get(profile, profile)))
+def policy_note(profile: str | int, version: int | None = None) -> bytes:
+    usual, number = NOTES.get(profile, (1, profile))
+    return note(struct.pack("<II", _given(version, usual), number))
 
 
 def _pad(content: bytes, multiple: int) -> bytes:

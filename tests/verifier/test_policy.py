@@ -1,13 +1,9 @@
-"""The policy is one value, from the file's note to its report. A made-up second one shows it."""
+"""The policy is one value, from the file's note to its report."""
 
 import pytest
 
-from occlum_verify.disasm import policy
 from occlum_verify.verifier import Report, stages, verify
 from tests.support import elf
-
-R15 = 15
-TRIAL = policy.Policy(7, "gs", R15)  # it has no guard sequence, and another stack pointer
 
 
 def noted(snippet, version, profile="gs"):
@@ -20,16 +16,10 @@ def rules(file):
     return [finding.rule for finding in verify(file).findings]
 
 
-def add_trial_policy(monkeypatch):
-    monkeypatch.setitem(policy.POLICIES, TRIAL[:2], TRIAL)
-    monkeypatch.setattr(stages, "_tables", {})
-
-
-@pytest.mark.parametrize("versions", [(1, 7, 1), (7, 1, 7)])
-def test_two_versions_of_one_profile_share_no_shape(monkeypatch, versions):
-    add_trial_policy(monkeypatch)
-    files = [noted("cfi_guard rax,eax; jmp *%rax", version) for version in versions]
-    expected = {1: [], 7: ["unguarded-transfer"]}
+@pytest.mark.parametrize("versions", [(1, 2, 1), (2, 1, 2)])
+def test_two_versions_of_one_profile_share_no_shape(versions):
+    files = [noted("ret", version) for version in versions]
+    expected = {1: ["return-instruction"], 2: []}
     assert [rules(file) for file in files] == [expected[version] for version in versions]
     first, second, third = (stages.check(file).program.shape_at(0) for file in files)
     assert first is third
@@ -41,26 +31,31 @@ def test_two_profiles_share_no_shape():
     assert verdicts == [[], ["segment-access"], []]
 
 
-@pytest.mark.parametrize(("version", "near", "other"), [(1, "rsp", "r15"), (7, "r15", "rsp")])
-def test_a_labels_state_is_the_policys(monkeypatch, version, near, other):
-    add_trial_policy(monkeypatch)
-    assert rules(noted(f"mov (%{near}),%cl; not %{other}; cfi_label", version)) == []
+@pytest.mark.parametrize(("version", "near", "other"), [(1, "rsp", "r15"), (2, "r15", "rsp")])
+def test_a_labels_state_is_the_policys(version, near, other):
+    assert rules(noted(f"mov (%{near}),%cl; cfi_label", version)) == []
     assert rules(noted(f"mov (%{other}),%cl", version)) == ["unproven-access"]
     assert rules(noted(f"not %{near}; cfi_label", version)) == ["stack-pointer"]
 
 
-def test_a_version_is_known_only_in_the_profiles_that_have_it(monkeypatch):
-    assert rules(noted("", 7)) == ["policy-note"]
-    add_trial_policy(monkeypatch)
-    assert rules(noted("", 7)) == []
-    assert rules(noted("", 7, "mpx")) == ["policy-note"]
+def test_a_version_is_known_only_in_the_profiles_that_have_it():
+    assert rules(noted("", 2)) == []
+    assert rules(noted("", 2, "mpx")) == ["policy-note"]
 
 
-def test_a_report_carries_the_files_own_policy(monkeypatch):
-    add_trial_policy(monkeypatch)
-    reports = [verify(file) for file in (noted("", 1, "mpx"), noted("", 7), b"")]
+@pytest.mark.parametrize(
+    ("version", "least", "expected"),
+    [(1, 1, []), (2, 1, []), (2, 2, []), (1, 2, ["policy-mismatch"])],
+)
+def test_a_lowest_policy_can_be_demanded(version, least, expected):
+    faults = stages.check(noted("", version), min_policy=least).faults
+    assert [fault.rule for fault in faults] == expected
+
+
+def test_a_report_carries_the_files_own_policy():
+    reports = [verify(file) for file in (noted("", 1, "mpx"), noted("", 2), b"")]
     entries = [report.to_dict() for report in reports]
-    expected = [(1, "mpx"), (7, "gs"), (None, None)]
+    expected = [(1, "mpx"), (2, "gs"), (None, None)]
     assert [(entry["policy_version"], entry["profile"]) for entry in entries] == expected
     assert [Report.from_dict(entry) for entry in entries] == reports
 
