@@ -26,7 +26,7 @@ STAGES = {rule: stage for stage, rules in enumerate(_RULES) for rule in rules.sp
 # An entry for gs that has none of these (0x24 is a base of %rsp, 0xe8 a call)
 # must get the same verdicts under policy 2.
 _DIFFERS_IN_POLICY_2 = re.compile(
-    r"%[re]?sp|\b[re]sp\b|r15|push|pop[fqw ]|call|ret|leave|enter|0x24|0xe8|^. ?@", re.M
+    r"%[re]?sp|\b[re]sp\b|r15|push|pop[fqw ]|call|ret|leave|enter|0x24|xe8|^. ?@", re.M
 )
 
 
