@@ -27,6 +27,12 @@ bool platform_enforces_mpx(void);
  */
 bool platform_misreads(const uint8_t *code, size_t size);
 
+/*
+ * NULL, or why no domain may use `ret` now: address 0, where a zero word leads, must fault, and no
+ * signal's frame may land where %rsp points.
+ */
+const char *platform_refuses_returns(void);
+
 /* Whether the host's own executable bytes hold the label with this ID. */
 bool platform_holds_label(uint32_t id);
 
@@ -160,14 +166,24 @@ struct context {
 struct confinement {
     uint64_t code_start, code_end;
     uint64_t gs_base;
+    uint64_t control_start, control_end; /* zeros if there is no control area */
     bool mpx;
     alignas(64) uint8_t bounds[1088]; /* an XSAVE area, from platform_set_bounds */
+};
+
+/* A program may handle only a plain one. */
+enum fault_kind {
+    FAULT_PLAIN,
+    FAULT_IN_GUARD,
+    FAULT_NO_RETURN,    /* `ret` found a zero word */
+    FAULT_CONTROL_FULL, /* on_control_fault failed */
+    FAULT_CONTROL_END,  /* in a guard of the control area */
 };
 
 struct fault {
     int signal, code; /* signal is 0 for none */
     uint64_t address;
-    bool in_guard;
+    enum fault_kind kind;
 };
 
 /* A host thread that runs one thread of a domain. offsets.h mirrors the layout. */
@@ -176,12 +192,21 @@ struct cpu {
     alignas(64) uint8_t gate_vectors[16][32];
     uint64_t host_rsp, host_fs, guest_fs;
     const struct confinement *confinement;
-    /* Called on the host's stack and TLS. It sets reg[RIP] and reg[RSP], or raises attention. */
+    /*
+     * Called on the host's stack and TLS. It sets reg[RIP] and reg[RSP], or raises attention. With
+     * a control area, it must have popped that address: the way back may be a `ret` that does again.
+     */
     void (*on_gate)(struct cpu *cpu);
     _Atomic uint32_t attention; /* while set, the domain is not entered and nothing blocks */
     uint32_t gate_mxcsr;
     uint8_t in_domain, gate_upper_halves;
 
+    /*
+     * Called when the domain touches an inaccessible page of its control area. If it returns true,
+     * the instruction is tried again. It runs in a signal's handler, but may take locks: the thread
+     * was in the domain, and so holds none.
+     */
+    bool (*on_control_fault)(struct cpu *cpu, uint64_t address);
     struct fault fault;
     void *owner;
 };

@@ -6,6 +6,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/personality.h>
 #include <ucontext.h>
 
@@ -73,18 +74,30 @@ static void on_kick(struct cpu *cpu, greg_t *reg)
     }
 }
 
+/* What an access to this address says of the control area: FAULT_PLAIN if nothing. */
+static enum fault_kind control_fault(const struct confinement *confinement, uint64_t address)
+{
+    const uint64_t start = confinement->control_start, end = confinement->control_end;
+    if (!start || address < start - OCCLUM_GUARD_SIZE || address >= end + OCCLUM_GUARD_SIZE)
+        return FAULT_PLAIN;
+    return address >= start && address < end ? FAULT_CONTROL_FULL : FAULT_CONTROL_END;
+}
+
 static void on_domain_fault(struct cpu *cpu, int signal, const siginfo_t *info, greg_t *reg)
 {
-    /* Outside the code, the fault is that of a guard's jump to a label forged in data. */
-    uint64_t rip = (uint64_t)reg[REG_RIP];
+    uint64_t rip = (uint64_t)reg[REG_RIP], address = (uint64_t)info->si_addr;
+    enum fault_kind kind = signal == SIGSEGV ? control_fault(cpu->confinement, address) : FAULT_PLAIN;
+    if (kind == FAULT_CONTROL_FULL && cpu->on_control_fault(cpu, address))
+        return;
+
+    /* Outside the code, the fault is that of a guard's jump to a label forged in data, or a ret's. */
     uint64_t transfer = in_code(cpu, rip) ? guard_transfer(cpu, rip) : 0;
-    bool guard = transfer || !in_code(cpu, rip);
+    if (kind == FAULT_PLAIN && (transfer || !in_code(cpu, rip)))
+        kind = !rip && cpu->confinement->control_start ? FAULT_NO_RETURN : FAULT_IN_GUARD;
     if (transfer) /* which step of the guard failed would say something of the bytes it loaded */
         reg[REG_RIP] = (greg_t)transfer;
-    cpu->fault.in_guard = guard;
-    cpu->fault.signal = guard ? SIGSEGV : signal;
-    cpu->fault.code = guard ? 0 : info->si_code;
-    cpu->fault.address = guard ? 0 : (uint64_t)info->si_addr;
+    cpu->fault = kind == FAULT_PLAIN ? (struct fault){signal, info->si_code, address, kind}
+                                     : (struct fault){.signal = SIGSEGV, .kind = kind};
     save_and_leave(cpu, reg);
 }
 
@@ -222,6 +235,21 @@ const char *platform_init(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, init);
     return unusable;
+}
+
+/* A CPU's thread blocks every signal but these, so no other handler can run on it. */
+const char *platform_refuses_returns(void)
+{
+    if (!syscall(SYS_msync, 0, OCCLUM_PAGE_SIZE, MS_ASYNC) || errno != ENOMEM)
+        return "policy 2 needs address 0 to fault, and this process has memory there (the "
+               "personality MMAP_PAGE_ZERO maps it)";
+    for (size_t i = 0; i < sizeof handled / sizeof *handled; i++) {
+        struct sigaction action;
+        if (sigaction(handled[i], NULL, &action) || !(action.sa_flags & SA_ONSTACK))
+            return "policy 2 needs the runtime's signal handlers, and the host has replaced one "
+                   "with a handler that lacks SA_ONSTACK";
+    }
+    return NULL;
 }
 
 bool platform_enforces_mpx(void)

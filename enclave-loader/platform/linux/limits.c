@@ -72,7 +72,7 @@ const char *platform_shortage_text(enum shortage shortage)
     static const char *const texts[] = {
         [NO_SHORTAGE] = "the host refused",
         [SHORT_OF_ADDRESS_SPACE] = "the host's limit on address space is reached (ulimit -v): the "
-                                   "loader reserves 1 GiB, and up to 4 GiB for each process",
+                                   "loader reserves 1 GiB, and up to 8 GiB for each process",
         [SHORT_OF_DATA] = "the host's limit on data is reached (ulimit -d)",
         [SHORT_OF_MEMORY] = "the host refused memory (sysctl vm.overcommit_memory and "
                             "vm.max_map_count)",
@@ -80,7 +80,7 @@ const char *platform_shortage_text(enum shortage shortage)
         [SHORT_OF_CPUS] = "the share of the 7168 processes and threads that a job can have is "
                           "used up",
         [SHORT_OF_MAPPINGS] = "the share of the host's mappings is used up (sysctl "
-                              "vm.max_map_count): each process takes about 15",
+                              "vm.max_map_count): each process takes about 20",
         [SHORT_OF_THREADS] = "the host refused a thread or its stack (ulimit -u, -v and -d, or a "
                              "cgroup's pids.max)",
         [SHORT_OF_FILES] = "the share of the host's open files is used up (ulimit -n)",

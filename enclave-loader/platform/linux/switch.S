@@ -179,9 +179,20 @@ global gate_return_begin
     movb $1, CPU_IN_DOMAIN(%r11)
     each_register load
     mov SAVED_RSP, %rsp
+    mov CPU_CONFINEMENT(%r11), %rcx
+    cmpq $0, CONFINEMENT_CONTROL(%rcx)
+    jne 1f
     mov SAVED_RIP, %rcx
     xor %r11d, %r11d
     jmp *%rcx
+    /*
+     * A `ret` answers the domain's `call`, or the CPU would mispredict each return that follows. It
+     * is as safe as the domain's own: whatever the word is by now, it is zero or a return site.
+     */
+1:  sub $8, %rsp
+    xor %ecx, %ecx
+    xor %r11d, %r11d
+    ret
 global gate_return_end
 
 .Lsave_xmm:

@@ -26,6 +26,7 @@ AT(cpu, gate_mxcsr, CPU_MXCSR);
 AT(cpu, in_domain, CPU_IN_DOMAIN);
 AT(cpu, gate_upper_halves, CPU_UPPER_HALVES);
 AT(confinement, gs_base, CONFINEMENT_GS_BASE);
+AT(confinement, control_start, CONFINEMENT_CONTROL);
 AT(confinement, mpx, CONFINEMENT_MPX);
 AT(confinement, bounds, CONFINEMENT_BOUNDS);
 

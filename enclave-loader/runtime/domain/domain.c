@@ -1,4 +1,4 @@
-#include "domain/domain.h"
+#include "domain/control.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,12 +17,15 @@ static int fill(struct domain *domain, const struct image *image, uint64_t bias,
     if ((error = module_place(&domain->program, image, bias, &domain->window, space, why)) ||
         (error = space_record(space, stack - STACK_GUARD, STACK_GUARD, USE_GUARD)) ||
         (error = space_record(space, stack, size, READ_WRITE | KIND_UNCHARGED)) ||
-        (error = platform_protect(stack, size, READ_WRITE)))
+        (error = platform_protect(stack, size, READ_WRITE)) ||
+        (domain->window.control && (error = control_init(domain))))
         return error;
 
     struct confinement *confinement = &domain->confinement;
     confinement->code_start = domain->program.code_start;
     confinement->code_end = domain->program.code_end;
+    confinement->control_start = domain->control.extents.start;
+    confinement->control_end = domain->control.extents.end;
     /* D ends in a page that is never mapped, so that one-past-the-end pointers pass checks. */
     if (domain->window.mpx)
         platform_set_bounds(confinement, space->extents.start, space->extents.end + PAGE - 1,
@@ -32,14 +35,15 @@ static int fill(struct domain *domain, const struct image *image, uint64_t bias,
     return 0;
 }
 
-static struct domain *allocate(bool mpx, uint64_t size, struct quota *quota)
+static struct domain *allocate(const struct convention *convention, bool mpx, uint64_t size,
+                               struct quota *quota)
 {
     if (!quota_charge(quota, MAPPINGS, FIXED_MAPPINGS))
         return NULL;
     struct domain *domain = aligned_alloc(alignof(struct domain), sizeof *domain);
     if (domain)
-        *domain = (struct domain){.references = 1};
-    if (domain && !window_open(&domain->window, mpx, size))
+        *domain = (struct domain){.convention = convention, .references = 1};
+    if (domain && !window_open(&domain->window, mpx, convention->split, size))
         return domain;
     free(domain);
     quota_refund(quota, MAPPINGS, FIXED_MAPPINGS);
@@ -51,6 +55,9 @@ int domain_new(struct domain **result, const struct image *image, uint64_t memor
 {
     const occlum_image *checked = &image->checked;
     bool mpx = image_is_mpx(image);
+    const struct convention *convention = convention_of(image);
+    if (convention->split && (*why = platform_refuses_returns()))
+        return -EACCES;
     if (checked->data_size > memory) {
         *why = "its data segments are larger than the memory limit";
         return -ENOMEM;
@@ -68,9 +75,10 @@ int domain_new(struct domain **result, const struct image *image, uint64_t memor
     platform_random(&slide, sizeof slide);
     slide = slide % ((mpx ? MPX_SLIDE : GS_WINDOW - span) + 1) & -PAGE;
 
-    struct domain *domain = allocate(mpx, mpx ? span + slide : GS_WINDOW, quota);
+    struct domain *domain = allocate(convention, mpx, mpx ? span + slide : GS_WINDOW, quota);
     if (!domain)
         return -ENOMEM;
+    domain->origin = convention->split ? domain->window.base : 0;
     uint64_t start = domain->window.base + slide;
     uint64_t bias = start + FIRST_IMAGE_PAGE - checked->code_address;
     uint64_t data = bias + checked->data_address;
@@ -98,10 +106,17 @@ struct domain *domain_hold(struct domain *domain)
     return domain;
 }
 
+static void refund(struct domain *domain)
+{
+    space_refund(&domain->space);
+    if (domain->space.partner)
+        space_refund(&domain->control);
+}
+
 void domain_refund_early(struct domain *domain)
 {
     if (domain->references == 1)
-        space_refund(&domain->space);
+        refund(domain);
 }
 
 void domain_put(struct domain *domain)
@@ -109,9 +124,10 @@ void domain_put(struct domain *domain)
     if (--domain->references)
         return;
     window_close(&domain->window);
-    space_refund(&domain->space);
+    refund(domain);
     quota_put(domain->space.quota);
     free(domain->space.extents.list);
+    free(domain->control.extents.list);
     free(domain);
 }
 

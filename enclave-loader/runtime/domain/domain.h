@@ -8,7 +8,7 @@
 #ifndef DOMAIN_DOMAIN_H
 #define DOMAIN_DOMAIN_H
 
-#include "domain/module.h"
+#include "domain/convention.h"
 
 #include <errno.h>
 
@@ -16,7 +16,9 @@ struct domain {
     struct confinement confinement;
     struct window window;
     struct module program; /* heads the list. Its approval's policy is the domain's. */
-    struct space space;
+    const struct convention *convention;
+    uint64_t origin; /* what the program's pointers count from */
+    struct space space, control;
     uint64_t stack_start, stack_end;
     _Atomic int references;
 };
@@ -47,17 +49,24 @@ static inline bool domain_owns(const struct domain *domain, uint64_t address, ui
 
 /* ---- The program's pointers ------------------------------------------------------------------ */
 
-/* Each pointer from or to a program goes through these. Under policy 1 it is a host's address. */
+/*
+ * Each pointer from or to a program goes through these. Under policy 1 it is a host's address.
+ * Under policy 2 it is an offset, and one with its upper half set comes out beyond the window.
+ */
 static inline uint64_t to_host(const struct domain *domain, uint64_t pointer)
 {
-    (void)domain;
-    return pointer;
+    return pointer + domain->origin;
 }
 
 static inline uint64_t to_guest(const struct domain *domain, uint64_t address)
 {
-    (void)domain;
-    return address;
+    return address - domain->origin;
+}
+
+/* The same for the address of a fault, which may be anywhere. No offset lies outside the window. */
+static inline uint64_t fault_to_guest(const struct domain *domain, uint64_t address)
+{
+    return domain->origin ? (uint32_t)address : address;
 }
 
 /* A buffer for the kernel or platform_copy, or NULL. An empty one may have any pointer. */

@@ -12,7 +12,7 @@ static bool prepare(struct space *space, uint64_t bytes, size_t ranges)
 {
     struct extents *extents = &space->extents;
     size_t needed = extents->count + 2 * ranges;
-    if (bytes > space->limit - space->bytes)
+    if (bytes > space_room(space))
         return false;
     if (needed > space->mappings) {
         if ((needed >= extents->capacity && !extents_grow(extents, 2 * needed + 8)) ||

@@ -14,7 +14,8 @@
 struct space {
     struct mutex lock; /* callers hold it, but to read the constant extents.start and .end */
     struct extents extents;
-    uint64_t limit; /* on extents.charged */
+    uint64_t limit;              /* on extents.charged, with the partner's */
+    const struct space *partner; /* NULL, or one that shares the limit and the lock */
     uint64_t heap_start, brk;
 
     /* What is taken from the quota. Between calls `bytes` equals extents.charged. */
@@ -32,6 +33,12 @@ struct backing {
 };
 
 enum position { AT_HINT, AT_EXACTLY, AT_EXACTLY_IF_FREE };
+
+/* How many more bytes the limit allows. */
+static inline uint64_t space_room(const struct space *space)
+{
+    return space->limit - space->bytes - (space->partner ? space->partner->bytes : 0);
+}
 
 /* Gives all back to the quota, once no more will be mapped. It may be called again. */
 void space_refund(struct space *space);

@@ -25,8 +25,8 @@ int strings_add(struct strings *strings, const char *bytes, size_t size)
 }
 
 /* No thread of the domain runs yet, so plain stores will do. */
-int startup_prepare(const struct domain *domain, const struct image *image,
-                    const struct startup *startup, struct context *context)
+int startup_prepare(struct domain *domain, const struct image *image, const struct startup *startup,
+                    struct context *context)
 {
     const occlum_image *checked = &image->checked;
     const struct strings *strings = startup->strings;
@@ -72,6 +72,5 @@ int startup_prepare(const struct domain *domain, const struct image *image,
 
     platform_clear_context(context);
     context->reg[RIP] = entry;
-    context->reg[RSP] = top;
-    return 0;
+    return domain->convention->start(domain, context->reg, top, FIRST_DISTANCE);
 }

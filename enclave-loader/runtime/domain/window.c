@@ -5,30 +5,44 @@
 
 enum { SPARE_WINDOWS = 4 };
 
+#define NO_AREA (UINT64_C(1) << 63) /* so that any use of a control pointer faults */
+
 /*
- * Wiped gs windows, with their link, base and gate pages in place. A window's address hides
- * nothing, since gs code ignores those bits: what must be fresh is the place within the window.
+ * Wiped gs windows, with their link, base and gate pages in place, and perhaps a wiped control area.
+ * A window's address hides nothing, since gs code ignores those bits: what must be fresh is the
+ * place within the window.
  */
 static struct mutex spare_lock;
-static uint64_t spare_windows[SPARE_WINDOWS];
+static struct spare {
+    uint64_t base, control;
+} spares[SPARE_WINDOWS];
 static int spare_count;
 
-static uint64_t take_spare_window(void)
+/* Prefers one that has a control area exactly if one is wanted. */
+static struct spare take_spare(bool control)
 {
+    struct spare spare = {0};
     mutex_lock(&spare_lock);
-    uint64_t base = spare_count ? spare_windows[--spare_count] : 0;
+    if (spare_count) {
+        int i = --spare_count;
+        while (i && (spares[i].control != 0) != control)
+            i--;
+        spare = spares[i];
+        spares[i] = spares[spare_count];
+    }
     mutex_unlock(&spare_lock);
-    return base;
+    return spare;
 }
 
-static bool keep_spare_window(uint64_t base)
+static bool keep_spare(const struct window *window)
 {
-    if (platform_map_zero(base + FIRST_IMAGE_PAGE, GS_WINDOW - FIRST_IMAGE_PAGE, PROT_NONE))
+    if (platform_map_zero(window->base + FIRST_IMAGE_PAGE, GS_WINDOW - FIRST_IMAGE_PAGE, PROT_NONE) ||
+        (window->control && platform_map_zero(window->control, CONTROL_AREA, PROT_NONE)))
         return false;
     mutex_lock(&spare_lock);
     bool room = spare_count < SPARE_WINDOWS;
     if (room)
-        spare_windows[spare_count++] = base;
+        spares[spare_count++] = (struct spare){window->base, window->control};
     mutex_unlock(&spare_lock);
     return room;
 }
@@ -84,23 +98,49 @@ static int place_gate(struct window *window)
         (error = platform_protect(base + BASE_PAGE, 2 * PAGE, READ_WRITE)))
         return error;
     *(uint64_t *)(base - WINDOW_GUARD) = (uint64_t)platform_gate_entry;
-    *(uint64_t *)(base + BASE_PAGE) = base;
     if (occlum_place_gate(window_label_id(window), body, sizeof body, (void *)gate) != OCCLUM_OK)
         return -EINVAL;
-    if (!(error = platform_protect(base + BASE_PAGE, PAGE, PROT_READ)))
-        error = platform_protect(gate, PAGE, READ_EXECUTE);
-    window->has_gate = !error;
-    return error;
+    return platform_protect(gate, PAGE, READ_EXECUTE);
 }
 
-int window_open(struct window *window, bool mpx, uint64_t size)
+static void release_control_area(struct window *window)
 {
-    uint64_t spare = mpx ? 0 : take_spare_window();
+    if (window->control)
+        platform_release(window->control - WINDOW_GUARD, CONTROL_AREA + 2 * WINDOW_GUARD);
+    window->control = 0;
+}
+
+static int set_control_area(struct window *window, bool wanted)
+{
+    if (!wanted)
+        release_control_area(window);
+    else if (!window->control)
+        window->control = platform_reserve(WINDOW_GUARD, CONTROL_AREA + WINDOW_GUARD);
+    return wanted && !window->control ? -ENOMEM : 0;
+}
+
+/* Nothing is assumed of a spare window's page: it stays only if it holds exactly these words. */
+static int write_base_page(const struct window *window)
+{
+    const uint64_t page = window->base + BASE_PAGE;
+    const uint64_t words[] = {window->base, window->control ? window->control : NO_AREA};
+    if (!memcmp((const void *)page, words, sizeof words))
+        return 0;
+    int error = platform_protect(page, PAGE, READ_WRITE);
+    if (error)
+        return error;
+    memcpy((void *)page, words, sizeof words);
+    return platform_protect(page, PAGE, PROT_READ);
+}
+
+int window_open(struct window *window, bool mpx, bool control, uint64_t size)
+{
+    struct spare spare = mpx ? (struct spare){0} : take_spare(control);
     *window = (struct window){
-        .base = spare ? spare : platform_reserve(WINDOW_GUARD, size + WINDOW_GUARD),
+        .base = spare.base ? spare.base : platform_reserve(WINDOW_GUARD, size + WINDOW_GUARD),
         .size = size,
+        .control = spare.control,
         .mpx = mpx,
-        .has_gate = spare,
         .label = OCCLUM_LABEL_MAGIC,
         .label_mask = UINT32_MAX,
     };
@@ -108,17 +148,22 @@ int window_open(struct window *window, bool mpx, uint64_t size)
         return -ENOMEM;
     if (mpx)
         claim_label(window);
-    int error = spare ? 0 : place_gate(window);
-    if (error)
+    int error;
+    if ((!spare.base && (error = place_gate(window))) ||
+        (error = set_control_area(window, control)) || (error = write_base_page(window)))
         window_close(window);
+    else
+        window->reusable = !mpx;
     return error;
 }
 
 /* Unmapping wipes the pages. Only then may another window have the label. */
 void window_close(struct window *window)
 {
-    if (window->mpx || !window->has_gate || !keep_spare_window(window->base))
+    if (!window->reusable || !keep_spare(window)) {
         platform_release(window->base - WINDOW_GUARD, window->size + 2 * WINDOW_GUARD);
+        release_control_area(window);
+    }
     if (window->mpx)
         release_label(window);
 }

@@ -8,7 +8,8 @@
  *   base + 0x20000   inaccessible up to base + size, for the domain to fill
  *   base + size      a guard
  *
- * The link page is outside the region, so that no domain learns a host address.
+ * The link page is outside the region, so that no domain learns a host address. A control area is a
+ * second reservation, between guards of its own.
  */
 #ifndef DOMAIN_WINDOW_H
 #define DOMAIN_WINDOW_H
@@ -17,6 +18,7 @@
 #include "platform/platform.h"
 
 #define GS_WINDOW (UINT64_C(1) << 32)
+#define CONTROL_AREA (UINT64_C(1) << 32)
 
 enum {
     WINDOW_GUARD = 0x10000,
@@ -27,13 +29,14 @@ enum {
 
 struct window {
     uint64_t base, size;
+    uint64_t control; /* the control area's base, or 0 */
     uint64_t label, label_mask;
-    bool mpx, has_gate;
+    bool mpx, reusable;
     struct window *next_mpx;
 };
 
 /* A gs window's size is GS_WINDOW. The struct must not move until it is closed. */
-int window_open(struct window *window, bool mpx, uint64_t size);
+int window_open(struct window *window, bool mpx, bool control, uint64_t size);
 void window_close(struct window *window);
 
 static inline uint64_t window_gate(const struct window *window)

@@ -109,18 +109,13 @@ static void serve_deferred(struct thread *thread)
 void gate(struct cpu *cpu)
 {
     struct thread *thread = cpu->owner;
-    uint64_t *reg = cpu->context.reg, target;
-    if (!domain_owns(thread->domain, reg[RSP], sizeof target) ||
-        !platform_copy(&target, (const void *)reg[RSP], sizeof target)) {
-        thread_violation(thread, "it entered the gate with %rsp outside its data");
+    uint64_t *reg = cpu->context.reg;
+    const char *problem = thread->domain->convention->leave_gate(thread->domain, reg);
+    if (problem) {
+        thread_violation(thread, problem);
         return;
     }
-    if (!domain_is_label(thread->domain, target)) {
-        thread_violation(thread, "it entered the gate with a return address that is not a label");
-        return;
-    }
-    reg[RIP] = reg[RCX] = target;
-    reg[RSP] += sizeof target;
+    thread->gate_return = reg[RIP];
     reg[R11] = 0;
     reg[RFLAGS] = PLAIN_FLAGS;
 

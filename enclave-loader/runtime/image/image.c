@@ -46,9 +46,10 @@ static int check(struct image *image, const struct trust *trust, int file, size_
     int error = snapshot_take(&image->file, file, limit);
     if (error && error != -EFBIG)
         return error;
-    occlum_status status = error ? OCCLUM_ERR_TOO_LARGE
-                                 : occlum_check(checked, &trust->crypto, &trust->first.trust,
-                                                image->file.bytes, image->file.size);
+    occlum_status status =
+        error ? OCCLUM_ERR_TOO_LARGE
+              : occlum_check_policies(checked, &trust->crypto, &trust->first.trust, image->file.bytes,
+                                      image->file.size, OCCLUM_POLICY_1 | OCCLUM_POLICY_2);
     if (status != OCCLUM_OK) {
         *why = occlum_status_message(status);
         return status < OCCLUM_ERR_TOO_LARGE ? -EIO : -EACCES;

@@ -45,25 +45,35 @@ static void report_fault(const struct thread *thread, const struct fault *fault)
     const struct module *module = domain_module_at(domain, rip);
     if (module)
         sprintf(place, "program address %#" PRIx64, rip - module->bias);
-    if (fault->in_guard)
+    else if (fault->kind != FAULT_IN_GUARD)
+        strcpy(place, "a return");
+    if (fault->kind == FAULT_IN_GUARD)
         strcpy(cause, ": a cfi_guard stopped a jump, call or return");
+    else if (fault->kind == FAULT_NO_RETURN)
+        strcpy(cause, ": there is no return address on its control stack");
+    else if (fault->kind == FAULT_CONTROL_FULL)
+        strcpy(cause, ": its control stack cannot grow within the limits on memory and mappings");
+    else if (fault->kind == FAULT_CONTROL_END)
+        strcpy(cause, ": its control stack ran off the end of the control area");
     else if (fault->signal == SIGILL)
         strcpy(cause, ": a trap, such as that of a jump or return to what is not a label");
     else if (fault->signal == SIGFPE)
         strcpy(cause, ": an arithmetic error");
     else if (fault->address && fault->code != SEGV_BNDERR)
-        sprintf(cause, ": bad access to %#" PRIx64 " (%s)", fault->address,
-                domain_describe(domain, fault->address));
+        sprintf(cause, ": bad access to %#" PRIx64 " (%s)",
+                fault_to_guest(domain, fault->address), domain_describe(domain, fault->address));
     else
         strcpy(cause, domain->confinement.mpx ? ": an access out of bounds, or misaligned"
                                               : ": a misaligned or invalid access");
     log_line(&thread->process->log, OCCLUM_LOG_FAULTS, "SIG%s at %s%s", sigabbrev_np(fault->signal),
              place, cause);
+    if (fault->kind == FAULT_CONTROL_FULL)
+        log_shortage(&thread->process->log, -ENOMEM);
 }
 
 static bool on_signal_stack(const struct thread *thread)
 {
-    return thread->cpu->context.reg[RSP] - to_host(thread->domain, thread->signal_stack.start) - 1 <
+    return thread_stack(thread) - to_host(thread->domain, thread->signal_stack.start) - 1 <
            thread->signal_stack.size;
 }
 
@@ -132,6 +142,7 @@ static bool keep_context(struct thread *thread, uint64_t address)
         return false;
     saved->context = thread->cpu->context;
     saved->address = address;
+    saved->at_gate_return = saved->context.reg[RIP] == thread->gate_return;
     thread->frames[thread->frame_count++] = saved;
     return true;
 }
@@ -142,14 +153,20 @@ static const char *enter_handler_locked(struct thread *thread, const struct sign
     struct action *action = &thread->process->actions[info->signal - 1];
     struct context *context = &thread->cpu->context;
     const struct domain *domain = thread->domain;
-    uint64_t handler = to_host(domain, action->handler);
-    if (!domain_is_label(domain, handler))
+    const bool nested = on_signal_stack(thread);
+    struct handler_entry entry = {.handler = to_host(domain, action->handler),
+                                  .restorer = to_host(domain, action->restorer),
+                                  .distance = nested ? thread->signal_distance : thread->distance};
+    if (!domain_is_label(domain, entry.handler))
         return "its signal handler is not a label";
     restart_call(thread, action, info->signal);
 
-    uint64_t top = to_guest(domain, context->reg[RSP]) - RED_ZONE;
-    if ((action->flags & SA_ONSTACK) && thread->signal_stack.size && !on_signal_stack(thread))
-        top = thread->signal_stack.start + thread->signal_stack.size;
+    uint64_t top = to_guest(domain, thread_stack(thread)) - RED_ZONE;
+    if ((action->flags & SA_ONSTACK) && thread->signal_stack.size && !nested) {
+        uint64_t signal_top = thread->signal_stack.start + thread->signal_stack.size;
+        thread->signal_distance = top + thread->distance - signal_top;
+        top = signal_top;
+    }
     uint64_t address = ((top - sizeof(struct frame)) & -UINT64_C(16)) - 8;
     struct frame frame = {
         .restorer = action->restorer,
@@ -158,18 +175,19 @@ static const char *enter_handler_locked(struct thread *thread, const struct sign
                     .mask = thread->restore_mask ? thread->mask_to_restore : thread->mask},
         .info = *info,
     };
-    memcpy(frame.context.reg, context->reg, sizeof context->reg);
+    domain->convention->show(domain, context->reg, frame.context.reg);
     memcpy(frame.fxsave, context->xsave, FXSAVE_USED);
     if (domain_write(domain, address, &frame, sizeof frame))
         return "there is no room for a signal frame on its stack";
     if (!keep_context(thread, address))
         return "the host has no memory to keep an interrupted context";
 
+    entry.frame = to_host(domain, address);
+    const char *problem = domain->convention->enter_handler(domain, context->reg, &entry);
+    if (problem)
+        return problem;
     platform_clear_vectors(context);
-    context->reg[RIP] = handler;
-    context->reg[RSP] = to_host(domain, address);
     context->reg[RFLAGS] = PLAIN_FLAGS;
-    context->reg[RAX] = 0;
     context->reg[RDI] = (uint64_t)info->signal;
     context->reg[RSI] = address + offsetof(struct frame, info);
     context->reg[RDX] = address + offsetof(struct frame, context);
@@ -195,12 +213,13 @@ static void deliver_fault(struct thread *thread)
     thread->cpu->fault.signal = 0;
     struct signal_info info = {.signal = fault.signal,
                                .code = fault.code,
-                               .address = to_guest(thread->domain, fault.address)};
+                               .address = fault_to_guest(thread->domain, fault.address)};
 
     runtime_lock(process->runtime);
-    bool settled = process->exiting || (!fault.in_guard && has_handler(process, fault.signal) &&
-                                        !(thread->mask & SIGNAL_BIT(fault.signal)) &&
-                                        !enter_handler_locked(thread, &info));
+    bool settled = process->exiting ||
+                   (fault.kind == FAULT_PLAIN && has_handler(process, fault.signal) &&
+                    !(thread->mask & SIGNAL_BIT(fault.signal)) &&
+                    !enter_handler_locked(thread, &info));
     runtime_unlock(process->runtime);
     if (!settled) {
         process_end(process, fault.signal);
@@ -236,13 +255,13 @@ bool signal_deliver(struct thread *thread)
     return again && !problem;
 }
 
-/* Takes the newest context whose frame lies just above %rsp, and drops all that are newer. */
+/* Takes the newest context whose frame lies just above the stack, and drops all that are newer. */
 static struct signal_frame *take_context(struct thread *thread)
 {
-    uint64_t rsp = to_guest(thread->domain, thread->cpu->context.reg[RSP]);
+    uint64_t stack = to_guest(thread->domain, thread_stack(thread));
     while (thread->frame_count) {
         struct signal_frame *saved = thread->frames[--thread->frame_count];
-        if (saved->address + 8 - rsp <= RETURN_REACH)
+        if (saved->address + 8 - stack <= RETURN_REACH)
             return saved;
         free(saved);
     }
@@ -252,16 +271,18 @@ static struct signal_frame *take_context(struct thread *thread)
 static const char *resume(struct thread *thread, struct signal_frame *saved)
 {
     const struct domain *domain = thread->domain;
-    uint64_t *reg = saved->context.reg;
+    uint64_t *reg = saved->context.reg, shown[REGISTERS];
     struct user_context copy;
     if (domain_read(domain, &copy, saved->address + offsetof(struct frame, context), sizeof copy))
         return "its signal frame is no longer mapped";
-    if (memcmp(copy.reg, reg, sizeof copy.reg)) {
-        if (!domain_is_label(domain, copy.reg[RIP]))
+    domain->convention->show(domain, reg, shown);
+    if (memcmp(copy.reg, shown, sizeof shown)) {
+        uint64_t rip = to_host(domain, copy.reg[RIP]);
+        if (!(saved->at_gate_return && rip == reg[RIP]) && !domain_is_label(domain, rip))
             return "a signal handler edited its context to resume at what is not a label";
-        if (!domain_owns(domain, copy.reg[RSP], 0))
+        if (!domain_owns(domain, to_host(domain, copy.reg[RSP]), 0))
             return "a signal handler edited its context to resume with %rsp outside its data";
-        memcpy(reg, copy.reg, sizeof copy.reg);
+        domain->convention->accept(domain, reg, copy.reg);
         reg[RFLAGS] = (reg[RFLAGS] & ARITHMETIC_FLAGS) | PLAIN_FLAGS;
     }
     thread->cpu->context = saved->context;

@@ -41,6 +41,7 @@ struct pending {
 struct signal_frame {
     struct context context;
     uint64_t address;
+    bool at_gate_return; /* its %rip is a place that the gate has returned to */
 };
 
 struct signal_stack {

@@ -73,7 +73,8 @@ int process_start(struct process *process, struct process *parent, const struct 
     int result = load(process, parent, program, &thread, why);
     if (!result) {
         thread->mask = mask & ~UNBLOCKABLE;
-        thread->fs_base = thread->cpu->context.reg[RSP];
+        thread->fs_base = thread_stack(thread);
+        thread->distance = FIRST_DISTANCE;
         process->quota->starting = false;
         result = publish(thread, parent);
     }

@@ -1,7 +1,14 @@
 #include "process/thread.h"
+#include "domain/control.h"
 
 #include <sched.h>
 #include <stdlib.h>
+
+static bool on_control_fault(struct cpu *cpu, uint64_t address)
+{
+    const struct thread *thread = cpu->owner;
+    return !control_commit(thread->domain, address);
+}
 
 struct thread *thread_new(struct process *process)
 {
@@ -20,6 +27,7 @@ struct thread *thread_new(struct process *process)
     thread->cpu_time_at_start = platform_cpu_nanoseconds(cpu);
     cpu->owner = thread;
     cpu->on_gate = process->runtime->on_gate;
+    cpu->on_control_fault = on_control_fault;
     cpu->confinement = &thread->domain->confinement;
     return thread;
 }
@@ -89,6 +97,22 @@ static bool thread_remove_locked(struct thread *thread)
     return false;
 }
 
+/* A detached thread unmaps its own stack, and still makes calls and returns before it exits. */
+void thread_unmapped(struct thread *thread, uint64_t start, uint64_t size)
+{
+    if (!control_release(thread->domain, start, size, thread->cpu->context.reg[RSP])) {
+        thread->left_stack = start;
+        thread->left_size = size;
+    }
+}
+
+static void release_left_stack(const struct thread *thread)
+{
+    mutex_lock(&thread->domain->space.lock);
+    control_release(thread->domain, thread->left_stack, thread->left_size, 0);
+    mutex_unlock(&thread->domain->space.lock);
+}
+
 static void thread_main(struct cpu *cpu)
 {
     struct thread *thread = cpu->owner;
@@ -100,6 +124,8 @@ static void thread_main(struct cpu *cpu)
             thread->deferred(thread);
         thread->deferred = NULL;
     } while (signal_deliver(thread));
+    if (thread->left_size)
+        release_left_stack(thread);
 
     runtime_lock(runtime);
     bool last = thread_remove_locked(thread);
@@ -161,7 +187,8 @@ static int add_clone(struct thread *thread, const struct clone *clone)
 int thread_clone(const struct thread *caller, const struct clone *clone)
 {
     struct process *process = caller->process;
-    if (!domain_owns(caller->domain, clone->stack, 0))
+    struct domain *domain = caller->domain;
+    if (!domain_owns(domain, clone->stack, 0) || !domain_owns(domain, clone->control_owner, 0))
         return -EFAULT;
     if (!quota_charge(process->quota, TASKS, 1))
         return -EAGAIN;
@@ -171,11 +198,14 @@ int thread_clone(const struct thread *caller, const struct clone *clone)
     if (thread) {
         thread->cpu->context = caller->cpu->context;
         thread->cpu->context.reg[RAX] = 0;
-        thread->cpu->context.reg[RSP] = clone->stack;
+        thread->distance = clone->control_owner - clone->stack;
+        thread->gate_return = caller->gate_return;
         thread->fs_base = clone->fs_base;
         thread->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
         thread->mask = caller->mask;
-        result = add_clone(thread, clone);
+        if (!domain->convention->start(domain, thread->cpu->context.reg, clone->stack,
+                                       thread->distance))
+            result = add_clone(thread, clone);
         (result > 0 ? thread_start : thread_discard)(thread);
     }
     if (result < 0)

@@ -21,6 +21,11 @@ struct thread {
     uint64_t fs_base, clear_tid, cpu_time_at_start;
     bool exiting;
 
+    /* From its stack, and from its signal stack, to the place that owns its control stack. */
+    uint64_t distance, signal_distance;
+    uint64_t gate_return;           /* where the gate last returned to */
+    uint64_t left_stack, left_size; /* a stack that it unmapped while it ran on it */
+
     /* What the gate leaves for the time when the thread is out of its domain. */
     void (*deferred)(struct thread *thread);
     struct interrupted_call interrupted;
@@ -32,6 +37,12 @@ struct thread {
     struct signal_frame *frames[MAX_SIGNAL_FRAMES];
     int frame_count;
 };
+
+/* The host's address of its data stack, which may be anywhere. */
+static inline uint64_t thread_stack(const struct thread *thread)
+{
+    return thread->domain->convention->stack(thread->domain, thread->cpu->context.reg);
+}
 
 /* A thread with no context yet. The caller has charged a task for it. */
 struct thread *thread_new(struct process *process);
@@ -45,12 +56,16 @@ struct thread *thread_find_locked(const struct process *process, int tid);
 
 struct clone {
     uint64_t stack, fs_base; /* the host's addresses */
+    uint64_t control_owner;  /* likewise: the top of the place that owns its control stack */
     uint64_t flags;          /* CLONE_*, which say whether the two pointers are used */
     uint64_t parent_tid, child_tid;
 };
 
 /* Starts a thread with a copy of the caller's whole context, and returns its ID. */
 int thread_clone(const struct thread *caller, const struct clone *clone);
+
+/* After a munmap, under the address space's lock: frees the control stacks that the range owned. */
+void thread_unmapped(struct thread *thread, uint64_t start, uint64_t size);
 
 void thread_exit(struct thread *thread, int status);
 int thread_set_fs(struct thread *thread, uint64_t base);

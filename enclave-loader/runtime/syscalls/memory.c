@@ -75,7 +75,10 @@ long sys_munmap(struct call *call)
 {
     if (call->a[0] % PAGE || !call->a[1])
         return -EINVAL;
-    return space_unmap(space_of(call), start_of(call), pages(call->a[1]));
+    int error = space_unmap(space_of(call), start_of(call), pages(call->a[1]));
+    if (!error)
+        thread_unmapped(call->thread, start_of(call), pages(call->a[1]));
+    return error;
 }
 
 long sys_mprotect(struct call *call)

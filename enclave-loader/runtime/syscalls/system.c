@@ -45,7 +45,7 @@ long sys_sysinfo(struct call *call)
     memset(&info, 0, sizeof info); /* its padding too */
     info.uptime = platform_now(CLOCK_BOOTTIME) / SECOND;
     info.totalram = least(space->limit, space->quota->limit[MEMORY]) & -PAGE;
-    info.freeram = least(space->limit - space->bytes, quota_room(space->quota, MEMORY)) & -PAGE;
+    info.freeram = least(space_room(space), quota_room(space->quota, MEMORY)) & -PAGE;
     info.procs = (unsigned short)quota_used(call->process->quota, TASKS);
     info.mem_unit = 1;
     return PUT(call->a[0], info);

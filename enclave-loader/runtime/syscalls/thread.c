@@ -20,7 +20,10 @@ long sys_arch_prctl(struct call *call)
     }
 }
 
-/* clone(flags, stack, parent's tid, child's tid, tls). The child starts at the return label. */
+/*
+ * clone(flags, stack, parent's tid, child's tid, tls), and under policy 2 the owner of the control
+ * stack, or 0 for `stack`. The child starts where the gate returns.
+ */
 long sys_clone(struct call *call)
 {
     const uint64_t needed = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
@@ -28,12 +31,14 @@ long sys_clone(struct call *call)
                               CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID;
     const struct domain *domain = call->thread->domain;
     uint64_t flags = call->a[0];
+    uint64_t owner = domain->convention->split && call->a[5] ? call->a[5] : call->a[1];
     if ((flags & needed) != needed)
         return -ENOSYS;
     if ((flags & ~(needed | optional)) != CLONE_SETTLS)
         return -EINVAL;
     return thread_clone(call->thread, &(struct clone){.stack = to_host(domain, call->a[1]),
                                                       .fs_base = to_host(domain, call->a[4]),
+                                                      .control_owner = to_host(domain, owner),
                                                       .flags = flags,
                                                       .parent_tid = call->a[2],
                                                       .child_tid = call->a[3]});

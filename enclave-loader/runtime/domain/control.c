@@ -1,0 +1,65 @@
+#include "domain/control.h"
+
+enum { GUARD_MAPPINGS = 2, COMMIT_STEP = 4 * PAGE };
+
+int control_init(struct domain *domain)
+{
+    struct space *control = &domain->control, *data = &domain->space;
+    const uint64_t start = domain->window.control;
+    *control = (struct space){
+        .extents = {.start = start, .end = start + CONTROL_AREA},
+        .limit = data->limit,
+        .partner = data,
+        .quota = data->quota,
+    };
+    data->partner = control;
+    if (!quota_charge(control->quota, MAPPINGS, GUARD_MAPPINGS))
+        return -ENOMEM;
+    control->fixed_mappings = GUARD_MAPPINGS;
+    return space_record(control, start, CONTROL_AREA, USE_FREE);
+}
+
+/* Whether a page below one that is needed may be committed with it, and later given back. */
+static bool worth_committing(const struct domain *domain, uint64_t page)
+{
+    uint64_t owner = domain->window.base + (page - domain->window.control);
+    return extents_free(&domain->control.extents, page, PAGE) &&
+           extents_cover(&domain->space.extents, owner, PAGE) &&
+           !extents_free(&domain->space.extents, owner, PAGE);
+}
+
+static int commit(struct domain *domain, uint64_t page)
+{
+    struct space *control = &domain->control;
+    if (!extents_free(&control->extents, page, PAGE)) /* another thread may have been first */
+        return extents_mapped(&control->extents, page, PAGE) ? 0 : -EFAULT;
+    uint64_t start = page, end = page + PAGE;
+    while (end - start < COMMIT_STEP && end - start + PAGE <= space_room(control) &&
+           worth_committing(domain, start - PAGE))
+        start -= PAGE;
+    int64_t result = space_map(control, start, end - start, AT_EXACTLY_IF_FREE, READ_WRITE,
+                               (struct backing){.file = ZEROS});
+    return result < 0 ? (int)result : 0;
+}
+
+int control_commit(struct domain *domain, uint64_t address)
+{
+    mutex_lock(&domain->space.lock);
+    int error = commit(domain, address & -PAGE);
+    mutex_unlock(&domain->space.lock);
+    return error;
+}
+
+/* Not the page below, which a neighbour uses if it made its own control pointer with no skew. */
+bool control_release(struct domain *domain, uint64_t start, uint64_t size, uint64_t in_use)
+{
+    if (!domain->window.control || size <= PAGE ||
+        !extents_free(&domain->space.extents, start, size))
+        return true;
+    uint64_t first = control_at(domain, start), end = first + size - PAGE;
+    if (in_use >= first && in_use <= end)
+        return false;
+    if (extents_charged(&domain->control.extents, first, end))
+        space_unmap(&domain->control, first, end - first);
+    return true;
+}

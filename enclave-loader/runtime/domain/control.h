@@ -1,0 +1,43 @@
+/*
+ * A domain's control area: the 4 GiB where policy 2 keeps return addresses. Every aligned word in it
+ * is zero or a return site. So the runtime only ever maps zeros here, and reads.
+ *
+ * A program may point %rsp anywhere in it. Its pages are therefore inaccessible until they are first
+ * touched, and are then charged like the heap's, in bytes and in mappings.
+ */
+#ifndef DOMAIN_CONTROL_H
+#define DOMAIN_CONTROL_H
+
+#include "domain/domain.h"
+
+/* For a domain whose window has a control area. */
+int control_init(struct domain *domain);
+
+/* Whether the address is in the area or at its end. */
+static inline bool control_holds(const struct domain *domain, uint64_t address)
+{
+    return domain->window.control && address - domain->window.control <= CONTROL_AREA;
+}
+
+/* The control pointer for any 64 bits, of which only the low half counts. */
+static inline uint64_t control_at(const struct domain *domain, uint64_t offset)
+{
+    return domain->window.control + (offset & 0xfffffff8);
+}
+
+/* A stack owns the part of the area at its own offsets, less a page: this is its control pointer. */
+static inline uint64_t control_of(const struct domain *domain, uint64_t stack)
+{
+    return control_at(domain, stack - PAGE);
+}
+
+/* Makes the word at this address accessible, and some below it. Takes the address space's lock. */
+int control_commit(struct domain *domain, uint64_t address);
+
+/*
+ * Gives back the pages that were owned by this range of data, if all of it is free. It does nothing
+ * and returns false if `in_use`, a control pointer, is among them. The caller holds the lock.
+ */
+bool control_release(struct domain *domain, uint64_t start, uint64_t size, uint64_t in_use);
+
+#endif
