@@ -6,6 +6,7 @@ result = run(sign(elf), "argument", options=["--dir", folder], input=b"text")
 import fcntl
 import functools
 import os
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -55,8 +56,10 @@ def trust():
     return path
 
 
-def _profile(data):
-    return "mpx" if b"Occlum\0\0\1\0\0\0\1\0\0\0" in data else "gs"
+def _claim(data):
+    """An approval of the policy that the file's note names."""
+    mpx, split = (b"Occlum\0\0" + struct.pack("<II", *note) in data for note in [(1, 1), (2, 2)])
+    return Report(profile="mpx" if mpx else "gs", findings=(), policy_version=2 if split else 1)
 
 
 def sign(elf, out=None, *, key=None):
@@ -65,9 +68,7 @@ def sign(elf, out=None, *, key=None):
     if out is None:
         name = "program" if isinstance(elf, bytes) else Path(elf).stem
         out = Path(tempfile.mkdtemp(dir=_scratch().name), f"{name}.signed")
-    block = signing.sign_approved(
-        data, Report(profile=_profile(data), findings=()), key or signer()
-    )
+    block = signing.sign_approved(data, _claim(data), key or signer())
     Path(out).write_bytes(signing.attach(data, block))
     return Path(out)
 
@@ -82,7 +83,7 @@ def approve(elf, out=None, *, key=None):
 
 
 def command(signed, *args, options=(), store=None, sanitized=False):
-    emulator = QEMU if _profile(Path(signed).read_bytes()) == "mpx" else []
+    emulator = QEMU if _claim(Path(signed).read_bytes()).profile == "mpx" else []
     words = [*emulator, loader(sanitized), "--trust", store or trust(), *options, signed, *args]
     return [str(word) for word in words]
 
