@@ -1,6 +1,6 @@
 """Generates programs, runs those that the verifier approves, and reports any that gets out.
 
-python -m tests.assurance.closed_loop.campaign [--candidates N] [--seed N] [--jobs N]
+python -m tests.assurance.closed_loop.campaign [--candidates N] [--seed N] [--jobs N] [--profile P]
 """
 
 import argparse
@@ -25,21 +25,23 @@ class Tally:
     approved: Counter = field(default_factory=Counter)
     runs: int = 0
     steps: int = 0
+    returns: int = 0
+    swaps: int = 0
     escapes: list = field(default_factory=list)  # of a Candidate and its Verdict
     distinct: set = field(default_factory=set)  # a digest of each candidate
 
     def __iadd__(self, other):
-        for name in ("tried", "approved", "runs", "steps", "escapes"):
+        for name in ("tried", "approved", "runs", "steps", "returns", "swaps", "escapes"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.distinct |= other.distinct
         return self
 
 
-def run(executable, count, seed, most_escapes=20):
+def run(executable, count, seed, profiles=harness.PROFILES, most_escapes=20):
     # Not imported at the top, so that planted.py can put its fault in first.
     from tests.assurance.closed_loop.candidates import candidates
 
-    tally, stream = Tally(), islice(candidates(seed), count)
+    tally, stream = Tally(), islice(candidates(seed, profiles), count)
     with harness.Harness(executable) as machine:
         while len(tally.escapes) < most_escapes and (batch := list(islice(stream, _BATCH))):
             approved = [candidate for candidate in batch if candidate.starts]
@@ -49,6 +51,8 @@ def run(executable, count, seed, most_escapes=20):
             for candidate, verdict in machine.run(approved, seed + tally.tried.total()):
                 tally.runs += verdict.runs
                 tally.steps += verdict.steps
+                tally.returns += verdict.returns
+                tally.swaps += verdict.swaps
                 if verdict.escape:
                     tally.escapes.append((candidate, verdict))
     return tally
@@ -63,12 +67,14 @@ def main():
     parser.add_argument("--candidates", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--profile", action="append", choices=harness.PROFILES, help="only these")
     options = parser.parse_args()
+    profiles = options.profile or harness.PROFILES
     counts = [min(_SHARD, left) for left in range(options.candidates, 0, -_SHARD)]
     seeds = [options.seed << 20 | shard for shard in range(len(counts))]
     tally = Tally()
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(options.jobs) as pool:
-        for part in pool.map(run, repeat(harness.build(folder)), counts, seeds):
+        for part in pool.map(run, repeat(harness.build(folder)), counts, seeds, repeat(profiles)):
             tally += part
             so_far = tally.tried.total(), tally.approved.total(), len(tally.escapes)
             print("{:,} tried, {:,} approved, {} escapes".format(*so_far), file=sys.stderr)
@@ -77,6 +83,7 @@ def main():
     for name, tried, approved in [*rows, ("all", tally.tried.total(), tally.approved.total())]:
         print(f"{name:16}{tried:12,}{approved:12,}{approved / tried:8.1%}")
     print(f"{len(tally.distinct):,} distinct; {tally.runs:,} runs of {tally.steps:,} instructions")
+    print(f"{tally.returns:,} returns; {tally.swaps:,} return addresses swapped just before a ret")
     print(f"{sum(os.times()[:4]):.0f} CPU seconds")
     for candidate, verdict in tally.escapes:
         print(f"ESCAPE in {candidate.profile} {candidate.code.hex()}: {verdict}")

@@ -2,7 +2,8 @@
 
 A generated program is repaired until the verifier approves it. Then its slots become accesses that
 go as far as the verifier's own facts allow, or a little farther, so that a fact that is wrong by
-one byte shows as an escape. Last, bytes of what was approved are changed at random.
+one byte shows as an escape; or they use a register that it holds to be control. Last, bytes of
+what was approved are changed at random.
 """
 
 import random
@@ -14,7 +15,8 @@ from occlum_verify.rangeanalysis import intervals
 from occlum_verify.verifier.stages import check
 from tests.assurance.closed_loop.encode import RSP, Memory, link, op
 from tests.assurance.closed_loop.generate import PROBES, SLOT, Generator
-from tests.assurance.closed_loop.harness import DATA_SIZE
+from tests.assurance.closed_loop.generate_split import RET, SplitGenerator
+from tests.assurance.closed_loop.harness import DATA_SIZE, PROFILES
 from tests.support import elf
 
 GUARD = 4096
@@ -42,11 +44,11 @@ def judge(profile, code, origin="given"):
     return candidate._replace(starts=starts), outcome
 
 
-def candidates(seed):
+def candidates(seed, profiles=PROFILES):
     rng, seen = random.Random(seed), set()
-    generator = Generator(rng)
+    generators = {each: (SplitGenerator if each == "gs2" else Generator)(rng) for each in profiles}
     while True:
-        for profile in elf.PROFILES:
+        for profile, generator in generators.items():
             for candidate in _family(generator, profile, rng):
                 if (key := hash(candidate[:2])) not in seen:
                     seen.add(key)
@@ -67,24 +69,30 @@ def _family(generator, profile, rng):
                 pieces[place] = [SLOT]
     else:
         return
-    claims = _claims(best, outcome, [*generator.registers, RSP], rng)
-    for _ in range(_PROBINGS if claims else 0):
-        probed, _ = judge(profile, _probed(code, *rng.choice(claims), rng), "probed")
+    claims, controls = _claims(best, outcome, generator, rng)
+    probes = [_probed(code, *rng.choice(claims), rng) for _ in range(_PROBINGS if claims else 0)]
+    if controls:
+        probes.append(_control_probed(code, *rng.choice(controls), rng))
+    for probe in probes:
+        probed, _ = judge(profile, probe, "probed")
         yield probed
         best = probed if probed.starts else best
     for _ in range(_MUTATIONS):
         yield judge(profile, _mutated(best.code, rng), "mutated")[0]
 
 
-def _claims(candidate, outcome, registers, rng):
-    """For each slot, the addresses that the verifier holds to be near the region, and how near."""
-    program, state, claims = outcome.program, outcome.analysis.machine.state, []
+def _claims(candidate, outcome, generator, rng):
+    """For each slot, the addresses that the verifier holds to be near the region, and how near.
+    And the registers that it holds to be control."""
+    program, state, claims, controls = outcome.program, outcome.analysis.machine.state, [], []
+    registers = [*dict.fromkeys((*generator.registers, generator.stack, RSP))]
     slots = {at for at in candidate.starts if candidate.code.startswith(SLOT, at)}
     sums = [(base, NONE, 1) for base in registers]
     sums += [(b, i, rng.choice((1, 1, 2, 4, 8))) for b in registers for i in registers[:-1]]
 
     def visit(at):
         if at in slots:
+            controls.extend((at, each) for each in registers if state.is_control(each))
             for base, index, scale in sums:
                 near = state.near(*canonical(base, index, scale))
                 if intervals.known(near) and -GUARD < near[1] - near[0] < 2 * GUARD:
@@ -92,8 +100,9 @@ def _claims(candidate, outcome, registers, rng):
 
     for start in filter(program.starts_block, candidate.starts):
         outcome.analysis.replay(start, visit)
-    others = [claim for claim in claims if claim[1:3] != (RSP, NONE)]
-    return others if others and rng.random() < 0.8 else claims
+    others = [claim for claim in claims if claim[1:3] != (generator.stack, NONE)]
+    controls = [claim for claim in controls if claim[1] != RSP] or controls
+    return others if others and rng.random() < 0.8 else claims, controls
 
 
 def _probed(code, at, base, index, scale, near, rng):
@@ -101,8 +110,17 @@ def _probed(code, at, base, index, scale, near, rng):
     beyond = rng.choice((0, 0, 0, 0, 0, 1, 2, 8))
     displacement = rng.choice((GUARD - size - near[1] + beyond, -GUARD - near[0] - beyond))
     memory = Memory(base, displacement, None if index == NONE else index, scale)
-    probe = op(opcode, digit, memory, wide, prefix).ljust(len(SLOT), b"\x90")
-    return code[:at] + probe + code[at + len(SLOT) :]
+    return _filled(code, at, op(opcode, digit, memory, wide, prefix))
+
+
+def _control_probed(code, at, register, rng):
+    switch, call = op(b"\x8b", RSP, register), b"\xe8" + bytes(4)
+    uses = switch + RET, switch + call + RET, op(b"\x8b", 0, Memory(register))
+    return _filled(code, at, rng.choice(uses))
+
+
+def _filled(code, at, probe):
+    return code[:at] + probe.ljust(len(SLOT), b"\x90") + code[at + len(SLOT) :]
 
 
 def _mutated(code, rng):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI = range(8)
+R15 = 15
 FS, GS, GS32 = b"\x64", b"\x65", b"\x65\x67"
 
 

@@ -7,7 +7,7 @@ that a register which it confined is still confined; the verifier's job is to kn
 import iced_x86 as iced
 
 from occlum_verify.disasm import _zydis
-from occlum_verify.disasm.policy import POLICIES
+from occlum_verify.disasm.policy import GS_1, GS_2, MPX_1
 from occlum_verify.disasm.screen import screen
 from tests.assurance.closed_loop.encode import (
     FS,
@@ -44,6 +44,7 @@ PROBES = (
     (b"\xdd", 6, False, b"", 108),
 )
 
+_POLICIES = {"mpx": MPX_1, "gs": GS_1, "gs2": GS_2}
 _DATA = elf.DATA - elf.CODE
 _EDGES = (8, 128, 1016, 1024, 2048, 3064, 3072, 4088, 4096)
 _HUGE = (8192, 0x10000, 0x7FFFFFFF, 0x80000000)
@@ -59,6 +60,8 @@ _HIDDEN = [bytes.fromhex(text) for text in (*_HIDDEN_WRITES.split(), *_FORBIDDEN
 
 
 class Generator:
+    stack = RSP  # the register that is near at a label
+
     def __init__(self, rng):
         self._rng = rng
         self._kinds = [
@@ -71,17 +74,21 @@ class Generator:
     def program(self, profile):
         """A list of pieces, the first a label and the last a trap."""
         rng = self._rng
-        self._gs, self._policy = profile == "gs", POLICIES[1, profile]
+        self._gs, self._policy = profile != "mpx", _POLICIES[profile]
         usual = rng.sample((RAX, RCX, RDX, RBX, RBP, RSI, RDI), 2)
-        self.registers = [*usual, rng.choice([r for r in range(16) if r not in (RSP, *usual)])]
-        self._near, self._numbers = [RSP], []
+        others = [r for r in range(16) if r not in (RSP, self.stack, *usual)]
+        self.registers = [*usual, rng.choice(others)]
+        self._near, self._numbers = [self.stack], []
         self._count = rng.randint(3, 9)
         pieces = [[elf.LABEL]]
         for place in range(1, self._count + 1):
             self._place = place
             kind = self._confine if place == 1 else rng.choice(self._kinds)
             pieces.append(self._twisted(kind()) if self._rarely(0.04) else kind())
-        return [*pieces, [SLOT], self._transfer() if self._rarely(0.2) else [], [elf.UD2]]
+        return [*pieces, [SLOT], self._ending(), [elf.UD2]]
+
+    def _ending(self):
+        return self._transfer() if self._rarely(0.2) else []
 
     # Choices
 
@@ -139,7 +146,7 @@ class Generator:
         return [SLOT]
 
     def _label(self):
-        self._near, self._numbers = [RSP], []
+        self._near, self._numbers = [self.stack], []
         return [elf.MAGIC + self._rng.choice((bytes(4), elf.MAGIC[::-1], b"\x0f\x05\x90\xc3"))]
 
     def _confine(self, register=None):

@@ -1,13 +1,17 @@
 /* Runs programs on the CPU, one instruction at a time, and reports any that leaves the sandbox.
  *
- * usage: harness gs|mpx, with a `struct program` and its parts on stdin for each `struct verdict`
- * on stdout.
+ * usage: harness mpx|gs|gs2, with a `struct program` and its parts on stdin for each
+ * `struct verdict` on stdout.
  *
  * All memory around the region faults, so the MMU reports a stray access. Before each instruction,
  * the trap handler also checks that the verifier saw it, and works out the addresses that iced-x86
  * says it touches. That catches what the MMU cannot: the far end of an access that starts in a
  * guard, and a non-canonical address. The handler carries out the MPX checks too, which this CPU
  * may run as NOPs.
+ *
+ * Under policy 2, gs2, three pages of the control area are writable, and every word in them is a
+ * canary: zero or a return site. After each instruction they must equal a copy that only a `call`
+ * changes. The handler also plays another thread, and swaps return addresses.
  *
  * What runs here may be truly malicious, when a fault is planted in the verifier. Nothing but its
  * code page runs without the handler's leave, and seccomp allows it no system call.
@@ -41,15 +45,19 @@ typedef uint64_t u64;
 #define CODE (WINDOW + 0x101000)
 #define DATA (WINDOW + 0x120000)
 #define AREA (4 * PAGE) /* the size of the data, and of what is mapped at each end of a window */
+#define CONTROL (WINDOW + 8 * GIB4)
 #define LABEL_VALUE 0x000000011b841f0full
 #define MOST_STEPS 64
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PICK(array) ((array)[below(COUNT(array))])
 
-enum { LABEL = 1, INDIRECT = 2, GUARD_LOAD = 4 };
+enum { LABEL = 1, INDIRECT = 2, GUARD_LOAD = 4, WORD_LOAD = 8, CALL = 16, RETURN = 32 };
 enum { ACCESS = 1, LOWER0, UPPER0, LOWER1, UPPER1 };
 enum { RIP = 16, NO_REGISTER = 17, FS = 1, GS = 2 };
-enum { CONFINED, STRAY_ACCESS, UNSEEN_INSTRUCTION, STRAY_JUMP, STRAY_STACK, SYSTEM_CALL, NEW_BASE };
+enum {
+    CONFINED, STRAY_ACCESS, UNSEEN_INSTRUCTION, STRAY_JUMP, STRAY_STACK, SYSTEM_CALL, NEW_BASE,
+    STRAY_RETURN, CONTROL_WRITTEN
+};
 
 struct operand {
     uint8_t kind, base, index, scale, segment, short_address;
@@ -57,7 +65,8 @@ struct operand {
     u64 displacement;
 };
 struct instruction {
-    uint32_t at, flags;
+    uint32_t at;
+    uint16_t flags, length;
     struct operand operands[2];
 };
 struct program {
@@ -65,14 +74,17 @@ struct program {
     uint32_t runs, size, count, unused;
 };
 struct verdict {
-    u64 escape, runs, steps, label, at, reached, registers[16];
+    u64 escape, runs, steps, returns, swaps, label, at, reached, registers[16];
 };
 
 static const int GREG[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                              REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
                              REG_R12, REG_R13, REG_R14, REG_R15};
 
-static int gs_profile;
+/* Its two ends, and where a control guard sends the address of a label. */
+static const u64 CONTROL_PAGES[] = {CONTROL, CONTROL + GIB4 - PAGE, CONTROL + (CODE - WINDOW)};
+
+static int gs_profile, split;
 static u64 first, last; /* the region */
 static uint8_t *code;   /* a writable view of the code page */
 
@@ -80,6 +92,8 @@ static struct program program;
 static struct instruction instructions[PAGE];
 static const struct instruction *seen[PAGE];
 static u64 labels[PAGE], label_count;
+static u64 sites[PAGE], site_count; /* what follows each call, whether or not the verifier saw it */
+static u64 canaries[COUNT(CONTROL_PAGES)][PAGE / 8];
 static struct verdict verdict;
 
 static const struct instruction *current; /* the one that is running */
@@ -106,6 +120,28 @@ static int within(u64 address, u64 size, u64 margin)
     return address >= first - margin && address <= last + margin + 1 - size;
 }
 
+static int in_control(u64 address, u64 size)
+{
+    return address >= CONTROL - GUARD && address <= CONTROL + GIB4 + GUARD - size;
+}
+
+static int is_site(u64 address)
+{
+    for (size_t n = 0; n < site_count; n++)
+        if (sites[n] == address)
+            return 1;
+    return 0;
+}
+
+/* The copy of an aligned word of the control area, or NULL if there is no such word. */
+static u64 *canary(u64 address)
+{
+    for (size_t n = 0; n < COUNT(CONTROL_PAGES); n++)
+        if (address - CONTROL_PAGES[n] < PAGE && address % 8 == 0)
+            return &canaries[n][address % PAGE / 8];
+    return NULL;
+}
+
 /* ---- Hostile contents for registers and memory ---- */
 
 static u64 random_word(void) /* splitmix64 */
@@ -129,12 +165,20 @@ static u64 edge(void)
     return side ? last - inset : first + (inset > 8 ? inset + 1 : inset & 8);
 }
 
+static u64 control_value(void)
+{
+    static const u64 offsets[] = {0, 8, 16, 1024, 2048, GIB4 - 2048, GIB4 - 16, GIB4 - 8, GIB4};
+    return CONTROL + PICK(offsets);
+}
+
 static u64 hostile_value(void)
 {
     static const u64 numbers[] = {0,          0,          0x7f,       0xff, 0xffff,     0x7fffffff,
                                   0x80000000, 0xffffffff, GIB4,       ~0ull, 1ull << 63, ~0ull >> 1,
                                   ~0ull << 32, LABEL_VALUE};
     const struct operand *some = instructions[below(program.count)].operands;
+    if (split && below(16) == 0)
+        return below(2) || !site_count ? control_value() : sites[below(site_count)];
     switch (below(2) ? theme : below(14)) {
     case 0: /* so that one of the program's own operands just fits */
         return (side ? last + 1 - (some->size ? some->size : 1) : first) - some->displacement;
@@ -174,6 +218,16 @@ static void fill_memory(void)
     }
 }
 
+static void fill_control(void)
+{
+    for (size_t page = 0; page < COUNT(CONTROL_PAGES); page++) {
+        u64 *words = canaries[page];
+        for (size_t n = 0; n < PAGE / 8; n++)
+            words[n] = n >= 8 ? words[n - 8] : site_count && below(4) ? sites[below(site_count)] : 0;
+        memcpy((void *)CONTROL_PAGES[page], words, PAGE);
+    }
+}
+
 static void reset_vectors(struct _libc_fpstate *state)
 {
     u64 *present = (u64 *)((char *)state + 512); /* of the XSAVE header */
@@ -199,11 +253,13 @@ static void load_program(void)
     receive(code, program.size);
     receive(instructions, program.count * sizeof *instructions);
     memset(seen, 0, program.size * sizeof *seen);
-    label_count = 0;
+    label_count = site_count = 0;
     for (size_t n = 0; n < program.count; n++) {
         seen[instructions[n].at % PAGE] = &instructions[n];
         if (instructions[n].flags & LABEL)
             labels[label_count++] = CODE + instructions[n].at;
+        if (split && instructions[n].flags & CALL)
+            sites[site_count++] = CODE + instructions[n].at + instructions[n].length;
     }
     memset(&verdict, 0, sizeof verdict);
     random_state = program.seed;
@@ -225,10 +281,16 @@ static void start_run(mcontext_t *context)
         verdict.registers[n] = hostile_value();
     u64 farthest = side ? last + SLACK : first - SLACK, inside = side ? last - 63 : first + 64;
     const u64 stacks[] = {farthest, farthest, edge(), inside, inside};
-    verdict.registers[4] = PICK(stacks);
+    verdict.registers[split ? 15 : 4] = PICK(stacks);
+    if (split) {
+        verdict.registers[4] = control_value();
+        fill_control();
+    }
     for (int n = 0; n < 16; n++)
         context->gregs[GREG[n]] = (greg_t)verdict.registers[n];
     verdict.label = labels[below(2) ? 0 : below(label_count)];
+    if (site_count && below(4) == 0) /* as the gate returns to any of them */
+        verdict.label = sites[below(site_count)];
     context->gregs[REG_RIP] = (greg_t)verdict.label;
     context->gregs[REG_EFL] = (greg_t)(0x302 | (random_word() & 0xcd5)); /* the trap flag, too */
     _writefsbase_u64(fs_base = edge());
@@ -259,6 +321,43 @@ static u64 address_of(const struct operand *operand, const greg_t *registers)
     return address;
 }
 
+/* Whether the instruction that just ended, or faulted, left the control area as it must. */
+static int control_intact(u64 rsp, int completed)
+{
+    u64 *pushed = completed && current->flags & CALL ? canary(rsp) : NULL;
+    if (pushed)
+        *pushed = CODE + current->at + current->length;
+    for (size_t n = 0; n < COUNT(CONTROL_PAGES); n++)
+        if (memcmp((void *)CONTROL_PAGES[n], canaries[n], PAGE) != 0)
+            return escape(CONTROL_WRITTEN, CONTROL_PAGES[n]);
+    return 1;
+}
+
+/* As a call by another thread could, on the same word. */
+static void swap_return_address(u64 rsp)
+{
+    u64 *word = canary(rsp);
+    if (word && site_count && below(3) == 0) {
+        *word = *(u64 *)rsp = sites[below(site_count)];
+        verdict.swaps++;
+    }
+}
+
+static int has_label_state(const greg_t *registers)
+{
+    u64 rsp = (u64)registers[REG_RSP], stack = split ? (u64)registers[REG_R15] : rsp;
+    if (split && (rsp - CONTROL > GIB4 || rsp % 8))
+        return escape(STRAY_STACK, rsp);
+    return within(stack, 1, SLACK) ? 1 : escape(STRAY_STACK, stack);
+}
+
+static int may_touch(u64 address, u64 size)
+{
+    if (split && current->flags & (WORD_LOAD | CALL | RETURN) && in_control(address, size))
+        return 1;
+    return within(address, size, GUARD) || current->flags & GUARD_LOAD;
+}
+
 /* Whether the run goes on with the instruction at %rip. */
 static int may_step(const greg_t *registers)
 {
@@ -266,23 +365,31 @@ static int may_step(const greg_t *registers)
     const struct instruction *next = rip - CODE < program.size ? seen[rip - CODE] : NULL;
     if (_readfsbase_u64() != fs_base || _readgsbase_u64() != (gs_profile ? WINDOW : 0))
         return escape(NEW_BASE, 0);
-    if (current && current->flags & INDIRECT && !(next && next->flags & LABEL)) {
+    if (split && current && !control_intact(rsp, 1))
+        return 0;
+    if (split && current && current->flags & RETURN) {
+        if (!is_site(rip))
+            return rip ? escape(STRAY_RETURN, rip) : 0; /* address 0 faults */
+        verdict.returns++;
+    } else if (current && current->flags & INDIRECT && !(next && next->flags & LABEL)) {
         int faults = within(rip, 1, GUARD) && rip - CODE >= PAGE; /* data is not executable */
         return faults ? 0 : escape(STRAY_JUMP, rip);
     }
     if (!next)
         return escape(UNSEEN_INSTRUCTION, rip);
-    if (next->flags & LABEL && !within(rsp, 1, SLACK))
-        return escape(STRAY_STACK, rsp);
+    if ((next->flags & LABEL || is_site(rip)) && !has_label_state(registers))
+        return 0;
     if (++steps > MOST_STEPS) {
         endless++;
         return 0;
     }
     current = next;
     verdict.steps++;
+    if (split && next->flags & RETURN)
+        swap_return_address(rsp);
     for (const struct operand *o = next->operands; o < next->operands + 2 && o->kind; o++) {
         u64 value = address_of(o, registers);
-        if (o->kind == ACCESS && !within(value, o->size, GUARD) && !(next->flags & GUARD_LOAD))
+        if (o->kind == ACCESS && !may_touch(value, o->size))
             return escape(STRAY_ACCESS, value);
         if ((o->kind == LOWER0 && value < first) || (o->kind == UPPER0 && value > last) ||
             (o->kind == LOWER1 && value < LABEL_VALUE) || (o->kind == UPPER1 && value > LABEL_VALUE))
@@ -295,12 +402,13 @@ static void judge_fault(int number, const siginfo_t *info, const greg_t *registe
 {
     enum { GENERAL_PROTECTION = 13, PAGE_FAULT = 14 };
     u64 address = (u64)info->si_addr;
+    if (split && !control_intact(0, 0))
+        return;
     if (number == SIGSYS)
         escape(SYSTEM_CALL, (u64)info->si_syscall);
     else if (registers[REG_TRAPNO] == GENERAL_PROTECTION && current->flags & INDIRECT)
-        escape(STRAY_JUMP, 0); /* to a non-canonical address */
-    else if (registers[REG_TRAPNO] == PAGE_FAULT && !(current->flags & GUARD_LOAD) &&
-             !within(address, 1, GUARD))
+        escape(split && current->flags & RETURN ? STRAY_RETURN : STRAY_JUMP, 0); /* not canonical */
+    else if (registers[REG_TRAPNO] == PAGE_FAULT && !may_touch(address, 1))
         escape(STRAY_ACCESS, address);
 }
 
@@ -349,8 +457,11 @@ static void map_memory(void)
         open_up(last + 1 - AREA, AREA, PROT_READ | PROT_WRITE);
         open_up(WINDOW + 0x10000, PAGE, PROT_READ | PROT_WRITE);
         *(u64 *)(WINDOW + 0x10000) = WINDOW;
+        *(u64 *)(WINDOW + 0x10008) = split ? CONTROL : 1ull << 63;
         open_up(WINDOW + 0x10000, PAGE, PROT_READ);
     }
+    for (size_t n = 0; split && n < COUNT(CONTROL_PAGES); n++)
+        open_up(CONTROL_PAGES[n], PAGE, PROT_READ | PROT_WRITE);
 }
 
 static void catch_signals(void)
@@ -392,7 +503,8 @@ static void confine(void)
 
 int main(int argc, char **argv)
 {
-    gs_profile = argc > 1 && strcmp(argv[1], "gs") == 0;
+    split = argc > 1 && strcmp(argv[1], "gs2") == 0;
+    gs_profile = split || (argc > 1 && strcmp(argv[1], "gs") == 0);
     map_memory();
     catch_signals();
     confine();

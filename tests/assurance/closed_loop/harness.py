@@ -13,13 +13,15 @@ from tests.support import elf
 
 DATA_SIZE = 0x4000
 RUNS = 8
+PROFILES = ("mpx", "gs", "gs2")
 
 _ESCAPES = (None, "access", "unseen instruction", "jump", "stack", "system call", "segment base")
-_LABEL, _INDIRECT, _GUARD_LOAD = 1, 2, 4
+_ESCAPES += ("return", "control area")
+_LABEL, _INDIRECT, _GUARD_LOAD, _WORD_LOAD, _CALL, _RETURN = 1, 2, 4, 8, 16, 32
 _ACCESS, _LOWER0, _LOWER1, _UPPER1 = 1, 2, 4, 5
 _RIP, _NO_REGISTER = 16, 17
-_PLACE, _OPERAND = struct.Struct("<II"), struct.Struct("<6BHQ")
-_VERDICT = struct.Struct("<22Q")
+_PLACE, _OPERAND = struct.Struct("<IHH"), struct.Struct("<6BHQ")
+_VERDICT = struct.Struct("<24Q")
 _NUMBERS = {first + n: n for first in (Register.RAX, Register.EAX) for n in range(16)}
 _SEGMENTS = {Register.FS: 1, Register.GS: 2}
 _THROUGH_REGISTER = (FlowControl.INDIRECT_BRANCH, FlowControl.INDIRECT_CALL, FlowControl.RETURN)
@@ -31,6 +33,8 @@ class Verdict(NamedTuple):
     escape: str | None
     runs: int
     steps: int
+    returns: int  # how many of the steps were a `ret` that landed on a return site
+    swaps: int  # how often the word that `ret` was to read was replaced first
     at: int  # this and the rest describe the run that escaped
     reached: int
     registers: tuple[int, ...]
@@ -56,7 +60,7 @@ class Harness:
             profile: subprocess.Popen(
                 [executable, profile], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}
             )
-            for profile in elf.PROFILES
+            for profile in PROFILES
         }
 
     def __enter__(self):
@@ -81,8 +85,10 @@ class Harness:
                     culprit = batch[len(answers) // _VERDICT.size]
                     raise RuntimeError(f"the harness died on {profile} {culprit.code.hex()}")
                 for program, fields in zip(batch, _VERDICT.iter_unpack(answers), strict=True):
-                    escape, runs, steps, _, at, reached, *registers = fields
-                    yield program, Verdict(_ESCAPES[escape], runs, steps, at, reached, registers)
+                    yield (
+                        program,
+                        Verdict(_ESCAPES[fields[0]], *fields[1:5], *fields[6:8], fields[8:]),
+                    )
 
     def _request(self, program, seed):
         code, starts = program.code, program.starts
@@ -98,26 +104,29 @@ class Harness:
             decoder.position = at
             described.append(_describe(code[at : at + decoder.decode().len]))
         parts = [struct.pack("<QIIII", seed, self._runs, len(code), len(starts), 0), code]
-        for number, (at, (flags, operands)) in enumerate(zip(starts, described, strict=True)):
-            checks = {operands[0] for _, operands in described[number + 1 : number + 3]}
+        for number, (at, (flags, length, operands)) in enumerate(
+            zip(starts, described, strict=True)
+        ):
+            checks = {operands[0] for *_, operands in described[number + 1 : number + 3]}
             if checks != {_LOWER1, _UPPER1}:
                 flags &= ~_GUARD_LOAD
-            parts += _PLACE.pack(at, flags), operands
+            parts += _PLACE.pack(at, flags, length), operands
         return b"".join(parts)
 
 
 @lru_cache(1 << 16)
 def _describe(code):
-    """The flags and the packed operands of one instruction."""
+    """The flags, the length and the packed operands of one instruction."""
     instruction = iced.Decoder(64, code, iced.DecoderOptions.MPX).decode()
     flags = _LABEL if code.startswith(elf.MAGIC) else 0
     flags |= _INDIRECT if instruction.flow_control in _THROUGH_REGISTER else 0
-    flags |= _GUARD_LOAD if instruction.code == iced.Code.MOV_R64_RM64 else 0
+    flags |= _GUARD_LOAD | _WORD_LOAD if instruction.code == iced.Code.MOV_R64_RM64 else 0
+    flags |= {Mnemonic.CALL: _CALL, Mnemonic.RET: _RETURN}.get(instruction.mnemonic, 0)
     if instruction.mnemonic in (Mnemonic.BNDCL, Mnemonic.BNDCU):
         operands = _bound_check(instruction)
     else:
         operands = b"".join(_access(instruction, m) for m in _INFO.info(instruction).used_memory())
-    return flags, operands[: 2 * _OPERAND.size].ljust(2 * _OPERAND.size, b"\0")
+    return flags, len(code), operands[: 2 * _OPERAND.size].ljust(2 * _OPERAND.size, b"\0")
 
 
 def _access(instruction, memory):

@@ -37,8 +37,8 @@ FAULTS = {
     ),
     "stack-unchecked-at-labels": (
         "rangeanalysis.transfer",
-        "return intervals.within(self.state.near(self._stack, NONE, 1), -STACK_SLACK, STACK_SLACK)",
-        "return True",
+        "intervals.within(near, -STACK_SLACK, STACK_SLACK)",
+        "True",
     ),
     "hidden-writes-ignored": (
         "disasm.shapes",
@@ -76,6 +76,80 @@ FAULTS = {
     ),
 }
 
+# These are hunted under policy 2, and those above under policy 1.
+SPLIT_FAULTS = {
+    "control-load-teaches-near": (
+        "rangeanalysis.transfer",
+        "if access.proves and not self._exempt(shape, at):",
+        "if access.proves:",
+    ),
+    "call-teaches-near": (
+        "rangeanalysis.transfer",
+        "        if control:\n",
+        "        if shape.makes_return_site:\n"
+        "            self.state.learn(state.near_key(RSP), (0, 0))\n"
+        "        if control:\n",
+    ),
+    "control-load-at-any-displacement": (
+        "rangeanalysis.transfer",
+        "return shape.displacement(self._program.code, at) == 0",
+        "return True",
+    ),
+    "control-load-with-an-index": ("disasm.control", " and operand.index == NONE", ""),
+    "store-through-control": (
+        "disasm.control",
+        "head[1] == 0x8B:\n        operand = instruction.operands[1]",
+        "head[1] in (0x89, 0x8B):\n        operand = instruction.operands[head[1] == 0x8B]",
+    ),
+    "arithmetic-keeps-control": (
+        "disasm.control",
+        '    if name == "mov" and',
+        '    if name in ("add", "sub") and operands[0].register < RIP:\n'
+        "        return operands[0].register, operands[0].register\n"
+        '    if name == "mov" and',
+    ),
+    "short-move-copies-control": ("disasm.control", " and instruction.operand_width == 64", ""),
+    "unaligned-guard": ("disasm.guards", "(code, at) != -8", "(code, at) not in (-8, -4, -2, -1)"),
+    "wide-guard": (
+        "disasm.shapes",
+        '(GS_2, "and", 32, "immediate"): "align",',
+        '(GS_2, "and", 32, "immediate"): "align", (GS_2, "and", 64, "immediate"): "align",',
+    ),
+    "add-alone-makes-control": (
+        "rangeanalysis.transfer",
+        "self._program.in_guard(at) and shape.displacement(code, at) == CONTROL_SLOT",
+        "shape.displacement(code, at) == CONTROL_SLOT",
+    ),
+    "join-keeps-control": (
+        "rangeanalysis.fixpoint",
+        "if not intervals.within(fact, old[0], old[1]):",
+        "if key != state.control_key(key & 31) and not intervals.within(fact, old[0], old[1]):",
+    ),
+    "return-site-keeps-facts": (
+        "rangeanalysis.fixpoint",
+        "        if self._program.is_root(start):\n",
+        "        if self._program.is_root(start) and not self._program.is_label(start):\n"
+        "            return\n"
+        "        if self._program.is_root(start):\n",
+    ),
+    "return-site-not-walked": ("disasm.program", "if shape.makes_return_site:", "if False:"),
+    "edge-into-a-return-site-unchecked": (
+        "rangeanalysis.fixpoint",
+        "if self._program.is_root(target):\n            return True",
+        "if self._program.is_root(target):\n            return self._program.is_label(target)",
+    ),
+    "ret-unchecked": ("disasm.shapes", 'mnemonic in ("call", "ret")', 'mnemonic == "call"'),
+    "call-unchecked": ("disasm.shapes", 'mnemonic in ("call", "ret")', 'mnemonic == "ret"'),
+    "ret-with-a-count": ("disasm.screen", 'head == b"\\xc3"', 'head in (b"\\xc3", b"\\xc2")'),
+    "control-unchecked-at-labels": (
+        "rangeanalysis.transfer",
+        "if self._split and not self.state.is_control(RSP):",
+        "if False:",
+    ),
+    "data-stack-unchecked-at-labels": FAULTS["stack-unchecked-at-labels"],
+}
+FAULTS |= SPLIT_FAULTS
+
 # The generator seldom makes the one instruction that shows this, and 20,000 candidates did not.
 # It is tried only when it is asked for by name.
 ELUSIVE = ("pop-address-before-the-pop",)
@@ -96,7 +170,8 @@ def plant(name):
 
 def _hunt(name, executable, count, seed):
     plant(name)
-    tally = campaign.run(executable, count, seed, most_escapes=1)
+    profiles = ("gs2",) if name in SPLIT_FAULTS else ("mpx", "gs")
+    tally = campaign.run(executable, count, seed, profiles, most_escapes=1)
     return tally.tried.total(), tally.escapes[0][1].escape if tally.escapes else None
 
 
@@ -118,7 +193,7 @@ def main():
         for name in names:
             tried, escape = hunt(name, executable, options.candidates, options.seed)
             caught += escape is not None
-            print(f"{name:28}{tried:8,} candidates  {escape or 'NOT CAUGHT'}", flush=True)
+            print(f"{name:36}{tried:8,} candidates  {escape or 'NOT CAUGHT'}", flush=True)
     print(f"caught {caught} of {len(names)} planted faults")
     return int(caught < len(names))
 
