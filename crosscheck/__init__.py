@@ -16,7 +16,7 @@ from occlum_verify.verifier.report import Report
 __all__ = ["Budget", "Opinion", "Unavailable", "require_angr", "second_opinion"]
 
 # Stage 0 has these findings only for a file whose code can be found and placed.
-_PLACEABLE = ("entry-not-label", "profile-mismatch")
+_PLACEABLE = ("entry-not-label", "profile-mismatch", "policy-mismatch")
 
 
 class Unavailable(Exception):

@@ -53,6 +53,7 @@ class Instruction:
         self.address: int = decoded.address
         self.end: int = decoded.address + len(code)
         self.code = code
+        self.opcode = body[0]
         self.name: str = decoded.insn_name()
         self.transfers = self.name.startswith(_TRANSFERS)
         self.accesses = self.name != "lea" and not self.name.startswith(_NO_ACCESS)

@@ -5,6 +5,7 @@ import struct
 from functools import lru_cache
 
 from occlum_verify.crosscheck._libraries import Expression, claripy
+from occlum_verify.crosscheck._sites import return_sites
 
 GUARD = PAGE = 4096
 STACK_SLACK = 1024
@@ -12,6 +13,7 @@ MAGIC = b"\x0f\x1f\x84\x1b"
 WINDOW, WINDOW_SIZE = 0x7000_0000_0000, 1 << 32
 BASE_PAGE = WINDOW + 0x10000
 BIAS = WINDOW + 0x100000
+CONTROL = 0x7100_0000_0000  # policy 2's control area, which is as large as the window
 LABEL_VALUE = int.from_bytes(MAGIC + b"\x01\x00\x00\x00", "little")  # what `bnd1` holds
 END = "end"  # the name of the symbol for where an mpx region ends
 
@@ -42,8 +44,17 @@ class Domain:
         self.code = data[code[0] : code[0] + code[2]]
         self.start: int = BIAS + code[1]
         self.labels = {self.start + found.start() for found in re.finditer(MAGIC, self.code)}
-        self.gs = _profile(data, headers) == 2
+        version, profile = _note(data, headers)
+        self.gs = profile == 2
+        self.split = version == 2  # return addresses have a stack of their own
+        self.stack = "r15" if self.split else "rsp"  # what points into the region at a label
+        sites = return_sites(self.code, self.start, self.labels) if self.split else ()
+        self.roots = self.labels.union(filter(self.holds_code, sites))  # each has a label's state
+        self.constants: dict[int | None, int] = {}  # the words of the base page, by address
+        if self.split:
+            self.constants[BASE_PAGE + 8] = CONTROL
         if self.gs:
+            self.constants[BASE_PAGE] = WINDOW
             self.first, self.least_last = WINDOW, WINDOW + WINDOW_SIZE - 1
             self.last = word(self.least_last)
         else:  # the loader extends D by as many pages of heap and stack as it likes
@@ -63,7 +74,18 @@ class Domain:
         return claripy.And(above, claripy.ULE(address, self.last + word(margin + 1 - size)))
 
 
-def _profile(data: bytes, headers: list[tuple[int, ...]]) -> int:
+def in_control(address: Expression, margin: int = 0) -> Expression:
+    """All 8 bytes lie in the control area, or at most `margin` bytes outside it."""
+    return claripy.ULE(address - word(CONTROL - margin), word(WINDOW_SIZE + 2 * margin - 8))
+
+
+def is_control(value: Expression) -> Expression:
+    """It is 8-aligned, and in the control area or at its end."""
+    return claripy.And(claripy.ULE(value - word(CONTROL), word(WINDOW_SIZE)), value[2:0] == 0)
+
+
+def _note(data: bytes, headers: list[tuple[int, ...]]) -> tuple[int, ...]:
+    """The policy's version and the profile."""
     for kind, offset, _, size, _, alignment in headers:
         unit = 8 if alignment == 8 else 4
         notes, at = data[offset : offset + size] if kind == _PT_NOTE else b"", 0
@@ -71,6 +93,6 @@ def _profile(data: bytes, headers: list[tuple[int, ...]]) -> int:
             name_size, body_size, note_type = struct.unpack_from("<III", notes, at)
             body = (at + 12 + name_size + unit - 1) & -unit
             if note_type == 1 and notes[at + 12 : at + 12 + name_size] == b"Occlum\0":
-                return int.from_bytes(notes[body + 4 : body + 8], "little")
+                return struct.unpack_from("<II", notes, body)
             at = (body + body_size + unit - 1) & -unit
     raise ValueError("the cross-check finds no Occlum note in this file")

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from occlum_verify.crosscheck._decode import REGISTERS, Instruction
-from occlum_verify.crosscheck._domain import BASE_PAGE, WINDOW, number, word
+from occlum_verify.crosscheck._domain import number, word
 from occlum_verify.crosscheck._libraries import Expression, angr, claripy, datalayer, pyvex
 from occlum_verify.crosscheck._path import Path
 
@@ -71,8 +71,9 @@ class Engine(datalayer.ClaripyDataMixin):  # type: ignore[misc]
         bits = pyvex.get_type_size(kind)
         self._effects.touches.append(Touch(address, bits // 8, False))
         source = address if self._operand is None else self._operand
-        if self._path.domain.gs and bits == 64 and number(source) == BASE_PAGE:
-            return word(WINDOW)
+        constant = self._path.domain.constants.get(number(source))
+        if bits == 64 and constant is not None:
+            return word(constant)
         return self._path.take(bits, source)
 
     def _perform_vex_stmt_Store(self, address: Expression, data: Any, *_: Any, **__: Any) -> None:

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 from occlum_verify.crosscheck._decode import BIT_TESTS, Instruction, Memory, decode
 from occlum_verify.crosscheck._domain import (
+    CONTROL,
     GUARD,
     LABEL_VALUE,
     MAGIC,
     STACK_SLACK,
     Domain,
+    in_control,
+    is_control,
     number,
     word,
 )
-from occlum_verify.crosscheck._engine import Engine, Touch
+from occlum_verify.crosscheck._engine import Effects, Engine, Touch
 from occlum_verify.crosscheck._libraries import Expression, claripy
 from occlum_verify.crosscheck._path import Path
 
@@ -48,7 +51,7 @@ class Machine:
         self._decoded: dict[int, Instruction | None] = {}
 
     def step(self, path: Path) -> list[Path]:
-        """Runs the instruction at `path.at`. Returns the paths that go on, short of any label."""
+        """Runs the instruction at `path.at`. Returns the paths that go on, short of any root."""
         instruction = self._fetch(path.at)
         if instruction is None:
             raise Unmodelled
@@ -93,7 +96,9 @@ class Machine:
         if not instruction.accesses and not name.startswith("bndc"):
             return None
         addresses = [_address(path, instruction, operand) for operand in operands]
-        if instruction.accesses and not self._guard_load(instruction):
+        if self._domain.split and _is_word_load(instruction):
+            self._word_load(path, addresses[0])
+        elif instruction.accesses and not self._guard_load(instruction):
             happens = path.registers["rcx"] != 0 if instruction.repeats else None
             if "maskmov" in name or "gather" in name:
                 happens = path.take(1) == 1
@@ -116,6 +121,19 @@ class Machine:
             path.assume_within(address, size)
         else:
             path.assume(claripy.Or(claripy.Not(happens), self._domain.within(address, size)))
+
+    def _word_load(self, path: Path, address: Expression) -> None:
+        """Under policy 2 this may read the control area too, so completing it says less."""
+        if path.plainly_within(address, 8, GUARD):
+            self._access(path, address, 8)
+        elif path.plainly_control(address):
+            self.checks += 1
+            path.assume(in_control(address))
+        else:
+            allowed = claripy.Or(self._domain.within(address, 8, GUARD), in_control(address, GUARD))
+            what = "an access of 8 bytes at {} reaches past the guards"
+            self._check(path, Hazard("access", what, address, claripy.Not(allowed)))
+            path.assume(claripy.Or(self._domain.within(address, 8), in_control(address)))
 
     def _guard_load(self, load: Instruction) -> bool:
         """Whether this is the one load that the policy exempts: an mpx cfi_guard's."""
@@ -198,8 +216,14 @@ class Machine:
             return []
         if not branch.exact:
             raise Unmodelled
-        effects = self._engine.run(path, branch, operand)
-        self._stack_accesses(path, branch.name, effects.touches)
+        if self._domain.split and branch.name in ("call", "ret"):
+            effects = self._on_control_stack(path, branch, operand)
+            if returns:  # to zero, which faults, or to any return site: each is a root
+                self._stack_fits(path)
+                return []
+        else:
+            effects = self._engine.run(path, branch, operand)
+            self._stack_accesses(path, branch.name, effects.touches)
         following = []
         for condition, target in effects.exits:
             if not condition.is_false():
@@ -214,6 +238,21 @@ class Machine:
         self._indirect(path, effects.next)
         return []
 
+    def _on_control_stack(
+        self, path: Path, branch: Instruction, operand: Expression | None
+    ) -> Effects:
+        """Only a call through an aligned pointer keeps each word there zero or a return site."""
+        self._control_fits(path, f"it runs {branch.name} with %rsp={{}}")
+        effects = self._engine.run(path, branch, operand)
+        word_used = effects.touches[-1].address
+        path.assume(in_control(word_used))  # or else it faulted in a guard
+        if branch.name == "call" and not self._domain.holds_code(branch.end):
+            what = "a return leaves the code, for {}"
+            self._check(path, Hazard("jump", what, word(branch.end), claripy.true()))
+        if branch.name == "call" or branch.code == b"\xc3":
+            path.assume_control(path.registers["rsp"])
+        return effects
+
     def _jump(self, path: Path, target: Expression) -> list[Path]:
         address = number(target)
         if address is None:
@@ -221,7 +260,7 @@ class Machine:
         return self._arrive(path, address)
 
     def _arrive(self, path: Path, address: int) -> list[Path]:
-        if address in self._domain.labels:
+        if address in self._domain.roots:
             self._stack_fits(path)
         elif self._domain.holds_code(address):
             path.at = address
@@ -252,14 +291,32 @@ class Machine:
         self._stack_fits(path)
 
     def _stack_fits(self, path: Path) -> None:
-        """Paths from a label start with this assumed, so every path into one must show it."""
-        stack = path.registers["rsp"]
+        """Paths from a root start with this assumed, so every path into one must show it."""
+        name, root = self._domain.stack, "a label"
+        if self._domain.split:
+            root = "a label or a return site"
+            self._control_fits(path, f"it passes %rsp={{}} to {root}")
+        stack = path.registers[name]
         if path.plainly_within(stack, 1, STACK_SLACK):
             self.checks += 1
             return
-        what = f"it passes %rsp={{}} to a label, over {STACK_SLACK} bytes outside the region"
+        what = f"it passes %{name}={{}} to {root}, over {STACK_SLACK} bytes outside the region"
         outside = claripy.Not(self._domain.within(stack, 1, STACK_SLACK))
         self._check(path, Hazard("stack", what, stack, outside))
+
+    def _control_fits(self, path: Path, deed: str) -> None:
+        stack = path.registers["rsp"]
+        if path.plainly_control(stack):
+            self.checks += 1
+            return
+        what = f"{deed}, which is no aligned address in the control area at {CONTROL:#x}"
+        self._check(path, Hazard("stack", what, stack, claripy.Not(is_control(stack))))
+        path.assume_control(stack)
+
+
+def _is_word_load(instruction: Instruction) -> bool:
+    """Whether it is a 64-bit `mov` from memory into a general register."""
+    return instruction.opcode == 0x8B and [each.size for each in instruction.memory] == [8]
 
 
 def _address(path: Path, instruction: Instruction, operand: Memory) -> Expression:

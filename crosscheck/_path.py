@@ -1,4 +1,4 @@
-"""The symbolic state of one path from a label."""
+"""The symbolic state of one path from a label or a return site."""
 
 import copy
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from occlum_verify.crosscheck._domain import (
     STACK_SLACK,
     WINDOW,
     Domain,
+    is_control,
     number,
     symbol,
     word,
@@ -44,7 +45,10 @@ class Path:
         # For each sum of terms, the latest offset from it that is in the region, give or take.
         self._anchors: dict[tuple[int, ...], tuple[int, int]] = {}
         self._symbols = 0
-        self.assume_within(self.registers["rsp"], 1, STACK_SLACK)
+        self._controls: frozenset[int] = frozenset()  # the hashes of values known to be control
+        self.assume_within(self.registers[domain.stack], 1, STACK_SLACK)
+        if domain.split:
+            self.assume_control(self.registers["rsp"])
         self.assume_within(self.registers["fs"], 1)
 
     def fork(self) -> "Path":
@@ -59,6 +63,14 @@ class Path:
             return
         self.assume(self.domain.within(address, size, margin))
         self._anchors = self._anchors | {_key(terms): (offset, margin)}
+
+    def assume_control(self, value: Expression) -> None:
+        if not self.plainly_control(value):
+            self.assume(is_control(value))
+            self._controls |= {value.hash()}
+
+    def plainly_control(self, value: Expression) -> bool:
+        return value.hash() in self._controls
 
     def plainly_within(self, address: Expression, size: int, margin: int) -> bool:
         """Whether arithmetic alone shows it. This spares the solver nine checks in ten."""

@@ -18,7 +18,7 @@ class Budget:
 @dataclass
 class Coverage:
     budget: Budget
-    labels: int
+    labels: int  # under policy 2, return sites count too
     code_bytes: int
     labels_started: int = 0
     labels_exhausted: int = 0  # every path from them was followed to its end, and decided
@@ -56,11 +56,14 @@ class Escape:
     bias: int  # what the loader adds to the file's addresses
     registers: dict[str, int] = field(default_factory=dict)  # at the label; others do not matter
     inputs: tuple[tuple[int, str, int], ...] = ()  # an instruction, what it takes in, and the value
+    start: str = "label"  # or "return site"
 
     @property
     def message(self) -> str:
         given = [f"%{name}={value:#x}" for name, value in self.registers.items()]
-        text = f"from the label at {self.label:#x} with {', '.join(given) or 'any registers'}"
+        text = (
+            f"from the {self.start} at {self.label:#x} with {', '.join(given) or 'any registers'}"
+        )
         text += "".join(f", if {at:#x} {verb} {value:#x}" for at, verb, value in self.inputs)
         first, last = self.region
         what = self.what.format(f"{self.reached:#x}")

@@ -1,4 +1,4 @@
-"""Follows the paths from each label within a budget, and turns each hazard met into an example."""
+"""Follows the paths from each root within a budget, and turns each hazard met into an example."""
 
 import time
 from bisect import bisect_right
@@ -22,8 +22,8 @@ _MOST_WAITING = 2000  # paths kept for the second pass
 def search(
     domain: Domain, budget: Budget, suspects: Sequence[int]
 ) -> tuple[tuple[Escape, ...], Coverage]:
-    """The labels nearest before the addresses in `suspects` go first."""
-    labels = sorted(domain.labels)
+    """The roots nearest before the addresses in `suspects` go first."""
+    labels = sorted(domain.roots)
     places = [bisect_right(labels, BIAS + address) - 1 for address in suspects]
     order = dict.fromkeys([labels[place] for place in places if place >= 0] + labels)
     run = _Search(domain, budget)
@@ -34,7 +34,7 @@ def search(
 class _Search:
     def __init__(self, domain: Domain, budget: Budget) -> None:
         self.escapes: dict[tuple[int, str], Escape] = {}
-        self.coverage = Coverage(budget, len(domain.labels), len(domain.code))
+        self.coverage = Coverage(budget, len(domain.roots), len(domain.code))
         self._domain, self._budget = domain, budget
         self._deadline = time.process_time() + budget.seconds
         self._solver = Solver(budget.query_seconds, self._deadline)
@@ -141,4 +141,5 @@ class _Search:
             bias=BIAS,
             registers={n: v for n, v in zip(names, values[2:], strict=False) if n in matter},
             inputs=tuple(inputs[-_INPUTS_SHOWN:]),
+            start="label" if path.label in self._domain.labels else "return site",
         )

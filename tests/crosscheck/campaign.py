@@ -12,6 +12,7 @@ from occlum_verify.crosscheck import Budget, second_opinion
 from occlum_verify.verifier import verify
 from occlum_verify.verifier.report import Report
 from tests.corpus import cases
+from tests.support import elf
 
 SMALL = Budget(seconds=20, deep_steps=40, escapes=1)
 DEEP = Budget(seconds=20, deep_steps=400, escapes=1)
@@ -22,10 +23,10 @@ def alone(file, profile, budget=SMALL):
     return second_opinion(file, Report(profile=profile, findings=()), budget)
 
 
-def corpus_sample(per_entry, entries, seed):
+def corpus_sample(per_entry, entries, seed, profiles):
     """Up to `per_entry` malicious and as many approved programs of each entry and profile."""
     rng = random.Random(seed)
-    families = cases.families()
+    families = [family for family in cases.families() if family.profile in profiles]
     if entries is not None:
         families = rng.sample([f for f in families if cases.STAGES.get(f.rule, 0) >= 3], entries)
     for family in families:
@@ -37,7 +38,7 @@ def corpus_sample(per_entry, entries, seed):
 
 def corpus(options):
     tried, found, seen, vetoes = Counter(), Counter(), set(), 0
-    for program in corpus_sample(options.per_entry, options.entries, options.seed):
+    for program in corpus_sample(options.per_entry, options.entries, options.seed, options.profile):
         if program.file in seen:
             continue
         seen.add(program.file)
@@ -60,7 +61,7 @@ def generated(options):
     from tests.assurance.closed_loop.candidates import candidates
 
     approved = vetoes = 0
-    for candidate in candidates(options.seed):
+    for candidate in candidates(options.seed, options.profile):
         if candidate.starts is None:
             continue
         approved += 1
@@ -78,7 +79,7 @@ def programs(options):
 
     vetoes = 0
     for name in options.program or ("bzip2", "lua"):
-        for profile in ("gs", "mpx"):
+        for profile in options.profile:
             file = program(name, profile).read_bytes()
             report, start = verify(file), time.process_time()
             assert report.approved
@@ -101,7 +102,9 @@ def main():
     parser.add_argument("--program", action="append", help="a real program; may be repeated")
     parser.add_argument("--seconds", type=float, default=Budget.seconds, help="for a real program")
     parser.add_argument("--misses", action="store_true", help="list what it does not find")
+    parser.add_argument("--profile", action="append", choices=elf.NOTES, help="only these")
     options = parser.parse_args()
+    options.profile = options.profile or list(elf.NOTES)
     if unknown := set(options.parts) - set(parts):
         parser.error(f"unknown part {unknown.pop()}")
     return int(sum(parts[name](options) for name in options.parts or parts) > 0)

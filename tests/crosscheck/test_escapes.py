@@ -18,7 +18,7 @@ from tests.support import elf
 from tests.support.toolchain import compile_c
 
 PATIENT = Budget(seconds=600, deep_steps=40, query_seconds=600)
-BOTH = ("gs", "mpx")
+BOTH, SPLIT = ("gs", "mpx"), ("gs2",)
 GS_COMPARE = "mov $0xe47be0f1,%r11d; add %gs:(%eax),%r11d"
 
 # The profiles, the kind of escape, a program with a gap, what escapes there and what does not.
@@ -53,6 +53,24 @@ PAIRS = [
     (["mpx"], "access", "bndcl (%rax),%bnd0; bndcu (%rax),{}; here: incb (%rax)", "%bnd2", "%bnd0"),
     (["mpx"], "access", "bndcl %rax,%bnd0; bndcu {},%bnd0; here: incb (%rax)", "%rcx", "%rax"),
     (["mpx"], "access", "confine rax,eax; here: incb {}(%rax)", "%gs:", ""),
+    (SPLIT, "access", "{}; here: mov (%rcx),%rax", "nop", "control rcx,ecx"),
+    (SPLIT, "access", "{}; here: mov (%rcx),%rax", "nop", "confine rcx,ecx"),
+    (SPLIT, "access", "here: mov {}(%rsp),%rax", "4096", "0"),
+    (SPLIT, "access", "mov (%rsp),%rax; here: mov %rax,({})", "%rsp", "%r15"),
+    (SPLIT, "access", "call 1f; ud2; 1: {}; here: push %rax", "nop", "mov %r15,%rsp"),
+    (SPLIT, "access", "confine rbx,ebx; {}; here: incb (%rbx)", "call trap", "nop"),
+    (SPLIT, "access", "cfi_guard rax,eax; call *%rax; here: incb ({})", "%rax", "%r15"),
+    (SPLIT, "stack", "{}; here: ret", "mov %r15,%rsp", "nop"),
+    (SPLIT, "stack", "{}; here: ret", "add $8,%rsp", "lea 8(%r15),%r15; mov -8(%r15),%al"),
+    (SPLIT, "stack", "{}; mov %rdi,%r15; here: ret", "nop", "confine rdi,edi"),
+    (SPLIT, "stack", "here: ret {}", "$8", ""),
+    (SPLIT, "stack", "and ${},%eax; add %gs:0x10008,%rax; mov %rax,%rsp; here: ret", "-4", "-8"),
+    (SPLIT, "stack", "and $-8,%eax; add %gs:{},%rax; mov %rax,%rsp; here: call trap", "0x10000",
+     "0x10008"),
+    (SPLIT, "stack", "mov %rsp,%rbx; mov %r15,%rsp; {}; here: jmp _start", "nop", "mov %rbx,%rsp"),
+    (SPLIT, "stack", "sub ${},%r15; here: jmp 1f; cfi_label; call trap; 1: nop", "1", "0"),
+    (SPLIT, "jump", "{}; here: call *%rax", "nop", "cfi_guard rax,eax"),
+    (SPLIT, "system-call", "addr32 call trap; here: {}", "syscall", "ret"),
 ]  # fmt: skip
 
 
@@ -92,6 +110,21 @@ def test_the_values_given_for_a_rejected_file_lead_to_the_escape(profile):
     assert "%rbx=0x14b" in opinion.report.findings[-1].message
     [plain] = json.loads(json.dumps(opinion.fields))["cross_check"]["escapes"]
     assert int(plain["reached"], 16) == escape.reached
+
+
+def test_a_return_site_is_a_start_of_its_own():
+    file = elf.build("call 1f; movb $0,(%rbx); ret; 1: confine rbx,ebx; ret; call 1b", "gs2")
+    opinion = second_opinion(file, verify(file), PATIENT)
+    [escape] = opinion.escapes
+    assert escape.message.startswith("from the return site at 0x100d with %rbx=")
+    assert (opinion.coverage.labels, opinion.coverage.labels_exhausted) == (2, 2)
+
+
+def test_a_return_past_the_end_of_the_code_is_an_escape():
+    code = elf.LABEL + elf.assemble("jmp 2f; 1: ret; 2: call 1b", "gs2", bare=True)
+    [escape] = alone(elf.wrap(code, "gs2"), "gs2", PATIENT).escapes
+    assert (escape.kind, escape.reached - escape.bias) == ("jump", elf.CODE + len(code))
+    assert alone(elf.wrap(code + elf.UD2, "gs2"), "gs2", PATIENT).escapes == ()
 
 
 def test_a_path_that_cannot_be_taken_is_no_escape_and_no_approval():
