@@ -11,6 +11,9 @@ inputs:
   require-profile:
     description: Reject programs that were not built for this profile, gs or mpx.
     default: ""
+  require-policy:
+    description: Reject programs that were built for a policy below this one, 1 or 2.
+    default: ""
   report:
     description: >-
       Write a report to this file, on failure too. Its suffix chooses the format: .sarif, .json or
@@ -49,6 +52,7 @@ runs:
       env:
         FILES: ${{ inputs.files }}
         PROFILE: ${{ inputs.require-profile }}
+        POLICY: ${{ inputs.require-policy }}
         REPORT: ${{ inputs.report }}
         TRUST: ${{ inputs.trust }}
         OUTPUT: ${{ inputs.output }}
@@ -57,6 +61,7 @@ runs:
         options=(--format=github)
         if [[ -n $REPORT ]]; then options=("--report=$REPORT"); fi
         if [[ -n $PROFILE ]]; then options+=("--require-profile=$PROFILE"); fi
+        if [[ -n $POLICY ]]; then options+=("--require-policy=$POLICY"); fi
         if [[ -n $OCCLUM_SIGNING_KEY ]]; then options+=(--sign=env:OCCLUM_SIGNING_KEY); fi
         if [[ -n $TRUST ]]; then options+=("--trust=$TRUST"); fi
         if [[ -n $OUTPUT ]]; then options+=("--output=$OUTPUT"); fi

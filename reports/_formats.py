@@ -61,12 +61,15 @@ def error_text(results: Sequence[Result]) -> str:
 def to_json(results: Sequence[Result]) -> dict[str, Any]:
     from occlum_verify.verifier import VERIFIER_REVISION
 
+    versions = [each.report.policy_version for each in results if each.report is not None]
     return {
         "version": JSON_VERSION,
         "tool": {
             "name": "occlum-verify",
             "version": VERSION,
-            "policy_version": policy.VERSION,
+            # Clients that know only policy 1 take no report unless this is 1.
+            "policy_version": max(versions, default=1),
+            "max_policy_version": policy.VERSION,
             "verifier_revision": VERIFIER_REVISION,
         },
         "results": [each.to_dict() for each in results if each.report is not None],
@@ -92,9 +95,13 @@ def _junit(results: Sequence[Result]) -> str:
     }
     root = ElementTree.Element("testsuites", numbers)
     suite = ElementTree.SubElement(root, "testsuite", numbers, skipped="0")
+    properties = ElementTree.SubElement(suite, "properties")  # the schemas allow a case none
     for result in results:
         name = printable(result.path) or "occlum-verify"
         case = ElementTree.SubElement(suite, "testcase", classname="occlum-verify", name=name)
+        for term, value in _results.terms(result.report).items():
+            text = printable(str(value))
+            ElementTree.SubElement(properties, "property", name=f"{name}:{term}", value=text)
         if result.error is not None:
             ElementTree.SubElement(case, "error", message=printable(result.error))
         elif result.report is not None and not result.report.approved:
@@ -103,6 +110,8 @@ def _junit(results: Sequence[Result]) -> str:
                 failure.set("type", printable(problem[0].rule))
                 failure.set("message", printable(_results.headline(problem)))
             failure.text = render_text([result], Style())
+    if not len(properties):
+        suite.remove(properties)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 

@@ -66,6 +66,13 @@ def tally(results: Sequence[Result]) -> dict[str, int]:
     return {name: statuses.count(n) for n, name in enumerate(("approved", "rejected", "errors"))}
 
 
+def terms(report: Report | None) -> dict[str, str | int]:
+    """What the file was judged under, if its note could be read."""
+    if report is None or report.profile is None:
+        return {}
+    return {"profile": report.profile, "policy_version": report.policy_version}
+
+
 def problems(findings: Sequence[Finding]) -> list[list[Finding]]:
     """The findings grouped by cause, in the order of each group's first finding."""
     return [[findings[number] for number in numbers] for numbers in _by_cause(findings)]

@@ -44,11 +44,27 @@ def render_sarif(results: Sequence[Result]) -> str:
     errors = [_notice("error", error_line(each)) for each in results if each.error is not None]
     room, detailed = min(_RESULTS, sum(len(file.problems) for file in files)), True
     while True:
-        text = json.dumps(_log(files, errors, room, detailed), indent=2) + "\n"
+        log = _log(files, errors, room, detailed)
+        if detailed:
+            log["runs"][0]["artifacts"] = _artifacts(results)
+        text = json.dumps(log, indent=2) + "\n"
         fits = len(text) <= _GZIPPED_BYTES or len(zlib.compress(text.encode())) <= _GZIPPED_BYTES
         if fits or (room <= 1 and not detailed):
             return text
         room, detailed = room if detailed else room // 2, False
+
+
+def _artifacts(results: Sequence[Result]) -> list[dict[str, Any]]:
+    """Each file's profile and policy, an approved file's too. SARIF allows no entry twice."""
+    judged = (
+        (_uri(_results.anchor(each.path, None)[0]), tuple(_results.terms(each.report).items()))
+        for each in results
+        if each.report is not None
+    )
+    return [
+        {"location": {"uri": uri}, "roles": ["analysisTarget"], "properties": dict(terms)}
+        for uri, terms in dict.fromkeys(judged)
+    ]
 
 
 def _log(
@@ -62,7 +78,7 @@ def _log(
         entries.append(_entry_for_all(rest))
 
     cuts = [count(left_out, "problem")] if left_out else []
-    cuts += [] if detailed else ["all code flows and related locations"]
+    cuts += [] if detailed else ["the list of files, all code flows and related locations"]
     notices = list(errors)
     if cuts:
         text = f"Left out to fit GitHub's limits: {', and '.join(cuts)}. The JSON report has them."

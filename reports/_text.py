@@ -71,7 +71,8 @@ def _file(result: Result, report: Report, style: Style) -> Iterator[str]:
             title = style.paint(RED, f"error[{printable(problem[0].rule)}]")
             yield f"{title}: {printable(_results.headline(problem))}: {_brief(problem[0])}"
         yield ""
-    verdict += f" ({printable(report.profile)} profile)" if report.profile else ""
+    if report.profile:
+        verdict += f" ({printable(report.profile)} profile, policy {report.policy_version})"
     yield verdict if report.approved else f"{verdict}: {_results.problem_count(report)}"
     yield from (f"{path}: {printable(note)}" for note in result.notes)
     if report.findings:

@@ -32,7 +32,9 @@ def check_signature(data: bytes, trust: TrustStore, *, detached: bytes | None = 
     # 2. The store accepts what it states.
     if claims.key_id not in trust.keys and not trust.is_revoked(claims.key_id):
         raise Untrusted("unknown-key", f"key ID {claims.key_id.hex()}")
-    _check_not_revoked(trust, claims.key_id, claims.verifier_revision, claims.digest)
+    _check_not_revoked(
+        trust, claims.key_id, claims.verifier_revision, claims.digest, claims.policy_version
+    )
 
     # 3. That key made it.
     statement, signature = unpack_block(block)
@@ -44,26 +46,39 @@ def check_signature(data: bytes, trust: TrustStore, *, detached: bytes | None = 
         raise Untrusted("policy")
 
     # 5. The bytes before it are the image that it names.
-    if read_image(memoryview(data)[:-BLOCK_SIZE]).digest() != claims.digest:
+    image = read_image(memoryview(data)[:-BLOCK_SIZE])
+    if image.digest() != claims.digest:
         raise Untrusted("modified")
+
+    # 6. The signer stamped the policy that the verifier followed, which is the note's.
+    if image.noted_policies() != {claims.policy_version}:
+        raise Untrusted("policy")
     return claims
 
 
 def check_may_sign(
-    trust: TrustStore, key_id: bytes | None, revision: int | None, digest: bytes | None
+    trust: TrustStore,
+    key_id: bytes | None,
+    revision: int | None,
+    digest: bytes | None,
+    version: int | None,
 ) -> None:
-    """Raise `SigningRefused` if the store revokes this key, verifier revision or image.
+    """Raise `SigningRefused` if the store revokes this key, verifier revision, image or policy.
 
     None stands for what is not known yet. The store need not list the key.
     """
     try:
-        _check_not_revoked(trust, key_id, revision, digest)
+        _check_not_revoked(trust, key_id, revision, digest, version)
     except Untrusted as error:
         raise SigningRefused(error.reason, error.detail) from None
 
 
 def _check_not_revoked(
-    trust: TrustStore, key_id: bytes | None, revision: int | None, digest: bytes | None
+    trust: TrustStore,
+    key_id: bytes | None,
+    revision: int | None,
+    digest: bytes | None,
+    version: int | None,
 ) -> None:
     if key_id is not None and trust.is_revoked(key_id):
         raise Untrusted("revoked-key", f"key ID {key_id.hex()}")
@@ -71,3 +86,5 @@ def _check_not_revoked(
         raise Untrusted("revoked-binary", f"digest {digest.hex()}")
     if revision is not None and revision < trust.min_revision:
         raise Untrusted("old-revision", f"it has {revision} and needs {trust.min_revision}")
+    if version is not None and version < trust.min_policy:
+        raise Untrusted("old-policy", f"it has {version} and needs {trust.min_policy}")

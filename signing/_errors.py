@@ -8,7 +8,9 @@ MESSAGES = {
     ),
     "trust-header": "expected a PEM public key, or 'occlum-trust 1' to start a trust store",
     "trust-version": "unknown trust store version: this release reads 'occlum-trust 1'",
-    "trust-keyword": "unknown keyword: expected key, revoked-key, revoked-binary or min-revision",
+    "trust-keyword": (
+        "unknown keyword: expected key, revoked-key, revoked-binary, min-revision or min-policy"
+    ),
     "trust-hex": "expected 64 hex digits after the keyword, then nothing but a # comment",
     "trust-number": "expected a whole number of at most 9 digits, then nothing but a # comment",
     "trust-pem": "the PEM block is damaged or has no END line",
@@ -32,14 +34,22 @@ MESSAGES = {
         "verify and sign it again with a newer release"
     ),
     "bad-signature": "the signature is not valid: it is damaged or forged",
-    "policy": "signed for a policy version or profile that this release does not know",
+    "policy": (
+        "signed for a policy version or profile that this host does not run, "
+        "or for another policy than the file's own"
+    ),
     "layout": "not laid out as an approved program is: it was probably changed after signing",
     "modified": "does not match its signature: it was changed after signing",
+    "old-policy": (
+        "approved under a policy below the trust store's min-policy: "
+        "build it again with occlum-cc --policy, then verify and sign it"
+    ),
 }
 _REFUSALS = {  # the loader never signs, and has none of these
     "revoked-key": "the trust store revokes the signing key",
     "revoked-binary": "the trust store revokes this binary",
     "old-revision": "the verifier's revision is below the trust store's min-revision",
+    "old-policy": "the program's policy is below the trust store's min-policy",
 }
 
 

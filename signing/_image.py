@@ -6,6 +6,7 @@ that a process which holds a key reads nothing but the program headers.
 
 import hashlib
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from occlum_verify.disasm import policy
@@ -18,6 +19,7 @@ _X, _W, _R = 1, 2, 4
 # The start of e_ident, e_type, e_machine, e_entry, e_phoff, e_phentsize and e_phnum.
 _ELF_HEADER = struct.Struct("<6s10xHH4xQQ14xHH6x")
 _PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
+_NOTE_HEADER = struct.Struct("<III")
 _HASHED_AT_ONCE = 256 << 10
 
 
@@ -54,6 +56,27 @@ class Image(NamedTuple):
             for at in range(0, len(content), _HASHED_AT_ONCE):
                 state.update(content[at : at + _HASHED_AT_ONCE].tobytes())
         return state.digest()
+
+    def noted_policies(self) -> set[int]:
+        """The versions that its Occlum notes name. A file with none counts as policy 1."""
+        return {
+            version
+            for header, content in zip(self.headers, self.contents, strict=True)
+            if header.type == _NOTE
+            for version in _noted(content.tobytes(), 8 if header.align == 8 else 4)
+        } or {1}
+
+
+def _noted(notes: bytes, alignment: int) -> Iterator[int]:
+    at = 0
+    while (name := at + _NOTE_HEADER.size) <= len(notes):
+        name_size, size, kind = _NOTE_HEADER.unpack_from(notes, at)
+        body = name + name_size + -(name + name_size) % alignment
+        if body + size > len(notes):
+            return
+        if (kind, size, notes[name : name + name_size]) == (1, 8, b"Occlum\0"):
+            yield int.from_bytes(notes[body : body + 4], "little")
+        at = body + size + -size % alignment
 
 
 def image_digest(data: bytes) -> bytes:

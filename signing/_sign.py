@@ -33,14 +33,15 @@ def verify_and_sign(
     signer: Signer,
     *,
     require_profile: str | None = None,
+    require_policy: int = 1,
     trust: TrustStore | None = None,
 ) -> Signed:
     """Verify a program and, if it is approved, sign those very bytes.
 
-    Raises `SigningError` if `trust` revokes the program, the key or this verifier's revision.
+    Raises `SigningError` if `trust` revokes the program, its policy, the key or this revision.
     """
     data = bytes(data)  # the caller may hold a buffer that can still change
-    report = verifier.verify(data, require_profile=require_profile)
+    report = verifier.verify(data, require_profile=require_profile, require_policy=require_policy)
     if not report.approved:
         return Signed(report)
     block = sign_approved(data, report, signer, trust=trust)
@@ -69,6 +70,6 @@ def sign_digest(
         digest,
     )
     if trust is not None:
-        check_may_sign(trust, claims.key_id, claims.verifier_revision, claims.digest)
+        check_may_sign(trust, claims.key_id, claims.verifier_revision, digest, proved.version)
     statement = pack_statement(claims)
     return pack_block(statement, checked_signature(signer, statement))

@@ -27,6 +27,7 @@ class TrustStore:
     revoked_ids: set[bytes] = field(default_factory=set)
     revoked_binaries: set[bytes] = field(default_factory=set)
     min_revision: int = 0
+    min_policy: int = 0
     versioned: bool = False  # False for a file of nothing but PEM public keys
 
     def is_revoked(self, identifier: bytes) -> bool:
@@ -76,10 +77,13 @@ def _read_directive(trust: TrustStore, line: Line) -> str | None:
     if not trust.versioned:
         return "trust-header"
 
-    if word == b"min-revision":
+    if word in (b"min-revision", b"min-policy"):
         if not argument.isdigit() or len(argument) > 9:
             return "trust-number"
-        trust.min_revision = max(trust.min_revision, int(argument))
+        if word == b"min-revision":
+            trust.min_revision = max(trust.min_revision, int(argument))
+        else:
+            trust.min_policy = max(trust.min_policy, int(argument))
         return None
     if word not in (b"key", b"revoked-key", b"revoked-binary"):
         return "trust-keyword"

@@ -6,17 +6,20 @@ from occlum_verify.verifier.report import Finding, Report
 from occlum_verify.verifier.stages import Outcome, check
 
 
-def verify(data: bytes, *, require_profile: str | None = None) -> Report:
+def verify(data: bytes, *, require_profile: str | None = None, require_policy: int = 1) -> Report:
     """Checks the bytes of an ELF file against the sandbox policy.
 
     A file that is not shown safe, be it no ELF file at all, gets a report with findings and raises
-    nothing. With `require_profile`, "gs" or "mpx", a file built for the other is rejected too.
+    nothing. With `require_profile`, "gs" or "mpx", a file built for the other is rejected too,
+    and with `require_policy` so is one built for an earlier version of the policy.
     """
     if require_profile is not None and require_profile not in policy.PROFILES.values():
         raise ValueError(f"unknown profile {require_profile!r}: it is 'gs' or 'mpx'")
+    if require_policy not in range(1, policy.VERSION + 1):
+        raise ValueError(f"unknown policy {require_policy!r}: it is from 1 to {policy.VERSION}")
     if not isinstance(data, bytes):
         data = bytes(memoryview(data))  # a copy, which nothing can change under the proof
-    return report_of(data, check(data, require_profile))
+    return report_of(data, check(data, require_profile, require_policy))
 
 
 def report_of(data: bytes, outcome: Outcome) -> Report:

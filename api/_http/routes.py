@@ -15,6 +15,7 @@ from occlum_verify.api._jobs.job import JOB_ID, Job
 from occlum_verify.api._store import files
 from occlum_verify.api._store.store import VERIFIER, Task
 from occlum_verify.api._store.tokens import Token
+from occlum_verify.disasm import policy
 from occlum_verify.reports import Result, render, render_html, to_json
 
 router = APIRouter(prefix="/v1", responses=errors(400, 503))
@@ -37,17 +38,29 @@ Name = Annotated[
     str, Query(min_length=1, max_length=uploads.MAX_NAME, description="The report's `path`")
 ]
 Pin = Annotated[Profile | None, Query(description="Reject a file of the other profile")]
+Lowest = Annotated[
+    int, Query(ge=1, le=policy.VERSION, description="Reject a file of an earlier policy")
+]
 JobId = Annotated[str, Path(description="From the job's `id`")]
 Number = Annotated[int, Path(ge=0, description="The file's place in the job, from 0")]
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a pending job")]
 
 
 async def _submit(
-    request: Request, token: Token, name: str, pin: str | None, *, sign: bool, durable: bool
+    request: Request,
+    token: Token,
+    name: str,
+    pin: str | None,
+    lowest: int,
+    *,
+    sign: bool,
+    durable: bool,
 ) -> Job:
     node = node_of(request)
     require(token, "sign" if sign else "verify")
-    _refuse_other_options(request, "name", "require_profile", *(["sign"] if durable else []))
+    _refuse_other_options(
+        request, "name", "require_profile", "require_policy", *(["sign"] if durable else [])
+    )
     if sign:
         require_signing(node, token)
     jobs, aside = node.jobs, partial(node.aside, token.id)
@@ -61,7 +74,9 @@ async def _submit(
             limit=node.options.max_upload,
             patience=node.options.client_timeout,
         ) as received:
-            submit = partial(jobs.submit, sign=sign, require_profile=pin, durable=durable)
+            submit = partial(
+                jobs.submit, sign=sign, require_profile=pin, require_policy=lowest, durable=durable
+            )
             return await aside(partial(submit, token, received))
 
 
@@ -119,10 +134,16 @@ def _route(
     openapi_extra=UPLOAD,
 )
 async def verify(
-    request: Request, token: Caller, name: Name = "upload", require_profile: Pin = None
+    request: Request,
+    token: Caller,
+    name: Name = "upload",
+    require_profile: Pin = None,
+    require_policy: Lowest = 1,
 ) -> Response:
     """Verify a file, and answer with the report. A rejection is a result, not an error."""
-    job = await _submit(request, token, name, require_profile, sign=False, durable=False)
+    job = await _submit(
+        request, token, name, require_profile, require_policy, sign=False, durable=False
+    )
     return await _answer_now(request, job)
 
 
@@ -134,10 +155,16 @@ async def verify(
     openapi_extra=UPLOAD,
 )
 async def sign(
-    request: Request, token: Caller, name: Name = "upload", require_profile: Pin = None
+    request: Request,
+    token: Caller,
+    name: Name = "upload",
+    require_profile: Pin = None,
+    require_policy: Lowest = 1,
 ) -> Response:
     """Verify a file. If it is approved, its result also holds a `signature`."""
-    job = await _submit(request, token, name, require_profile, sign=True, durable=False)
+    job = await _submit(
+        request, token, name, require_profile, require_policy, sign=True, durable=False
+    )
     return await _answer_now(request, job)
 
 
@@ -154,10 +181,13 @@ async def start_job(
     token: Caller,
     name: Name = "upload",
     require_profile: Pin = None,
+    require_policy: Lowest = 1,
     sign: Annotated[bool, Query(description="Sign the files that are approved")] = False,
 ) -> Response:
     """Start on a file or a batch. Once this has answered, the job survives any restart."""
-    job = await _submit(request, token, name, require_profile, sign=sign, durable=True)
+    job = await _submit(
+        request, token, name, require_profile, require_policy, sign=sign, durable=True
+    )
     return await _show(request, job, lambda view: view.job_answer(202))
 
 
@@ -270,11 +300,15 @@ def get_result(
     sha256: Annotated[str, Path(pattern="^[0-9a-fA-F]{64}$", description="Of the whole file")],
     name: Name = "upload",
     require_profile: Pin = None,
+    require_policy: Lowest = 1,
 ) -> Response:
     """The report on a file that this token has sent before, with no upload."""
     require(token, "verify")
-    _refuse_other_options(request, "name", "require_profile")
-    node, task = node_of(request), Task(sha256.lower(), require_profile)
+    _refuse_other_options(request, "name", "require_profile", "require_policy")
+    node, task = (
+        node_of(request),
+        Task(sha256.lower(), require_profile, require_policy=require_policy),
+    )
     report = node.store.report(task) if node.jobs.holdings.owns(token.id, task.sha256) else None
     if report is None:
         raise Problem(404, "this token has no result for that digest: upload the file")

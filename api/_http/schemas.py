@@ -84,6 +84,7 @@ class JobSummary(BaseModel):
     created: str = Field(json_schema_extra={"format": "date-time"})
     sign: bool
     require_profile: Profile | None
+    require_policy: int
     files: list[JobFile]
 
 

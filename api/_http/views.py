@@ -47,7 +47,9 @@ class JobView:
             if entry.signature is None:
                 return entry
             claims = _claims(entry.signature)
-            reason = node.keyring.refusal(claims.key_id, claims.verifier_revision, claims.digest)
+            reason = node.keyring.refusal(
+                claims.key_id, claims.verifier_revision, claims.digest, claims.policy_version
+            )
             if reason is None:
                 return entry
             return entry.not_signed(f"its signature is withheld: {reason}", refused=True)
@@ -66,6 +68,7 @@ class JobView:
             "created": datetime.fromtimestamp(job.created, UTC).isoformat(timespec="seconds"),
             "sign": job.sign,
             "require_profile": job.require_profile,
+            "require_policy": job.require_policy,
             "files": [
                 {name: getattr(entry, name) for name in _FILE_FIELDS}
                 | {"signing": self._signing(entry)}
@@ -128,7 +131,7 @@ class JobView:
         assert self.job.finished_by is not None
         report = to_json(self.results(only))
         version, revision = policy_and_revision(self.job.finished_by)
-        report["tool"] |= {"policy_version": version, "verifier_revision": revision}
+        report["tool"] |= {"max_policy_version": version, "verifier_revision": revision}
         return report
 
     def report_answer(self, only: int | None = None) -> Response:

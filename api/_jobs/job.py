@@ -10,7 +10,8 @@ from occlum_verify.api._store.store import VERIFIER, Task
 JOB_ID = "[0-9a-f]{32}"
 CANCELLED = "was cancelled"
 NOT_SIGNED = "was not signed: "
-_LATER_FIELDS = ("refused", "cancelled")  # stored only if set: the first release has no such
+# Stored only if they differ from these values: the first release has no such fields.
+_LATER_FIELDS = {"refused": False, "cancelled": False, "require_policy": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +43,15 @@ class Job:
     entries: tuple[Entry, ...]
     finished_by: str | None = None  # the verifier whose results it has
     cancelled: bool = False
+    require_policy: int = 1
 
     @property
     def finished(self) -> bool:
         return self.finished_by is not None
 
     def task(self, entry: Entry, kind: str = "verify") -> Task:
-        return Task(entry.sha256, self.require_profile, kind, self.finished_by or VERIFIER)
+        verifier = self.finished_by or VERIFIER
+        return Task(entry.sha256, self.require_profile, kind, verifier, self.require_policy)
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
@@ -77,4 +80,6 @@ class Job:
 
 def _record(value: Job | Entry) -> dict[str, Any]:
     fields = {name: getattr(value, name) for name in value.__dataclass_fields__}
-    return {name: each for name, each in fields.items() if each or name not in _LATER_FIELDS}
+    return {
+        name: each for name, each in fields.items() if (name, each) not in _LATER_FIELDS.items()
+    }

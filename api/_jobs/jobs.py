@@ -52,6 +52,7 @@ class Jobs:
         sign: bool,
         require_profile: str | None,
         durable: bool,
+        require_policy: int = 1,
     ) -> Job:
         job = Job(
             id=f"{time.time_ns():016x}{secrets.token_hex(8)}",  # so that names sort by age
@@ -60,6 +61,7 @@ class Jobs:
             created=time.time(),
             sign=sign,
             require_profile=require_profile,
+            require_policy=require_policy,
             durable=durable,
             entries=tuple(Entry(path=u.name, sha256=u.sha256, size=u.size) for u in uploads),
         )

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from occlum_verify import signing
+from occlum_verify.disasm import policy
 from occlum_verify.verifier import VERIFIER_REVISION
 
 _HEADER = b"occlum-trust 1\n"
@@ -51,10 +52,12 @@ class Keyring:
         lines = (f"key {key.hex()}  # occlum-serve\n".encode() for key in dict.fromkeys(keys))
         return self.trust.text + b"".join(lines)
 
-    def refusal(self, key_id: bytes, revision: int, digest: bytes | None) -> str | None:
+    def refusal(
+        self, key_id: bytes, revision: int, digest: bytes | None, version: int
+    ) -> str | None:
         """Why the trust store forbids a signature that states these, if it does."""
         try:
-            signing.check_may_sign(self.trust.store, key_id, revision, digest)
+            signing.check_may_sign(self.trust.store, key_id, revision, digest, version)
         except signing.SigningRefused as refused:
             return str(refused)
         return None
@@ -63,4 +66,5 @@ class Keyring:
         """Why it forbids whatever this node's key would sign."""
         if self.signer is None:
             return None
-        return self.refusal(signing.key_id(self.signer.public_key), VERIFIER_REVISION, None)
+        key_id = signing.key_id(self.signer.public_key)
+        return self.refusal(key_id, VERIFIER_REVISION, None, policy.VERSION)

@@ -30,7 +30,10 @@ from occlum_verify.verifier.report import Report
 STORE_VERSION = b"occlum-serve store 1\n"
 VERIFIER = f"p{policy.VERSION}r{VERIFIER_REVISION}"
 
-_TASK = re.compile(rf"{VERIFIER}-(verify|survey)-(any|mpx|gs)-([0-9a-f]{{64}})")
+_LATER_POLICIES = "|".join(map(str, range(2, policy.VERSION + 1)))
+_TASK = re.compile(
+    rf"{VERIFIER}-(verify|survey)-(any|mpx|gs)(?:_({_LATER_POLICIES}))?-([0-9a-f]{{64}})"
+)
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,13 @@ class Task:
     require_profile: str | None = None
     kind: str = "verify"  # or "survey": what the HTML report draws
     verifier: str = VERIFIER  # another only to read the results of a job that it finished
+    require_policy: int = 1
 
     @property
     def name(self) -> str:
-        return f"{self.verifier}-{self.kind}-{self.require_profile or 'any'}-{self.sha256}"
+        demand = self.require_profile or "any"
+        demand += f"_{self.require_policy}" if self.require_policy > 1 else ""
+        return f"{self.verifier}-{self.kind}-{demand}-{self.sha256}"
 
     @classmethod
     def parse(cls, name: str) -> "Task | None":
@@ -52,8 +58,10 @@ class Task:
         match = _TASK.fullmatch(name)
         if match is None:
             return None
-        kind, profile, sha256 = match.groups()
-        return cls(sha256, None if profile == "any" else profile, kind)
+        kind, profile, lowest, sha256 = match.groups()
+        return cls(
+            sha256, None if profile == "any" else profile, kind, require_policy=int(lowest or 1)
+        )
 
 
 def policy_and_revision(verifier: str) -> tuple[int, int]:

@@ -29,7 +29,9 @@ def _answer(task: Task, descriptor: int) -> dict[str, Any]:
         data = file.read()
     if hashlib.sha256(data).hexdigest() != task.sha256:
         return {"damaged": True}
-    report = verifier.verify(data, require_profile=task.require_profile)
+    report = verifier.verify(
+        data, require_profile=task.require_profile, require_policy=task.require_policy
+    )
     if report.findings and not any(finding.hint for finding in report.findings):
         _raise_what_spoilt(data, task)
     if task.kind == "verify":
@@ -44,7 +46,7 @@ def _raise_what_spoilt(data: bytes, task: Task) -> NoReturn:
     from occlum_verify.explain import describe
     from occlum_verify.verifier.stages import check
 
-    describe(data, check(data, task.require_profile))
+    describe(data, check(data, task.require_profile, task.require_policy))
     raise MemoryError  # it fails only at times, and memory is all that varies here
 
 

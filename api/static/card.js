@@ -98,7 +98,7 @@ export function fileCard(job, file, number) {
   // A very long batch comes with no report.
   const result = job.report?.results.find((each) => each.path === file.path && each.sha256 === file.sha256);
   const facts = [
-    result?.profile && `${result.profile} profile`,
+    result?.profile && `${result.profile} profile, policy ${result.policy_version ?? 1}`,
     result?.problems.length && count(result.problems.length, "problem"),
     `SHA-256 ${file.sha256}`,
   ];

@@ -22,7 +22,9 @@ def overview(path: str, report: Report, survey: dict[str, Any], style: Style) ->
         verdict += f": {reports.problem_count(report)} (occlum-verify explains them)"
     yield style.paint(BOLD, printable(path))
     yield f"  {'verdict':13}{verdict}"
-    for name, text in [("profile", report.profile or "none"), *reports.facts(survey)]:
+    terms = [("profile", report.profile or "none")]
+    terms += [("policy", str(report.policy_version))] if report.profile else []
+    for name, text in [*terms, *reports.facts(survey)]:
         yield f"  {name:13}{printable(text)}"
     if survey["memory"]:
         yield style.paint(BOLD, "layout")

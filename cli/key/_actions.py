@@ -63,8 +63,15 @@ def _add(args: argparse.Namespace) -> list[str]:
 
 
 def _revoke(args: argparse.Namespace) -> list[str]:
-    if not args.key and not args.binary and args.below_revision is None:
-        raise SigningError("say what to revoke, with --key, --binary or --below-revision")
+    if (
+        not args.key
+        and not args.binary
+        and args.below_revision is None
+        and args.below_policy is None
+    ):
+        raise SigningError(
+            "say what to revoke, with --key, --binary, --below-revision or --below-policy"
+        )
     said = []
     with edit_trust(args.store, create=False) as (trust, lines):
         for text in args.key:
@@ -83,6 +90,12 @@ def _revoke(args: argparse.Namespace) -> list[str]:
                 lines.append(_line("min-revision", str(args.below_revision), args.comment))
             lowest = max(args.below_revision, trust.min_revision)
             said.append(f"{args.store} needs verifier revision {lowest} or later")
+        if args.below_policy is not None:
+            # Older loaders cannot read the line, so it is written only if it refuses something.
+            lowest = max(trust.min_policy, 1)
+            if args.below_policy > lowest:
+                lines.append(_line("min-policy", str(args.below_policy), args.comment))
+            said.append(f"{args.store} needs policy {max(args.below_policy, lowest)} or later")
     return said
 
 
@@ -184,6 +197,7 @@ def _store_rows(trust: TrustStore) -> list[tuple[str, str]]:
     listed = {*trust.keys, *trust.keys.values()}
     rows += [row("revoked key", each, each) for each in trust.revoked_keys if each not in listed]
     rows += [row("revoked binary", each, each) for each in sorted(trust.revoked_binaries)]
+    rows += [("lowest policy", str(trust.min_policy))] if trust.min_policy else []
     return [*rows, ("lowest revision", str(trust.min_revision))]
 
 

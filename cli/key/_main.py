@@ -48,7 +48,7 @@ def build_parser() -> argparse.ArgumentParser:
     add.add_argument("keys", nargs="+", metavar="KEY", help="a PEM public key")
     add.add_argument("--comment", metavar="TEXT", help="default: the key file's name")
 
-    revoke = add_command("revoke", "stop trusting keys, binaries or old verifiers")
+    revoke = add_command("revoke", "stop trusting keys, binaries, old verifiers or old policies")
     revoke.add_argument("store", metavar="STORE")
     revoke.add_argument(
         "--key",
@@ -65,15 +65,21 @@ def build_parser() -> argparse.ArgumentParser:
     )
     revoke.add_argument(
         "--below-revision",
-        type=_revision,
+        type=_number,
         metavar="N",
         help="refuse what a verifier revision lower than N approved",
+    )
+    revoke.add_argument(
+        "--below-policy",
+        type=_number,
+        metavar="N",
+        help="refuse programs of a policy lower than N; mpx has only policy 1",
     )
     revoke.add_argument("--comment", metavar="TEXT", help="why")
     return parser
 
 
-def _revision(text: str) -> int:
+def _number(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) <= 9):
         raise argparse.ArgumentTypeError(f"expected a number of at most 9 digits, not {text!r}")
     return int(text)

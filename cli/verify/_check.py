@@ -122,7 +122,9 @@ def _require_angr() -> None:
 
 
 def _verify(args: argparse.Namespace, name: str, data: bytes) -> Result:
-    report = verifier.verify(data, require_profile=args.require_profile)
+    report = verifier.verify(
+        data, require_profile=args.require_profile, require_policy=args.require_policy
+    )
     if not args.cross_check:
         return Result(path=name, report=report)
     from occlum_verify.crosscheck import second_opinion
@@ -146,7 +148,11 @@ def _ask(
     try:
         with stoppable(*STOPS, DISMISSAL):  # so that its job is cancelled
             report, signed = remote.check(
-                data, require_profile=args.require_profile, sign=sign, name=name
+                data,
+                require_profile=args.require_profile,
+                require_policy=args.require_policy,
+                sign=sign,
+                name=name,
             )
     except NotSigned as refusal:
         return Result(path=name, report=refusal.report, error=str(refusal)), None
@@ -165,7 +171,9 @@ def _conclude(
 
     try:
         if result.report is None:
-            outcome = signing.process(name, data, require_profile=args.require_profile)
+            outcome = signing.process(
+                name, data, require_profile=args.require_profile, require_policy=args.require_policy
+            )
         elif args.remote is not None:
             outcome = signing.finish_remote(name, data, result.report, block)
         else:

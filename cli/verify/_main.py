@@ -57,6 +57,13 @@ def build_parser() -> argparse.ArgumentParser:
         help="reject a file that was built for the other profile",
     )
     checking.add_argument(
+        "--require-policy",
+        type=int,
+        choices=range(1, policy.VERSION + 1),
+        default=1,
+        help="reject a file that was built for an earlier version of the policy",
+    )
+    checking.add_argument(
         "-j", "--jobs", type=_positive, metavar="N", help="files at once (default: one a CPU)"
     )
     checking.add_argument(

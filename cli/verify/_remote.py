@@ -32,13 +32,30 @@ class NotSigned(RemoteError):
         self.report = report
 
 
+def _noted(data: bytes) -> policy.Policy | None:
+    """The file's own policy, if it passes stage 0."""
+    from occlum_verify.disasm import faults
+    from occlum_verify.disasm.layout import read_layout
+
+    try:
+        return read_layout(data).policy
+    except faults.Refused:
+        return None
+
+
 class Remote:
     def __init__(self, url: str) -> None:
         self._connection = Connection(url)
         self._url = self._connection.url
 
     def check(
-        self, data: bytes, *, require_profile: str | None = None, sign: bool = False, name: str = ""
+        self,
+        data: bytes,
+        *,
+        require_profile: str | None = None,
+        require_policy: int = 1,
+        sign: bool = False,
+        name: str = "",
     ) -> tuple[Report, bytes | None]:
         """The service's report on `data` and, if asked for and approved, the signed file.
 
@@ -46,6 +63,9 @@ class Remote:
         """
         sha256 = hashlib.sha256(data).hexdigest()
         query = {"require_profile": require_profile} if require_profile else {}
+        noted = _noted(data)
+        if noted is not None and noted.version < require_policy:  # else an older service can answer
+            query["require_policy"] = str(require_policy)
         if name:
             query["name"] = name.encode(errors="replace").decode()[-1024:]
         with self._well_formed():
@@ -58,14 +78,9 @@ class Remote:
             report = Report.from_dict(result)
             if result["sha256"] != sha256:
                 raise self._wrong("is about another file than was sent")
-            theirs = answer["tool"]["policy_version"], answer["tool"]["verifier_revision"]
-            if theirs[0] != policy.VERSION or theirs[1] < verifier.VERIFIER_REVISION:
-                raise self._wrong(
-                    "comes from another policy or an older verifier than this one: upgrade the "
-                    f"service to policy {policy.VERSION}, revision {verifier.VERIFIER_REVISION}"
-                )
+            self._check_verifier(answer["tool"], noted)
             if report.approved:
-                self._check_approval(data, report, require_profile)
+                self._check_approval(noted, report, require_profile, require_policy)
             if errors:
                 raise NotSigned(errors[0], report)
             if not (sign and report.approved):
@@ -118,16 +133,31 @@ class Remote:
                 time.sleep(max(0, asked + 1 - time.monotonic()))
         return job
 
-    def _check_approval(self, data: bytes, report: Report, require_profile: str | None) -> None:
-        """What is cheap to know here must agree: stage 0, and the profile."""
-        from occlum_verify.disasm import faults
-        from occlum_verify.disasm.layout import read_layout
+    def _check_verifier(self, tool: Any, noted: policy.Policy | None) -> None:
+        """A verifier that lacks the file's policy rejects it, which says nothing of the file."""
+        if tool["verifier_revision"] < verifier.VERIFIER_REVISION:
+            raise self._wrong(
+                "comes from an older verifier than this one: upgrade the service to revision "
+                f"{verifier.VERIFIER_REVISION}"
+            )
+        newest = tool["max_policy_version" if "max_policy_version" in tool else "policy_version"]
+        if noted is not None and newest < noted.version:
+            raise self._wrong(
+                f"comes from a verifier that does not know policy {noted.version}: upgrade the "
+                f"service, or build the program with `occlum-cc --policy={newest}`"
+            )
 
-        try:
-            noted = read_layout(data).policy
-        except faults.Refused:
-            raise self._wrong("approves a file that is not laid out for the sandbox") from None
-        if report.policy_version != noted.version:
+    def _check_approval(
+        self,
+        noted: policy.Policy | None,
+        report: Report,
+        require_profile: str | None,
+        require_policy: int,
+    ) -> None:
+        """What is cheap to know here must agree: stage 0, the policy and the profile."""
+        if noted is None:
+            raise self._wrong("approves a file that is not laid out for the sandbox")
+        if report.policy_version != noted.version or noted.version < require_policy:
             raise self._wrong("approves the file under the wrong policy version")
         if report.profile != noted.profile or require_profile not in (None, noted.profile):
             raise self._wrong("approves the file under the wrong profile")

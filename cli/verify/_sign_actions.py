@@ -80,7 +80,7 @@ class Signing:
         """Why not to ask a service for a signature. Its key and revision are checked afterwards."""
         if self.trust is not None:
             try:
-                signing.check_may_sign(self.trust, None, None, signing.image_digest(data))
+                signing.check_may_sign(self.trust, None, None, signing.image_digest(data), None)
             except SigningRefused as refusal:
                 return refusal
             except Untrusted:  # no program, as the verdict will say
@@ -136,7 +136,9 @@ class Signing:
             notes.append(f"attested: wrote {fields['attestation']}")
         return Outcome(report, notes, fields)
 
-    def process(self, name: str, data: bytes, *, require_profile: str | None) -> Outcome:
+    def process(
+        self, name: str, data: bytes, *, require_profile: str | None, require_policy: int
+    ) -> Outcome:
         """--check-signature or --attach. The verdict comes from the signature, as the loader's."""
         trust = self.trust or TrustStore()
         try:
@@ -151,7 +153,10 @@ class Signing:
         fields: dict[str, Any] = {"trusted": True, "signature": claims.to_dict()}
         if require_profile not in (None, claims.profile):
             message = f"signed for the {claims.profile} profile, not {require_profile}"
-            return Outcome(_refusal(claims.profile, "profile-mismatch", message), fields=fields)
+            return Outcome(_refusal(claims, "profile-mismatch", message), fields=fields)
+        if claims.policy_version < require_policy:
+            message = f"signed for policy {claims.policy_version}, but {require_policy} is required"
+            return Outcome(_refusal(claims, "policy-mismatch", message), fields=fields)
         notes = [f"the signature is trusted: key {claims.key_id.hex()[:16]}"]
         if self.args.attach is not None and self.block is not None:
             fields["output"] = output = _output_path(self.args, name)
@@ -161,9 +166,11 @@ class Signing:
         return Outcome(report, notes, fields)
 
 
-def _refusal(profile: str | None, rule: str, message: str) -> Report:
+def _refusal(claims: signing.Signature | None, rule: str, message: str) -> Report:
     finding = Finding(stage=0, rule=rule, address=None, message=message)
-    return Report(profile=profile, findings=(finding,))
+    if claims is None:
+        return Report(profile=None, findings=(finding,))
+    return Report(profile=claims.profile, policy_version=claims.policy_version, findings=(finding,))
 
 
 def _check_combination(args: argparse.Namespace, names: list[str]) -> None:

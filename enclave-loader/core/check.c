@@ -95,7 +95,12 @@ static occlum_status check(occlum_image *image, const occlum_crypto *crypto,
     /* 5. The bytes before it are the image that it names. */
     if (!occlum__read_layout(image, file, size - BLOCK_SIZE))
         return OCCLUM_ERR_LAYOUT;
-    return check_digest(image, crypto);
+    status = check_digest(image, crypto);
+    if (status != OCCLUM_OK)
+        return status;
+
+    /* 6. The signer stamped the policy that the verifier followed, which is the note's. */
+    return occlum__notes_agree(image) ? OCCLUM_OK : OCCLUM_ERR_POLICY;
 }
 
 occlum_status occlum_check_policies(occlum_image *image, const occlum_crypto *crypto,

@@ -59,6 +59,9 @@ static inline bool same_bytes(const void *left, const void *right, size_t size)
 /* Fills in all of a zeroed *image but its approval, if the ELF's layout allows placement. */
 INTERNAL bool occlum__read_layout(occlum_image *image, const uint8_t *elf, size_t size);
 
+/* Whether each Occlum note names the approval's policy. With no note, that must be policy 1. */
+INTERNAL bool occlum__notes_agree(const occlum_image *image);
+
 /* The public key that the store lists under this ID, revoked or not, or NULL. */
 INTERNAL const uint8_t *occlum__find_key(const occlum_trust *trust, const uint8_t key_id[32]);
 

@@ -3,6 +3,7 @@
 
 enum { ELF_HEADER_SIZE = 64, TYPE_DYN = 3, MACHINE_X86_64 = 62 };
 enum { FLAG_X = 1, FLAG_W = 2, FLAG_R = 4 };
+enum { NOTE_HEADER_SIZE = 12, NOTE_POLICY = 1 };
 
 #define IMAGE_END ((uint64_t)1 << 31)
 #define MAX_CODE_SIZE ((uint64_t)256 << 20)
@@ -94,4 +95,29 @@ bool occlum__read_layout(occlum_image *image, const uint8_t *elf, size_t size)
             image->data_initialized = page_up(header->vaddr + header->filesz) - image->data_address;
     }
     return loads >= 2;
+}
+
+bool occlum__notes_agree(const occlum_image *image)
+{
+    bool found = false;
+    for (size_t i = 0; i < image->header_count; i++) {
+        const occlum_program_header *header = &image->headers[i];
+        const uint8_t *notes = image->contents[i];
+        uint64_t size = header->type == SEGMENT_NOTE ? header->filesz : 0;
+        uint64_t slack = header->align == 8 ? 7 : 3;
+        for (uint64_t at = 0; at + NOTE_HEADER_SIZE <= size;) {
+            uint64_t name = at + NOTE_HEADER_SIZE, name_size = load32(notes + at);
+            uint64_t body = (name + name_size + slack) & ~slack, body_size = load32(notes + at + 4);
+            if (body + body_size > size)
+                break;
+            if (load32(notes + at + 8) == NOTE_POLICY && name_size == 7 && body_size == 8 &&
+                same_bytes(notes + name, "Occlum", 7)) {
+                if (load32(notes + body) != image->approval.policy_version)
+                    return false;
+                found = true;
+            }
+            at = (body + body_size + slack) & ~slack;
+        }
+    }
+    return found || image->approval.policy_version == 1;
 }

@@ -23,7 +23,8 @@ const char *occlum_status_message(occlum_status status)
     case OCCLUM_ERR_TRUST_VERSION:
         return "unknown trust store version: this release reads 'occlum-trust 1'";
     case OCCLUM_ERR_TRUST_KEYWORD:
-        return "unknown keyword: expected key, revoked-key, revoked-binary or min-revision";
+        return "unknown keyword: "
+               "expected key, revoked-key, revoked-binary, min-revision or min-policy";
     case OCCLUM_ERR_TRUST_HEX:
         return "expected 64 hex digits after the keyword, then nothing but a # comment";
     case OCCLUM_ERR_TRUST_NUMBER:
@@ -61,11 +62,15 @@ const char *occlum_status_message(occlum_status status)
     case OCCLUM_ERR_BAD_SIGNATURE:
         return "the signature is not valid: it is damaged or forged";
     case OCCLUM_ERR_POLICY:
-        return "signed for a policy version or profile that this release does not know";
+        return "signed for a policy version or profile that this host does not run, "
+               "or for another policy than the file's own";
     case OCCLUM_ERR_LAYOUT:
         return "not laid out as an approved program is: it was probably changed after signing";
     case OCCLUM_ERR_MODIFIED:
         return "does not match its signature: it was changed after signing";
+    case OCCLUM_ERR_OLD_POLICY:
+        return "approved under a policy below the trust store's min-policy: "
+               "build it again with occlum-cc --policy, then verify and sign it";
     }
     return "unknown status";
 }

@@ -1,14 +1,14 @@
 /* Trust stores. signing/_trust.py reads the same grammar and gives the same errors. */
 #include "internal.h"
 
-enum { TRUSTED_KEY = 1, REVOKED_KEY, REVOKED_BINARY };
+enum { TRUSTED_KEY = 1, REVOKED_KEY, REVOKED_BINARY, MIN_POLICY };
 enum { KEY_BASE64_SIZE = 60, KEY_PREFIX_SIZE = 16 };
 
 typedef struct parser {
     const occlum_crypto *crypto;
     occlum_trust_entry *entries;
     size_t count, capacity;
-    uint32_t min_revision;
+    uint32_t min_revision, min_policy;
     bool versioned;     /* the "occlum-trust 1" line has been read */
     size_t line;        /* the line being read, and the one to blame */
     size_t pem_line;    /* where the open PEM block began, or 0 */
@@ -134,6 +134,15 @@ static occlum_status add_entry(parser *p, uint32_t kind, const uint8_t value[32]
     return OCCLUM_OK;
 }
 
+/* An entry, since occlum_trust cannot grow, and a host that copies one may drop its padding. */
+static occlum_status add_min_policy(parser *p)
+{
+    uint8_t value[32];
+    fill_bytes(value, 0, sizeof value);
+    store32(value, p->min_policy);
+    return add_entry(p, MIN_POLICY, value);
+}
+
 /* ---- PEM blocks ---- */
 
 static occlum_status begin_pem(parser *p, occlum_span text)
@@ -218,12 +227,15 @@ static occlum_status read_directive(parser *p, occlum_span text)
     if (!p->versioned)
         return OCCLUM_ERR_TRUST_HEADER;
 
-    if (is(word, "min-revision")) {
-        uint32_t revision;
-        if (!read_number(argument, &revision))
+    uint32_t *minimum = is(word, "min-revision") ? &p->min_revision
+                        : is(word, "min-policy") ? &p->min_policy
+                                                 : NULL;
+    if (minimum) {
+        uint32_t number;
+        if (!read_number(argument, &number))
             return OCCLUM_ERR_TRUST_NUMBER;
-        if (revision > p->min_revision)
-            p->min_revision = revision;
+        if (number > *minimum)
+            *minimum = number;
         return OCCLUM_OK;
     }
     uint32_t kind = is(word, "key")              ? TRUSTED_KEY
@@ -291,6 +303,8 @@ occlum_status occlum_trust_parse(occlum_trust *trust, const occlum_crypto *crypt
     p.capacity = capacity;
 
     occlum_status status = read_lines(&p, text, size);
+    if (status == OCCLUM_OK && p.min_policy)
+        status = add_min_policy(&p);
     trust->entries = entries;
     trust->count = status == OCCLUM_OK ? p.count : 0;
     trust->min_revision = p.min_revision;
@@ -312,7 +326,7 @@ const uint8_t *occlum__find_key(const occlum_trust *trust, const uint8_t key_id[
 
 occlum_status occlum_trust_allows(const occlum_trust *trust, const occlum_approval *approval)
 {
-    bool revoked_binary = false;
+    bool revoked_binary = false, old_policy = false;
     for (size_t i = 0; i < trust->count; i++) {
         const occlum_trust_entry *entry = &trust->entries[i];
         /* A key and its ID look alike, so a revocation that names either must work. */
@@ -321,10 +335,14 @@ occlum_status occlum_trust_allows(const occlum_trust *trust, const occlum_approv
             return OCCLUM_ERR_REVOKED_KEY;
         if (entry->kind == REVOKED_BINARY && same_bytes(entry->value, approval->digest, 32))
             revoked_binary = true;
+        if (entry->kind == MIN_POLICY && approval->policy_version < load32(entry->value))
+            old_policy = true;
     }
     if (!occlum__find_key(trust, approval->key_id))
         return OCCLUM_ERR_UNKNOWN_KEY;
     if (revoked_binary)
         return OCCLUM_ERR_REVOKED_BINARY;
-    return approval->verifier_revision < trust->min_revision ? OCCLUM_ERR_OLD_REVISION : OCCLUM_OK;
+    if (approval->verifier_revision < trust->min_revision)
+        return OCCLUM_ERR_OLD_REVISION;
+    return old_policy ? OCCLUM_ERR_OLD_POLICY : OCCLUM_OK;
 }

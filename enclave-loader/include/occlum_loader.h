@@ -73,7 +73,8 @@ typedef enum occlum_status {
     OCCLUM_ERR_BAD_SIGNATURE = 38,
     OCCLUM_ERR_POLICY = 39,
     OCCLUM_ERR_LAYOUT = 40,
-    OCCLUM_ERR_MODIFIED = 41
+    OCCLUM_ERR_MODIFIED = 41,
+    OCCLUM_ERR_OLD_POLICY = 42
 } occlum_status;
 
 /* A constant line of English, to follow "FILE: " or "FILE:LINE: ". Never NULL. */
@@ -174,8 +175,8 @@ typedef struct occlum_image {
 } occlum_image;
 
 /*
- * Checks the signature at the end of `file` against the store, then the layout, then the digest.
- * It admits policy 1 only.
+ * Checks the signature at the end of `file` against the store, then the layout, then the digest,
+ * then that the file's note names the policy that was signed. It admits policy 1 only.
  *
  * `file` must be the host's PRIVATE COPY, which nobody can change from before this call until the
  * last occlum_place_code or occlum_place_data. A mapping of the file will not do, even with

@@ -88,6 +88,12 @@ def test_the_action_annotates_and_fails(build):
     assert "::error file=bad.elf,line=1" in run.stdout and "my app.elf: approved" in run.stdout
 
 
+def test_the_action_can_demand_a_policy(here):
+    assert run_action(files="good.elf", **{"require-policy": "1"}).returncode == 0
+    run = run_action(files="good.elf", **{"require-policy": "2"})
+    assert run.returncode == 1 and "policy-mismatch" in run.stdout
+
+
 @pytest.mark.parametrize("files", ["", "*.nothing", "--version", "$(touch owned); touch owned"])
 def test_the_action_fails_if_it_checked_nothing(here, files):
     assert run_action(files=files).returncode == 2

@@ -212,7 +212,7 @@ def test_the_text_report_in_full(cli, here):
         "  | 0x1009  mov %edi, 0x8(%rcx)  the fault  (start.s:3)\n"
         "  = help: address it through the window: `%gs:8(%ecx)`\n"
         "\n"
-        "app.elf: rejected (gs profile): 1 problem\n"
+        "app.elf: rejected (gs profile, policy 1): 1 problem\n"
         "For more about a rule, run `occlum-verify --explain unproven-access`.\n"
     )
 

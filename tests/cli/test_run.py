@@ -83,7 +83,7 @@ def test_the_cmake_sample_builds_verifies_and_passes_its_test(environment, profi
     ]
     for command, expected in (
         (["cmake", *configure], "Build files have been written"),
-        (["cmake", "--build", "build"], f"greeter: approved ({profile} profile)"),
+        (["cmake", "--build", "build"], f"greeter: approved ({profile} profile, policy "),
         (["ctest", "--test-dir", "build", "--output-on-failure"], "100% tests passed"),
     ):
         run = tools.run(*command, env=environment)

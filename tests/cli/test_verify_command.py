@@ -30,7 +30,7 @@ def key(here):
 
 
 def test_an_approval_is_one_line(cli):
-    assert cli("good.elf") == (0, "good.elf: approved (gs profile)\n", "")
+    assert cli("good.elf") == (0, "good.elf: approved (gs profile, policy 1)\n", "")
 
 
 def test_a_rejection_lists_independent_findings(cli):
@@ -38,7 +38,7 @@ def test_a_rejection_lists_independent_findings(cli):
     assert run.status == 1
     assert "error[forbidden-instruction]" in run.out
     assert "error[unproven-access]" in run.out
-    assert "bad.elf: rejected (gs profile): 2 problems" in run.out
+    assert "bad.elf: rejected (gs profile, policy 1): 2 problems" in run.out
 
 
 def test_an_ordinary_executable_gets_one_line(cli):
@@ -123,8 +123,8 @@ def test_a_directory_is_searched_for_programs(cli):
     run = cli("build")
     assert run.status == 0
     assert run.out.splitlines() == [
-        "build/link: approved (gs profile)",
-        "build/deep/tool: approved (gs profile)",
+        "build/link: approved (gs profile, policy 1)",
+        "build/deep/tool: approved (gs profile, policy 1)",
         "2 files: 2 approved, 0 rejected (skipped 4 other files)",
     ]
     Path("build/empty.elf").touch()

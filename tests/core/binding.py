@@ -20,6 +20,8 @@ STATUSES = {0: "ok"} | {
     for name, number in re.findall(r"OCCLUM_ERR_(\w+) = (\d+)", HEADER.read_text())
 }
 PAGE = 4096
+POLICY_1, POLICY_2 = 1, 2
+BOTH = POLICY_1 | POLICY_2
 
 
 def build(name, command, sources):
@@ -105,14 +107,17 @@ class Trust:
         )
         self.line = line.value
 
-    def check(self, data, crypto=None):
+    def check(self, data, crypto=None, policies=None):
+        """With `policies`, a set of bits, it calls occlum_check_policies."""
         image = Image()
         image.file = data  # the image points into it
         arguments = (crypto or sodium(), self._trust, data, c.c_size_t(len(data)))
+        if policies is not None:
+            return call("check_policies", c.byref(image), *arguments, c.c_uint32(policies)), image
         return call("check", c.byref(image), *arguments), image
 
-    def allows(self, key_id, digest=bytes(32), revision=1):
-        approval = Approval(1, 2, revision, tuple(key_id), tuple(digest))
+    def allows(self, key_id, digest=bytes(32), revision=1, policy=1):
+        approval = Approval(policy, 2, revision, tuple(key_id), tuple(digest))
         return call("trust_allows", self._trust, c.byref(approval))
 
 

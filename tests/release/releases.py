@@ -13,6 +13,7 @@ from pathlib import Path
 
 RELEASES = {
     "0.1.0": "e27eeae6284517e01359cf997b506e7e415cbf9c",
+    "0.1.0-acfbc23": "acfbc23c5ea8b0718d3a0e0788fdcef3deb4ffa0",
 }
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -92,7 +92,10 @@ def fields(element):
     return {
         "tag": element.tag,
         **{name: value for name, value in element.items() if name not in ("time", "timestamp")},
-        "children": [fields(child) for child in element],
+        "children": {
+            tag: [fields(child) for child in element.findall(tag)]
+            for tag in {child.tag for child in element}
+        },
     }
 
 

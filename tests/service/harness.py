@@ -25,9 +25,11 @@ PATIENCE = 180
 FAULTS = Path(__file__).parent / "faults"
 
 
-def approved(profile="gs"):
+def approved(profile="gs", policy=1):
     """A program that no other call returns, so that no cache holds it."""
-    return elf.wrap(elf.LABEL + elf.UD2, profile, data=secrets.token_bytes(16))
+    program = elf.Image.of(elf.LABEL + elf.UD2, profile, data=secrets.token_bytes(16))
+    program.note.content = elf.policy_note(profile, policy)
+    return bytes(program)
 
 
 def rejected():

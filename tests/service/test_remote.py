@@ -35,6 +35,7 @@ def command(tmp_path):
         return done.returncode, done.stdout, done.stderr
 
     (tmp_path / "good.elf").write_bytes(approved())
+    (tmp_path / "split.elf").write_bytes(approved(policy=2))
     (tmp_path / "bad.elf").write_bytes(rejected())
     (tmp_path / "empty").touch()
     return run
@@ -46,6 +47,8 @@ def command(tmp_path):
         ("good.elf", 0),
         ("good.elf bad.elf empty -j2", 1),
         ("--format json --require-profile mpx good.elf bad.elf", 1),
+        ("--format json good.elf split.elf", 0),
+        ("--format json --require-policy 2 good.elf split.elf bad.elf empty", 1),
         ("--format sarif bad.elf missing.elf", 2),
     ],
 )

@@ -29,9 +29,10 @@ CODE = elf.LABEL + elf.UD2 + elf.MAGIC + b"\1\2\3\4" + b"\x90" + elf.UD2
 REJECTED = elf.wrap(elf.LABEL + b"\x0f\x05" + elf.UD2)  # syscall
 
 
-def image(profile="gs", code=CODE):
+def image(profile="gs", code=CODE, policy=1):
     """An approved program with two data segments and thread-local storage."""
     program = elf.Image.of(code, profile, data=b"first data")
+    program.note.content = elf.policy_note(profile, policy)
     program.segments += [
         elf.Segment(elf.PT_LOAD, elf.RW, elf.DATA + 0x3010, b"second data", 0x2000),
         elf.Segment(elf.PT_TLS, elf.R, elf.DATA, filesz=4, memsz=16, align=8),
@@ -49,8 +50,8 @@ def compact(program):
     return bytes(file)
 
 
-def sign(data, profile="gs", signer=ALICE):
-    approval = Report(profile=profile, findings=())
+def sign(data, profile="gs", signer=ALICE, policy=1):
+    approval = Report(profile=profile, policy_version=policy, findings=())
     return signing.attach(data, signing.sign_approved(data, approval, signer))
 
 
@@ -72,7 +73,13 @@ def verdict(data, trust=ALICE_PEM):
         in_python = "ok"
     except signing.Untrusted as error:
         in_python = error.reason
-    assert binding.Trust(trust).check(data)[0] == in_python, data.hex()
+    in_c = binding.Trust(trust)
+    status, image = in_c.check(data, policies=binding.BOTH)
+    assert status == in_python, data.hex()
+    if image.approval.policy_version == 2:
+        assert in_c.check(data)[0] != "ok", data.hex()
+    else:
+        assert in_c.check(data)[0] == status, data.hex()
     return in_python
 
 
@@ -94,7 +101,10 @@ def parsed(text):
         for digest in trust.revoked_binaries:
             assert in_c.allows(identifier, digest, 2**32 - 1) == "revoked-binary", text
         unlisted = signing.key_id(text)
-        assert in_c.allows(identifier, unlisted, trust.min_revision) == "ok", text
+        assert in_c.allows(identifier, unlisted, trust.min_revision, trust.min_policy) == "ok", text
+        if trust.min_policy:
+            older = in_c.allows(identifier, unlisted, trust.min_revision, trust.min_policy - 1)
+            assert older == "old-policy", text
         if trust.min_revision:
             assert in_c.allows(identifier, unlisted, trust.min_revision - 1) == "old-revision", text
     return "ok", trust

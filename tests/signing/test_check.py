@@ -62,7 +62,7 @@ def test_file_offsets_are_not_signed():
     assert verdict(bytes(support.image()) + sign(PROGRAM)[len(PROGRAM) :]) == "ok"
 
 
-@pytest.mark.parametrize("claims", [{"policy": 0}, {"policy": 2}, {"profile": 0}, {"profile": 3}])
+@pytest.mark.parametrize("claims", [{"policy": 0}, {"policy": 3}, {"profile": 0}, {"profile": 3}])
 def test_an_unknown_policy_is_refused(claims):
     assert verdict(forge(PROGRAM)) == "ok"
     assert verdict(forge(PROGRAM, **claims)) == "policy"
@@ -106,8 +106,9 @@ def test_data_that_looks_like_a_signature_is_kept():
         (support.REJECTED, {}, "forbidden-instruction"),
         (b"text", {}, "not-elf"),
         (PROGRAM, {"require_profile": "mpx"}, "profile-mismatch"),
+        (PROGRAM, {"require_policy": 2}, "policy-mismatch"),
     ],
-    ids=["syscall", "text", "profile"],
+    ids=["syscall", "text", "profile", "policy"],
 )
 def test_the_signer_never_sees_a_rejected_file(data, options, rule):
     class Forbidden:

@@ -5,14 +5,13 @@ import pytest
 from occlum_verify import signing
 from occlum_verify.signing._block import read_block
 from occlum_verify.verifier import Report, verify
-from tests.verifier.test_policy import add_trial_policy, noted
+from tests.verifier.test_policy import noted
 
 SIGNER = signing.generate_signer()
 
 
-@pytest.mark.parametrize(("version", "profile"), [(1, "gs"), (1, "mpx"), (7, "gs")])
-def test_the_stamp_is_the_files_own_policy(monkeypatch, version, profile):
-    add_trial_policy(monkeypatch)
+@pytest.mark.parametrize(("version", "profile"), [(1, "gs"), (1, "mpx"), (2, "gs")])
+def test_the_stamp_is_the_files_own_policy(version, profile):
     claims = read_block(signing.verify_and_sign(noted("", version, profile), SIGNER).signature)
     assert (claims.policy_version, claims.profile) == (version, profile)
 

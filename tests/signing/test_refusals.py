@@ -19,6 +19,7 @@ REVOCATIONS = {
         f"--below-revision {VERIFIER_REVISION}",
         "below the trust store's min-revision",
     ),
+    "old-policy": ("--below-policy 2", "--below-policy 1", "below the trust store's min-policy"),
 }
 
 

@@ -26,7 +26,7 @@ def expand(text):
     return string.Template(text).substitute(values).encode()
 
 
-@pytest.mark.parametrize("profile", ["mpx", "gs"])
+@pytest.mark.parametrize("profile", VECTORS)
 def test_python_makes_the_vector(profile, monkeypatch):
     monkeypatch.setattr(verifier, "VERIFIER_REVISION", 1)
     vector = fields(profile)
@@ -35,18 +35,18 @@ def test_python_makes_the_vector(profile, monkeypatch):
     assert signed.data == vector["elf"] + vector["block"]
 
 
-@pytest.mark.parametrize("profile", ["mpx", "gs"])
+@pytest.mark.parametrize("profile", VECTORS)
 def test_the_core_accepts_and_places_the_vector(profile):
     vector = fields(profile)
     trust = binding.Trust(support.store(f"key {vector['public-key'].hex()}"))
-    status, image = trust.check(vector["elf"] + vector["block"])
+    status, image = trust.check(vector["elf"] + vector["block"], policies=binding.BOTH)
     assert status == "ok"
     assert bytes(image.approval.digest) == vector["digest"]
     assert bytes(image.approval.key_id) == vector["key-id"]
     assert image.place_code(0x11223344) == ("ok", vector["placed-code"].ljust(4096, b"\xcc"))
 
 
-@pytest.mark.parametrize("profile", ["mpx", "gs"])
+@pytest.mark.parametrize("profile", VECTORS)
 def test_b2sum_and_openssl_agree_with_the_vector(profile, tmp_path):
     vector = fields(profile)
     for source, digest in (("hashed", "digest"), ("public-key", "key-id")):

@@ -1,4 +1,4 @@
-//! `include/occlum_loader.h`, declaration for declaration.
+//! `include/occlum_loader.h`, as far as the wrapper uses it.
 
 use core::ffi::{c_char, c_int, c_void};
 
@@ -65,12 +65,13 @@ extern "C" {
         line: *mut usize,
     ) -> u32;
     pub fn occlum_trust_allows(trust: *const Trust, approval: *const Approval) -> u32;
-    pub fn occlum_check(
+    pub fn occlum_check_policies(
         image: *mut Image,
         crypto: *const Crypto,
         trust: *const Trust,
         file: *const u8,
         size: usize,
+        policies: u32,
     ) -> u32;
     pub fn occlum_label_id_usable(id: u32) -> c_int;
     pub fn occlum_place_code(image: *const Image, id: u32, to: *mut u8, capacity: usize) -> u32;

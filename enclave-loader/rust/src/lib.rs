@@ -105,21 +105,35 @@ impl<'entries> Trust<'entries> {
     }
 
     /// Checks the signature at the end of `file`, then its layout, then its digest.
+    /// It admits policy 1 only.
     pub fn check<'file>(
         &self,
         crypto: &impl Crypto,
         file: &'file [u8],
     ) -> Result<Image<'file>, Error> {
+        self.check_policies(crypto, file, &[Policy::V1])
+    }
+
+    /// The same, for a host that upholds `policies`. [`Image::approval`] says which one the
+    /// program needs.
+    pub fn check_policies<'file>(
+        &self,
+        crypto: &impl Crypto,
+        file: &'file [u8],
+        policies: &[Policy],
+    ) -> Result<Image<'file>, Error> {
+        let set = policies.iter().fold(0, |set, &each| set | each as u32);
         let (mut image, crypto) = (MaybeUninit::uninit(), crypto::for_c(crypto));
         // SAFETY: the call fills in all of `image`, which then points only into `file`.
         unsafe {
             let (start, size) = (file.as_ptr(), file.len());
-            result(ffi::occlum_check(
+            result(ffi::occlum_check_policies(
                 image.as_mut_ptr(),
                 &crypto,
                 &self.0,
                 start,
                 size,
+                set,
             ))?;
             Ok(Image(image.assume_init(), PhantomData))
         }
@@ -130,6 +144,17 @@ impl<'entries> Trust<'entries> {
         // SAFETY: both structs are as the core made them.
         result(unsafe { ffi::occlum_trust_allows(&self.0, &image.0.approval) })
     }
+}
+
+/// A version of the sandbox policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Policy {
+    /// One stack, and no `ret`. Both profiles have it.
+    V1 = 1 << 0,
+    /// A split stack, in `gs` only. Its programs escape from a host that gives them no control
+    /// area: ask for it only if you meet the duties that `docs/hook.md` lists.
+    V2 = 1 << 1,
 }
 
 /// How a program is confined.

@@ -1,6 +1,8 @@
 //! The wrapper against the vectors that the Python and C tests use.
 
-use occlum_loader::{label_id_usable, place_gate, Crypto, Profile, Sodium, Trust, TrustEntry};
+use occlum_loader::{
+    label_id_usable, place_gate, Crypto, Policy, Profile, Sodium, Trust, TrustEntry,
+};
 
 const VECTORS: &str = include_str!("../../../tests/vectors/signatures.txt");
 const ID: u32 = 0x1122_3344;
@@ -74,6 +76,25 @@ fn refuses_a_changed_file_and_a_revoked_image() {
     file[last_of_the_data] ^= 1;
     let error = store("").check(&sodium, &file).err().unwrap();
     assert!(error.to_string().ends_with("it was changed after signing"));
+}
+
+#[test]
+fn admits_policy_2_only_when_asked() {
+    let (sodium, first, second) = (Sodium::new().unwrap(), signed("gs"), signed("gs2"));
+    assert_eq!(store("").check(&sodium, &second).err().unwrap().status, 39);
+    let admitted = |more, file, policies: &[Policy]| {
+        let image = store(more).check_policies(&sodium, file, policies);
+        image
+            .map(|image| image.approval().policy_version)
+            .map_err(|error| error.status)
+    };
+    let both = [Policy::V1, Policy::V2];
+    assert_eq!(admitted("", &first, &both), Ok(1));
+    assert_eq!(admitted("", &second, &both), Ok(2));
+    assert_eq!(admitted("", &first, &[Policy::V2]), Err(39));
+    assert_eq!(admitted("", &second, &[Policy::V1]), Err(39));
+    assert_eq!(admitted("min-policy 2", &first, &both), Err(42));
+    assert_eq!(admitted("min-policy 2", &second, &both), Ok(2));
 }
 
 #[test]

@@ -9,7 +9,8 @@ target_link_libraries(greeter greeting)
 # A program that the verifier rejects fails the build.
 find_program(OCCLUM_VERIFY occlum-verify REQUIRED)
 add_custom_command(TARGET greeter POST_BUILD
-  COMMAND "${OCCLUM_VERIFY}" --require-profile "${OCCLUM_PROFILE}" "$<TARGET_FILE:greeter>"
+  COMMAND "${OCCLUM_VERIFY}" --require-profile "${OCCLUM_PROFILE}"
+          --require-policy "$<IF:$<BOOL:${OCCLUM_POLICY}>,${OCCLUM_POLICY},1>" "$<TARGET_FILE:greeter>"
   VERBATIM)
 
 enable_testing()

@@ -2,9 +2,11 @@
 
 import struct
 from collections import Counter
+from itertools import chain
 
 from occlum_verify import signing
 from occlum_verify.disasm.layout import read_layout
+from occlum_verify.disasm.policy import POLICIES
 from tests.assurance.core_fuzz.fuzzers import seeds
 from tests.core import binding
 from tests.signing import support
@@ -13,7 +15,7 @@ from tests.support import elf
 LABEL_ID = 0x11223344
 EDGES = [0, 1, 2, 3, 4, 5, 6, 7, 8, 56, 64, 176, 0xFFF, 0x1000, 0x2000, 0x3000, 2**31, 2**32, 2**63]
 WORDS = b"""key revoked-key revoked-binary min-revision occlum-trust ssh- # = ----- 0 999999999
-    MCowBQYDK2VwAyEA BgkqhkiG9w0BAQ rsa
+    min-policy MCowBQYDK2VwAyEA BgkqhkiG9w0BAQ rsa
     \xef\xbb\xbf \xc2\x85 \xe2\x80\xa9 \xc2\xa0 \xff _ +""".split()
 WORDS += [b" ", b"\t", b"\r", b"\n", b"\r\n", b"\v", b"\x1c", b"PRIVATE KEY"]
 
@@ -58,17 +60,20 @@ def as_verified(data):
     pieces = [(h.vaddr - start, data[h.offset : h.offset + h.filesz]) for h in others if h.filesz]
     table = b"".join(struct.pack("<IIQQQQQQ", *h._replace(offset=0)) for h in layout.headers)
     end = -(-(others[-1].vaddr + others[-1].memsz) & -elf.PAGE)
-    places = (elf.PROFILES[layout.policy.profile], layout.entry, code.vaddr, start, end - start)
+    terms = (layout.policy.version, elf.PROFILES[layout.policy.profile])
+    places = (*terms, layout.entry, code.vaddr, start, end - start)
     return places, table, text + b"\xcc" * (-len(text) % elf.PAGE), pieces
 
 
 def assert_mapped_as_verified(signed, verified):
     """True if the data was compared too: a mutant's may lie gigabytes out."""
-    status, image = binding.Trust(support.ALICE_PEM).check(signed)
+    status, image = binding.Trust(support.ALICE_PEM).check(signed, policies=binding.BOTH)
     assert status == "ok", signed.hex()
     places, table, code, pieces = as_verified(verified)
     addresses = (image.entry, image.code_address, image.data_address, image.data_size)
-    assert (image.approval.profile, *addresses) == places, signed.hex()
+    assert (image.approval.policy_version, image.approval.profile, *addresses) == places, (
+        signed.hex()
+    )
     assert image.program_headers() == table, signed.hex()
     assert image.place_code(LABEL_ID) == ("ok", code), signed.hex()
     if image.data_initialized > 1 << 24:
@@ -81,13 +86,14 @@ def assert_mapped_as_verified(signed, verified):
 
 
 def _programs():
-    plain = [support.compact(support.image(profile)) for profile in elf.PROFILES]
-    return [*plain, *map(support.sign, plain, elf.PROFILES)]
+    """One for each policy, and the same signed."""
+    plain = [support.compact(support.image(name, policy=number)) for number, name in POLICIES]
+    return plain, [signing.verify_and_sign(each, support.ALICE).data for each in plain]
 
 
 def changed_before_signing(rng, rounds):
     """Whatever the verifier approves can be signed, and is then mapped exactly as verified."""
-    programs, seen = _programs(), Counter()
+    programs, seen = [*chain(*_programs())], Counter()
     for _ in range(rounds):
         data = mutate_elf(rng, rng.choice(programs))
         signed = signing.verify_and_sign(data, support.ALICE)
@@ -100,7 +106,7 @@ def changed_before_signing(rng, rounds):
 
 def changed_after_signing(rng, rounds):
     """Python and C give one answer, and what they accept is mapped as the original was verified."""
-    programs, seen = _programs()[2:], Counter()
+    programs, seen = _programs()[1], Counter()
     for _ in range(rounds):
         signed = rng.choice(programs)
         changed = mutate_elf(rng, signed)

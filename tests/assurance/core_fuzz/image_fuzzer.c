@@ -31,6 +31,8 @@ static int verify(void *context, const uint8_t signature[64], const uint8_t *mes
 
 static void check_promises(const occlum_image *image)
 {
+    assert(image->approval.policy_version == 1 ||
+           (image->approval.policy_version == 2 && image->approval.profile == OCCLUM_PROFILE_GS));
     assert((image->code_address | image->code_size | image->data_address | image->data_size |
             image->data_initialized) % OCCLUM_PAGE_SIZE == 0);
     assert(image->data_address >= image->code_address + image->code_size + OCCLUM_GUARD_SIZE);
@@ -73,7 +75,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *file, size_t size)
         abort();
 
     occlum_image image;
-    if (occlum_check(&image, &crypto, &trust, file, size) != OCCLUM_OK) {
+    int released = occlum_check(&image, &crypto, &trust, file, size) == OCCLUM_OK;
+    occlum_status status = occlum_check_policies(&image, &crypto, &trust, file, size, UINT32_MAX);
+    assert(released == (status == OCCLUM_OK && image.approval.policy_version == 1));
+    if (status != OCCLUM_OK) {
         assert(occlum_place_code(&image, LABEL_ID, NULL, SIZE_MAX) == OCCLUM_ERR_ARGUMENT);
         assert(occlum_place_data(&image, NULL, SIZE_MAX) == OCCLUM_ERR_ARGUMENT);
         return 0;
