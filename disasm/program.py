@@ -5,11 +5,11 @@ from occlum_verify.disasm.faults import Faults
 from occlum_verify.disasm.flat import zeros
 from occlum_verify.disasm.policy import LABEL_SIZE, MAGIC
 from occlum_verify.disasm.shapes import Shape
-from occlum_verify.disasm.table import ShapeTable
+from occlum_verify.disasm.table import LENGTH, QUIET, ShapeTable
 
-# What is noted of each byte. A guard sequence counts as one instruction, with one START.
-_START, _INSIDE, _LABEL, _TARGET, _GUARDED, _RETURN_SITE = 1, 2, 4, 8, 16, 32
-_NUMBER = 6  # the bits from here up number the shape that starts at the byte
+# What is noted of each byte, beside the summary of the shape that starts there. A guard sequence
+# counts as one instruction, with one START.
+_START, _INSIDE, _LABEL, _TARGET, _GUARDED, _RETURN_SITE = 32, 64, 128, 256, 512, 1024
 
 
 class Program:
@@ -41,8 +41,11 @@ class Program:
         """The reachable instruction that starts at `at`; each part of a guard is one here."""
         if not 0 <= at < self.size:
             return None
-        number = self._marks[at] >> _NUMBER
-        return self._table.shapes[number]
+        return self._table.shape(self._marks[at])
+
+    def shapes(self) -> list[Shape | None]:
+        """All that it has, and maybe others."""
+        return self._table.shapes
 
     def is_label(self, at: int) -> bool:
         return self._marks[at] & _LABEL != 0
@@ -62,6 +65,15 @@ class Program:
         """The first start of a block at or after `at`, or the code's size."""
         while at < self.size and not self.starts_block(at):
             at += 1
+        return at
+
+    def skip_quiet(self, at: int) -> int:
+        """From `at`, the first instruction that is not quiet or is the last of its block."""
+        while self._marks[at] & QUIET:
+            following = at + (self._marks[at] & LENGTH)
+            if self.starts_block(following):
+                break
+            at = following
         return at
 
     def _follow(self, at: int, source: int) -> None:
@@ -90,31 +102,49 @@ class Program:
         if self._marks[at] & _INSIDE:
             message = f"{self.address + at:#x} is reached, but is inside an instruction or guard"
             return self._fault("overlap", source, message)
-        shape = self._table.lookup(self.code, at)
+        summary = self._table.summary(self.code, at)
+        if not summary & QUIET:
+            return self._take_other(at, summary)
+        end = at + (summary & LENGTH)
+        if not self._claim(at, end):
+            return -1
+        self._marks[at] |= summary
+        return end
+
+    def _take_other(self, at: int, summary: int) -> int:
+        shape = self._table.shape(summary)
         if shape is None:
             return self._undecodable(at)
         guard_end = guards.guard_end(self._table, self.code, at, shape) if shape.may_open else 0
         end = guard_end or at + shape.length
-        for inner in range(at + 1, end):
-            if self._marks[inner] & (_START | _INSIDE):
-                return self._overlap(at, inner)
-        self._marks[at] |= _START
-        for inner in range(at + 1, end):
-            self._marks[inner] |= _INSIDE
+        if not self._claim(at, end):
+            return -1
         while True:
+            self._marks[at] |= summary
             self._record(at, shape, guard_end != 0)
             at += shape.length
             if at == end:
                 break
-            shape = self._table.lookup(self.code, at)
+            summary = self._table.summary(self.code, at)
+            shape = self._table.shape(summary)
             assert shape is not None
         if shape.makes_return_site:
             self._marks[end] |= _RETURN_SITE
             return end
         return end if shape.falls_through else -1
 
+    def _claim(self, at: int, end: int) -> bool:
+        """Marks the bytes as one instruction's, unless another has some of them."""
+        for inner in range(at + 1, end):
+            if self._marks[inner] & (_START | _INSIDE):
+                self._overlap(at, inner)
+                return False
+        self._marks[at] |= _START
+        for inner in range(at + 1, end):
+            self._marks[inner] |= _INSIDE
+        return True
+
     def _record(self, at: int, shape: Shape, guarded: bool) -> None:
-        self._marks[at] |= shape.number << _NUMBER
         if guarded:
             self._marks[at] |= _GUARDED
         elif shape.indirect:

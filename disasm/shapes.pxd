@@ -11,10 +11,9 @@ cdef class Shape:
     # In the order of use, so that most instructions need one cache line.
     cdef readonly unsigned char length, displacement_size, immediate_size, bit_offset
     cdef readonly unsigned char falls_through, direct, indirect, may_open
-    cdef readonly unsigned char needs_label_state, makes_return_site
+    cdef readonly unsigned char needs_label_state, makes_return_site, quiet, looks_afar
     cdef readonly unsigned char control_from, control_to, control_load
     cdef readonly int writes
-    cdef public int number
     cdef readonly tuple accesses
     cdef public object effect
     cdef readonly Access checked

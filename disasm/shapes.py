@@ -19,7 +19,6 @@ class Shape:
         self.length = instruction.length
         self.displacement_size = instruction.displacement_size
         self.immediate_size = instruction.immediate_size
-        self.number = 0  # its place in the table that holds it
         self.effect: Any = None  # the range analysis keeps its own answer here
         self.breach: Breach | None = screen.screen(instruction, policy)
         self.accesses: tuple[Access, ...] = ()
@@ -60,6 +59,23 @@ class Shape:
                 self.writes |= 1 << operand.register
         if self.breach is not None:
             self.writes &= ~(1 << RSP | 1 << policy.stack)  # it is rejected anyway: no echoes
+
+        # A quiet shape needs no proof, leads only to the next, and leaves the stack pointers alone.
+        stacks = 1 << RSP | 1 << policy.stack
+        needs_proof = self.accesses or self.bit_offset != NONE or self.breach is not None
+        branches = transfers or not self.falls_through
+        self.quiet = not (needs_proof or branches or self.may_open or self.writes & stacks)
+        self.looks_afar = not transfers and self._sources(instruction, stacks) & ~stacks != 0
+
+    def _sources(self, instruction: Instruction, stacks: int) -> int:
+        """The registers, as bits, on which its proof or a stack pointer's new value may depend."""
+        found = 1 << self.bit_offset
+        for access in self.accesses:
+            found |= 1 << access.base | 1 << access.index
+        if self.writes & stacks:
+            for operand in instruction.operands:
+                found |= 1 << operand.register | 1 << operand.base | 1 << operand.index
+        return found & (1 << RIP) - 1
 
     def _find_role(self, instruction: Instruction, policy: Policy) -> None:
         """Notes which part of a guard sequence this could be. guards.py does the matching."""

@@ -2,6 +2,8 @@ cimport cython
 
 from occlum_verify.disasm.shapes cimport Shape
 
+cdef int LENGTH, QUIET, _NUMBER_SHIFT
+
 
 @cython.final
 cdef class ShapeTable:
@@ -10,8 +12,11 @@ cdef class ShapeTable:
     cdef int[::1] _edges
     cdef long _nodes
 
-    @cython.locals(edge=long, end=long, byte=cython.uchar, shape=Shape)
     cpdef inline Shape lookup(self, bytes code, long at)
+    @cython.locals(number=long)
+    cpdef inline Shape shape(self, long summary)
+    @cython.locals(edge=long, end=long, byte=cython.uchar)
+    cpdef inline long summary(self, bytes code, long at) except -1
 
     @cython.locals(node=long, head=bytes, byte=cython.uchar, shape=Shape)
-    cdef Shape _learn(self, bytes code, long at)
+    cdef long _learn(self, bytes code, long at) except -1

@@ -11,6 +11,9 @@ from occlum_verify.disasm.shapes import Shape
 
 MAX_SHAPES = 400_000
 MAX_NODES = 200_000
+# A shape's summary holds its length, whether it is quiet, and its number. Most instructions are
+# quiet, and their summary spares a visit to the shape, which is seldom in the CPU's cache.
+LENGTH, QUIET, _NUMBER_SHIFT = 15, 16, 11  # the bits between are free for program.py
 _3DNOW = 8  # as Zydis numbers the opcode map 0f 0f
 
 
@@ -24,32 +27,39 @@ class ShapeTable:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.shapes: list[Shape | None] = [None]  # no shape has the number 0
-        # A node is 256 edges: 0 for none, the next node's first edge, or minus a shape's number.
+        # A node is 256 edges: 0 for none, the next node's first edge, or minus a shape's summary.
         self._edges = zeros("i", 256 * MAX_NODES)
         self._nodes = 1
 
     def lookup(self, code: bytes, at: int) -> Shape | None:
         """The shape at `at`, if a whole instruction is there."""
+        return self.shape(self.summary(code, at))
+
+    def shape(self, summary: int) -> Shape | None:
+        number = summary >> _NUMBER_SHIFT
+        return self.shapes[number]
+
+    def summary(self, code: bytes, at: int) -> int:
+        """The summary of the shape at `at`, or 0."""
         edge, end = 0, at
         while end < len(code):
             byte = code[end]
             edge = self._edges[edge + byte]
             if edge < 0:
-                shape = self.shapes[-edge]
-                return shape if shape is not None and at + shape.length <= len(code) else None
+                return -edge if at + (-edge & LENGTH) <= len(code) else 0
             if edge == 0:
                 return self._learn(code, at)
             end += 1
-        return None
+        return 0
 
-    def _learn(self, code: bytes, at: int) -> Shape | None:
+    def _learn(self, code: bytes, at: int) -> int:
         try:
             instruction = _zydis.decode(code, at)
         except EOFError:
-            return None
+            return 0
         # 3DNow! alone puts its opcode after the displacement, so it has no head.
         if instruction is None or instruction.opcode_map == _3DNOW:
-            return None
+            return 0
         shape = Shape(instruction, self.policy)
         head = instruction.head
         node, last = 0, len(head) - 1
@@ -62,7 +72,7 @@ class ShapeTable:
             node = self._edges[node + byte]
         if len(self.shapes) > MAX_SHAPES:
             raise TableFull
-        shape.number = len(self.shapes)
+        summary = len(self.shapes) << _NUMBER_SHIFT | (QUIET if shape.quiet else 0) | shape.length
         self.shapes.append(shape)
-        self._edges[node + head[last]] = -shape.number
-        return shape
+        self._edges[node + head[last]] = -summary
+        return summary

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from occlum_verify.disasm import screen
+from occlum_verify.disasm import policy, screen
 from occlum_verify.disasm.accesses import Access
 from occlum_verify.disasm.registers import NONE, RIP, RSP
 from occlum_verify.disasm.shapes import Shape
@@ -47,11 +47,12 @@ def count(code: Code, report: Report) -> dict[str, int]:
                 windowed[shape] = through_window(shape)
             totals["gs_operands"] += windowed[shape]
             for access in shape.accesses:
+                kind = "stack" if access.base in (RSP, code.policy.stack) else "other"
                 by_analysis = not (
                     access.segment or access.base == RIP or _terms(access) in guarded
                 )
                 if by_analysis and program.address + at not in failed:
-                    totals[f"{'stack' if access.base == RSP else 'other'}_checks_unneeded"] += 1
+                    totals[f"{kind}_checks_unneeded"] += 1
             guarded.clear()
     totals["mem_guards"] += checks // 2
     if report.profile != "gs":
@@ -70,10 +71,17 @@ def through_window(shape: Shape) -> bool:
     return prefixed and shape.breach is None and instruction.mnemonic not in screen.NO_ACCESS
 
 
+def _guard_name(code: Code, shape: Shape, at: int) -> str:
+    if shape.role.endswith("bnd0"):
+        return "mem_guard"
+    adds_control = shape.displacement(code.program.code, at) == policy.CONTROL_SLOT
+    return "control guard" if shape.role == "align" or adds_control else "cfi_guard"
+
+
 def knowledge(code: Code, shape: Shape, at: int) -> Iterator[str]:
     """What is known of each address that an instruction uses. Call it during a replay."""
     if code.program.in_guard(at) and not shape.indirect:
-        yield "mem_guard" if shape.role.endswith("bnd0") else "cfi_guard"
+        yield _guard_name(code, shape, at)
         return
     if through_window(shape):
         yield "in the window"
@@ -84,6 +92,8 @@ def knowledge(code: Code, shape: Shape, at: int) -> Iterator[str]:
             yield f"fixed offset from {'%fs' if access.segment == screen.FS else '%gs'}"
         elif access.base == RIP:
             yield "fixed address"
+        elif shape.control_load != NONE and machine.state.is_control(access.base) and not offset:
+            yield "a word of the control area"
         else:
             address = machine.address(access, shape, at)
             verdict = "safe" if intervals.safe(address, access.size) else "NOT PROVEN"

@@ -33,7 +33,15 @@ class _Enough(Exception):
 class Code:
     """`work` bounds the steps that replays and searches may take, over all findings."""
 
-    def __init__(self, program: Program, analysis: Analysis, symbols: Symbols, work: int) -> None:
+    def __init__(
+        self,
+        rules: policy.Policy,
+        program: Program,
+        analysis: Analysis,
+        symbols: Symbols,
+        work: int,
+    ) -> None:
+        self.policy = rules
         self.program, self.analysis, self.symbols = program, analysis, symbols
         self._work = work
         self._facts: dict[int, list[tuple[int, Interval]]] = {}
@@ -98,7 +106,7 @@ class Code:
 
     def predecessors(self, at: int) -> Iterator[int]:
         before = self.previous(at)
-        if before is not None and before[1].falls_through:
+        if before is not None and (before[1].falls_through or before[1].makes_return_site):
             yield before[0]
         if self.program.starts_block(at):
             first, following = self._branches

@@ -14,6 +14,7 @@ from occlum_verify.rangeanalysis import intervals
 
 _SYSTEM_CALL_HINT = "call libc's wrapper, or `syscall()`, which goes through the loader's gate"
 _TRAP_HINT = "use `ud2`, which is what `__builtin_trap()` gives"
+_CONTROL_HINT = "keep data on the stack at %r15: under policy 2 only `call` writes the one at %rsp"
 _HINTS_BY_MNEMONIC = {
     **dict.fromkeys(("syscall", "sysenter", "int"), _SYSTEM_CALL_HINT),
     **dict.fromkeys(("hlt", "int3"), _TRAP_HINT),
@@ -28,7 +29,7 @@ class Diagnosis(NamedTuple):
     loss: Loss | None = None
 
 
-def diagnose(code: Code, profile: str, rule: str, at: int) -> Diagnosis:
+def diagnose(code: Code, rule: str, at: int) -> Diagnosis:
     """Raises `OutOfWork` once the budget is spent."""
     if STAGES[rule] == 1:
         return Diagnosis(trail=_trails.from_label(code, at))
@@ -36,13 +37,20 @@ def diagnose(code: Code, profile: str, rule: str, at: int) -> Diagnosis:
     if shape is None:
         return Diagnosis()
     if rule == "unproven-access":
-        return _access(code, profile, shape, at)
+        return _access(code, shape, at)
     if rule == "stack-pointer":
-        need = Need(RSP, NONE, 1, (-policy.STACK_SLACK, policy.STACK_SLACK))
+        need = Need(code.policy.stack, NONE, 1, (-policy.STACK_SLACK, policy.STACK_SLACK))
         value = need.value(code.after(at))
         known = need.status(code.after(at)) + _notation(value)
-        needed = f"%rsp within {policy.STACK_SLACK:,} bytes of the region{_notation(need.bounds)}"
+        needed = f"{need.name} within {policy.STACK_SLACK:,} bytes of the region"
+        needed += _notation(need.bounds)
         return _with_loss(known, needed, None, _trails.find_loss(code, at, need, after=True))
+    if rule == "control-stack":
+        need = Need(RSP, NONE, 1, (0, 0), is_control=True)
+        after = not shape.needs_label_state  # a call or a return only passes on what it finds
+        known = need.status(code.after(at) if after else code.before(at))
+        loss = _trails.find_loss(code, at, need, after=after)
+        return _with_loss(known, "%rsp in the control area", None, loss)
     if rule == "bit-offset":
         need = Need(shape.bit_offset, NONE, 1, (0, shape.instruction.operand_width - 1), True)
         register = _wording.register(need.base, 32)
@@ -69,7 +77,7 @@ def _notation(value: intervals.Interval) -> str:
     return f": {_wording.near(value)}" if intervals.known(value) else ""
 
 
-def _access(code: Code, profile: str, shape: Shape, at: int) -> Diagnosis:
+def _access(code: Code, shape: Shape, at: int) -> Diagnosis:
     state = code.before(at)
     for access in shape.accesses:
         if access.segment or access.base == RIP:
@@ -79,6 +87,10 @@ def _access(code: Code, profile: str, shape: Shape, at: int) -> Diagnosis:
             break
     else:
         return Diagnosis()
+    if state.is_control(access.base):
+        name = _wording.register(access.base)
+        needed = f"an address in the region, or exactly `mov ({name}),r` into 64 bits"
+        return Diagnosis(f"{name} points into the control area", needed, _CONTROL_HINT)
     offset = _wording.offset_of(access, shape, code.program.code, at)
     bounds = (-policy.GUARD, policy.GUARD - access.size)
     need = Need(access.base, access.index, access.scale, (bounds[0] - offset, bounds[1] - offset))
@@ -101,7 +113,7 @@ def _access(code: Code, profile: str, shape: Shape, at: int) -> Diagnosis:
 
     size = "the byte" if access.size == 1 else f"all {access.size} bytes"
     needed = f"{size} at {whole} within {policy.GUARD:,} bytes of the region{_notation(bounds)}"
-    hint = _access_hint(profile, access, offset)
+    hint = _access_hint(code.policy.profile, access, offset)
     return _with_loss(known, needed, hint, _trails.find_loss(code, at, need))
 
 

@@ -24,10 +24,10 @@ _TRACE_STEPS = 12
 
 def open_code(sections: Sections, outcome: "Outcome") -> Code | None:
     program, analysis = outcome.program, outcome.analysis
-    if program is None or analysis is None:
+    if outcome.layout is None or program is None or analysis is None:
         return None
     symbols = Symbols(sections, program.address, program.address + program.size)
-    return Code(program, analysis, symbols, _WORK)
+    return Code(outcome.layout.policy, program, analysis, symbols, _WORK)
 
 
 def position(code: Code, finding: Finding) -> int | None:
@@ -36,22 +36,20 @@ def position(code: Code, finding: Finding) -> int | None:
     return at if 0 <= at < code.program.size else None
 
 
-def diagnosis_of(code: Code, profile: str, finding: Finding) -> Diagnosis:
+def diagnosis_of(code: Code, finding: Finding) -> Diagnosis:
     at = position(code, finding)
     with suppress(OutOfWork):
         if at is not None:
-            return diagnose(code, profile, finding.rule, at)
+            return diagnose(code, finding.rule, at)
     return Diagnosis()
 
 
 def elaborate(data: bytes, outcome: "Outcome", bare: list[Finding]) -> list[Finding]:
-    if outcome.layout is None:
-        return bare
     sections = Sections(data)
     code = open_code(sections, outcome)
     if code is None:
         return bare
-    diagnoses = [diagnosis_of(code, outcome.layout.policy.profile, finding) for finding in bare]
+    diagnoses = [diagnosis_of(code, finding) for finding in bare]
     traces = [_abridge(code, each.trail or []) for each in diagnoses]
     addresses = [each.address for each in bare if each.address is not None]
     addresses += [code.program.address + at for trace in traces for at, _ in trace]

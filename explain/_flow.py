@@ -68,7 +68,7 @@ def marks_of(code: Code, report: Report, function: Function) -> Marks:
             continue
         marks.faults[at] = ", ".join(filter(None, (marks.faults.get(at), finding.rule)))
         if len(marks.faults) <= _PATHS_DRAWN:
-            trail = diagnosis_of(code, report.profile or "", finding).trail or []
+            trail = diagnosis_of(code, finding).trail or []
             marks.path.update({step: marks.path.get(step) or note for step, note in trail})
             marks.edges.update(pairwise(step for step, _ in trail))
     return marks

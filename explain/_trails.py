@@ -4,14 +4,14 @@ from collections import deque
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from occlum_verify.disasm.registers import NONE, RIP, RSP
+from occlum_verify.disasm.registers import NONE, RIP
 from occlum_verify.disasm.shapes import Shape
 from occlum_verify.explain import _wording
 from occlum_verify.explain._code import Code
 from occlum_verify.rangeanalysis import intervals
 from occlum_verify.rangeanalysis.effects import Effect
 from occlum_verify.rangeanalysis.intervals import Interval
-from occlum_verify.rangeanalysis.state import State
+from occlum_verify.rangeanalysis.state import State, control_key
 
 _SEARCH_STEPS = 20_000  # for one finding
 _LOOK_BACK = 200
@@ -21,15 +21,21 @@ Trail = list[tuple[int, str | None]]  # every position on a path, in running ord
 
 @dataclass(frozen=True)
 class Need:
-    """`base + index*scale` has to lie within `bounds`: near the region, or as a plain number."""
+    """`base + index*scale` has to lie within `bounds`: near the region, or as a plain number.
+
+    Or `base` has to be control.
+    """
 
     base: int
     index: int
     scale: int
     bounds: Interval
     is_number: bool = False
+    is_control: bool = False
 
     def value(self, state: State) -> Interval:
+        if self.is_control:
+            return state.get(control_key(self.base))
         lookup = state.number if self.is_number else state.near
         return lookup(self.base, self.index, self.scale)
 
@@ -46,10 +52,14 @@ class Need:
 
     def status(self, state: State) -> str:
         """A sentence on what is known, such as "%rcx is in the region"."""
-        value = self.value(state)
+        if self.index == NONE and state.is_control(self.base):
+            return f"{self.name} points into the control area"
+        value = state.near(self.base, self.index, self.scale)
+        if self.is_control and intervals.known(value):
+            return f"{self.name} points to data, not into the control area"
         as_number = state.number(self.base, self.index, self.scale)
         if self.is_number:
-            return f"{self.name} is {_wording.number(value)}"
+            return f"{self.name} is {_wording.number(as_number)}"
         if not intervals.known(value) and intervals.known(as_number):
             return f"{self.name} is {_wording.number(as_number)}, not an address in the region"
         return f"{self.name} {_wording.whereabouts(value)}"
@@ -103,7 +113,7 @@ def find_loss(code: Code, fault: int, need: Need, *, after: bool = False) -> Los
     drift: _Node | None = None
     while queue and len(seen) < _SEARCH_STEPS:
         node = queue.popleft()
-        if code.program.is_label(node.at):
+        if code.program.is_root(node.at):
             return _lost_at_label(code, node)
         sources = list(code.predecessors(node.at))
         failing = [source for source in sources if not node.need.met(code.after(source))]
@@ -135,15 +145,17 @@ def _step_back(code: Code, at: int, need: Need, following: _Node | None) -> tupl
     assert shape is not None
     result, status = need.value(code.after(at)), need.status(code.after(at))
     if not shape.writes & need.registers:
-        if result == need.value(code.before(at)) or need.base == RSP:
+        if result == need.value(code.before(at)) or need.base == code.policy.stack:
             return _Node(at, need, None, following), False
         return _Node(at, need, f"shows no more than this: {status}", following), True
 
     written = _wording.register(need.base if shape.writes >> need.base & 1 else need.index)
-    source = _copied_from(shape, need)
+    source = None if "to data" in status else _copied_from(shape, need)
     if source is None:
-        if intervals.known(result) or "number" in status:
+        if intervals.known(result) or "number" in status or "control" in status:
             note = f"after this, {status}"
+        elif need.is_control and not _loads(shape):
+            note = f"writes {written}, and only the guard or a 64-bit copy makes it control"
         elif _loads(shape):
             note = f"loads {written} from memory, so it may be anything"
         else:
@@ -157,6 +169,9 @@ def _step_back(code: Code, at: int, need: Need, following: _Node | None) -> tupl
 
 def _copied_from(shape: Shape, need: Need) -> Need | None:
     """The same need of the register that this instruction copies, give or take a constant."""
+    if need.is_control:
+        copies = shape.control_to == need.base and shape.control_from < RIP
+        return replace(need, base=shape.control_from) if copies else None
     effect = shape.effect
     if not isinstance(effect, Effect) or need.index != NONE or effect.register != need.base:
         return None
@@ -176,12 +191,13 @@ def _lost_at_label(code: Code, node: _Node) -> Loss:
     need, at = node.need, node.at
     previous = code.previous(at)
     symbol = code.symbols.at(code.program.address + at)
-    if need.registers >> RSP & 1 and need.index == NONE:
-        note = f"at a label, {need.status(code.before(at))}"
+    root = "label" if code.program.is_label(at) else "return site"
+    if need.registers >> code.policy.stack & 1 and need.index == NONE:
+        note = f"at a {root}, {need.status(code.before(at))}"
     elif symbol is not None and symbol.start == code.program.address + at:
         note = f"the function starts here, and {need.name} may be anything"
     elif previous is not None and previous[1].instruction.mnemonic == "call":
-        note = f"the call returns to this label, which forgets {need.name}"
+        note = f"the call returns to this {root}, which forgets {need.name}"
     else:
         note = f"any indirect jump may land on this label, so it forgets {need.name}"
     loss = _loss(node._replace(note=note), need)

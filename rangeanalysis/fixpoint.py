@@ -3,6 +3,9 @@
 A block starts at a root or a branch target, and runs on past conditional branches to the next.
 Entry states only ever weaken, and a block runs again whenever its own does, so its last run has
 checked it against the least fixed point.
+
+A quick analysis follows only the stack pointers, except in a block that looks at other registers,
+and so can skip the quiet instructions. It knows less, so what it proves the full one would too.
 """
 
 from collections.abc import Callable
@@ -12,8 +15,9 @@ from occlum_verify.disasm.faults import Breach, Faults
 from occlum_verify.disasm.flat import zeros
 from occlum_verify.disasm.layout import Layout
 from occlum_verify.disasm.program import Program
+from occlum_verify.disasm.registers import RIP, RSP
 from occlum_verify.rangeanalysis import intervals, state
-from occlum_verify.rangeanalysis.transfer import Machine
+from occlum_verify.rangeanalysis.transfer import Machine, lifter_agrees
 
 # The budget, so that time and memory stay linear: a flat part, plus so much for each byte of code.
 # A step is one instruction run, or one fact carried past it.
@@ -21,8 +25,21 @@ FREE_STEPS, STEPS_PER_BYTE = 1 << 26, 32
 FREE_WORDS, WORDS_PER_BYTE = 1 << 22, 1
 
 
+def analyse(program: Program, layout: Layout, faults: Faults) -> "Analysis":
+    """Under policy 2, compiled code needs little but the stack pointers, so try that first."""
+    if layout.policy.split and not faults.kept and lifter_agrees(program.shapes()):
+        doubts = Faults()
+        analysis = Analysis(program, layout, doubts, True)
+        if not doubts.kept:
+            return analysis
+        del analysis  # and its memory
+    return Analysis(program, layout, faults, False)
+
+
 class Analysis:
-    def __init__(self, program: Program, layout: Layout, faults: Faults) -> None:
+    def __init__(self, program: Program, layout: Layout, faults: Faults, quick: bool) -> None:
+        self.quick = quick
+        self._others = (1 << RIP) - 1 & ~(1 << RSP | 1 << layout.policy.stack)
         self.machine = Machine(program, layout)
         self.steps = 0
         self._state = self.machine.state
@@ -45,13 +62,13 @@ class Analysis:
             self._failed.clear()  # to report them would mean more runs
         self._settled = True
         for start in sorted(self._failed):
-            self._run(start, None)
+            self._run(start, None, quick)
 
     def replay(self, start: int, visit: Callable[[int], object]) -> None:
         """Runs a block again, and calls `visit` with each position while `machine` holds the state
         before it; last with the position that the block falls through to, if any."""
         if self._program.is_root(start) or self._entries[start]:
-            self._run(start, visit)
+            self._run(start, visit, False)
 
     def _solve(self) -> None:
         """One sweep over the blocks. Those that change behind it settle before it moves on."""
@@ -59,19 +76,27 @@ class Analysis:
         while self._sweep < self._program.size:
             start = self._sweep
             reached = self._entries[start] or self._program.is_root(start)
-            end = self._run(start, None) if reached else start
+            end = self._run(start, None, self.quick) if reached else start
             while self._behind:
-                self._run(heappop(self._behind), None)
+                self._run(heappop(self._behind), None, self.quick)
             # Only stage 1 faults put the start of one block inside an instruction of another.
             self._sweep = self._program.next_block(max(end, start + 1))
 
-    def _run(self, start: int, visit: Callable[[int], object] | None) -> int:
+    def _run(self, start: int, visit: Callable[[int], object] | None, quick: bool) -> int:
         """Returns where the block ends."""
         program, machine = self._program, self.machine
         self._enter(start)
-        at = start
-        shape = program.shape_at(at)
-        while shape is not None:
+        at, last = start, False
+        while not last:
+            if quick:
+                self._state.forget(self._others)
+                at, skipped = program.skip_quiet(at), at
+                self.steps += at - skipped
+            shape = program.shape_at(at)
+            if shape is None:
+                break
+            if quick and shape.looks_afar:
+                return self._run(start, visit, False)
             self.steps += 1 + self._state.count
             if self.steps > self._budget and not self._settled:
                 raise _OverBudget(at)
@@ -94,7 +119,6 @@ class Analysis:
             if unfit is not None and visit is None:
                 self._fail(start, at, unfit)
             at = following
-            shape = None if last else program.shape_at(at)
         return at
 
     def _enter(self, start: int) -> None:

@@ -147,6 +147,13 @@ class Machine:
         return self._data_start <= start and start + size <= self._data_end
 
 
+def lifter_agrees(shapes: list[Shape | None]) -> bool:
+    for shape in shapes:  # noqa: SIM110, since Cython would make a generator of all()
+        if shape is not None and _effect(shape).disagrees:
+            return False
+    return True
+
+
 def _effect(shape: Shape) -> Effect:
     effect: Effect | None = shape.effect
     return _find_effect(shape) if effect is None else effect

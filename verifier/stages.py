@@ -8,7 +8,7 @@ from occlum_verify.disasm.layout import Layout, read_layout
 from occlum_verify.disasm.policy import Policy
 from occlum_verify.disasm.program import Program
 from occlum_verify.disasm.table import ShapeTable, TableFull
-from occlum_verify.rangeanalysis.fixpoint import Analysis
+from occlum_verify.rangeanalysis.fixpoint import Analysis, analyse
 
 _tables: dict[Policy, ShapeTable] = {}
 _tables_lock = threading.Lock()
@@ -42,7 +42,7 @@ def check(data: bytes, require_profile: str | None = None, min_policy: int = 1) 
     if layout.policy.version < min_policy:
         message = f"built for policy {layout.policy.version}, but {min_policy} or later is required"
         faults.add("policy-mismatch", None, message)
-    analysis = Analysis(program, layout, faults)
+    analysis = analyse(program, layout, faults)
     found = sorted(set(faults.kept), key=lambda f: (STAGES[f.rule], f.address or 0, f.message))
     return Outcome(tuple(found), faults.omitted, layout, program, analysis)
 

@@ -81,14 +81,38 @@ LOSSES = {
         [("and", "a number in [0, 127]"), ("bts", "the fault")],
     ),
 }
+POLICY_2_LOSSES = {
+    "return-site": (
+        "confine rbx,ebx; call f; mov (%rbx),%al; f: ret",
+        "%rbx may be any address",
+        [("add", "in the region"), ("mov", "this return site, which forgets %rbx")],
+    ),
+    "data-stack": (
+        "add $8,%r15; ret",
+        "%r15 may lie",
+        [("add", "moves %r15 too far"), ("ret", "the fault")],
+    ),
+    "arithmetic-on-control": (
+        "mov %rsp,%rax; add $8,%rax; mov %rax,%rsp; ret",
+        "%rsp may be any address",
+        [("add", "only the guard"), ("mov", "%rsp comes from %rax"), ("ret", "the fault")],
+    ),
+    "wrong-stack": (
+        "mov %r15,%rsp; ret",
+        "%rsp points to data",
+        [("mov", "not into the control area"), ("ret", "the fault")],
+    ),
+    "push-on-control": ("push %rax", "%rsp points into the control area", []),
+}
 
 
-@pytest.mark.parametrize("case", LOSSES)
+@pytest.mark.parametrize("case", LOSSES | POLICY_2_LOSSES)
 def test_the_path_leads_back_to_where_the_proof_was_lost(case):
-    snippet, known, path = LOSSES[case]
-    [finding] = verify(elf.build(snippet)).findings
+    snippet, known, path = (LOSSES | POLICY_2_LOSSES)[case]
+    [finding] = verify(elf.build(snippet, "gs" if case in LOSSES else "gs2")).findings
     assert known in finding.known and finding.needed and finding.hint
-    assert len(finding.trace) == len(path) and finding.trace[-1].address == finding.address
+    assert len(finding.trace) == len(path)
+    assert not path or finding.trace[-1].address == finding.address
     for step, (mnemonic, note) in zip(finding.trace, path, strict=True):
         assert step.instruction.startswith(mnemonic) and note in step.note
 

@@ -74,6 +74,15 @@ def test_a_function_is_listed_with_what_is_known_at_each_access(inspect, here):
     assert inspect("app.elf", "--function", re.search("0x[0-9a-f]+", out)[0]).out == out
 
 
+def test_a_listing_names_what_policy_2_adds(inspect):
+    snippet = "mov (%rsp),%rcx; mov 8(%r15),%rax; control rax,eax; mov %rax,%rsp; ret"
+    Path("a.elf").write_bytes(elf.build(snippet, "gs2"))
+    out = inspect("a.elf", "--function", "0x1000").out
+    assert re.search(r"mov \(%rsp\), %rcx +a word of the control area\n", out)
+    assert re.search(r"%r15 \+ 8 is near\(-1016, 1032\): safe", out)
+    assert out.count("control guard") == 2
+
+
 def test_a_function_of_a_stripped_file_is_found_by_address(inspect):
     Path("a.elf").write_bytes(elf.build("cpuid; ud2; cfi_label; rdtsc; ud2; cfi_label; pause"))
     out = inspect("a.elf", "--function", "0x1014").out
