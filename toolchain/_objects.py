@@ -1,5 +1,6 @@
 """Just enough of ELF and ar to find a section or the symbols' names, with no slow import."""
 
+import os
 import struct
 
 from occlum_verify.toolchain._source import MADE_BY
@@ -8,6 +9,7 @@ _SECTION = struct.Struct("<IIQQQQII16x")
 _SYMBOL = struct.Struct("<IB19x")
 _NOBITS = 8
 ARCHIVE = b"!<arch>\n"
+THIN_ARCHIVE = b"!<thin>\n"
 
 
 class Elf:
@@ -53,13 +55,15 @@ def read(path: str) -> bytes:
 
 
 def members(archive: bytes) -> list[tuple[str, bytes]]:
-    """The files in a GNU archive, with their names."""
+    """The files in a GNU archive, with their names. A thin one holds only the names."""
     found = []
     long_names = b""
     position = len(ARCHIVE)
     while archive[position + 48 : position + 58].strip().isdigit():
         name = archive[position : position + 16].rstrip()
         size = int(archive[position + 48 : position + 58])
+        if archive.startswith(THIN_ARCHIVE) and name not in (b"/", b"//", b"/SYM64/"):
+            size = 0
         data = archive[position + 60 : position + 60 + size]
         position += 60 + size + size % 2
         if name == b"//":
@@ -69,6 +73,28 @@ def members(archive: bytes) -> list[tuple[str, bytes]]:
                 name = long_names[int(name[1:]) :].partition(b"\n")[0]
             found.append((name.removesuffix(b"/").decode(errors="surrogateescape"), data))
     return found
+
+
+def members_of(path: str, archive: bytes) -> list[tuple[str, bytes]]:
+    """As `members`, but it reads the files that a thin archive at `path` names."""
+    if not archive.startswith(THIN_ARCHIVE):
+        return members(archive)
+    paths = [(name, os.path.join(os.path.dirname(path), name)) for name, _ in members(archive)]
+    return [(name, read(each) if os.path.isfile(each) else b"") for name, each in paths]
+
+
+def archive(files: list[tuple[str, bytes]]) -> bytes:
+    """An archive with no index. ar itself cannot replace the second of two members of one name."""
+
+    def member(name: str, data: bytes) -> bytes:
+        header = f"{name:16}{0:<12}{0:<6}{0:<6}{644:<8}{len(data):<10}`\n"
+        return header.encode() + data + b"\n" * (len(data) % 2)
+
+    names, parts = b"", []
+    for name, data in files:
+        parts.append(member(f"/{len(names)}", data))
+        names += os.path.basename(name).encode(errors="surrogateescape") + b"/\n"
+    return b"".join([ARCHIVE, member("//", names), *parts])
 
 
 def foreign(data: bytes) -> dict[str, bool]:

@@ -24,7 +24,7 @@ def rewrite(
     program = Program([read(source) for source in sources], target, exported)
     program.has_trampolines |= trampolines
     run_passes(program)
-    marks = [MADE_BY + target.profile, *([TRAMPOLINE_MARK] if program.has_trampolines else [])]
+    marks = [MADE_BY + target.name, *([TRAMPOLINE_MARK] if program.has_trampolines else [])]
     for unit in program.units:
         unit.tail += [Directive(".ident", f'"{mark}"') for mark in marks]
-    return [f"{REWRITTEN}{target.profile}\n{emit(unit)}" for unit in program.units]
+    return [f"{REWRITTEN}{target.name}\n{emit(unit)}" for unit in program.units]

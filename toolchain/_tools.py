@@ -23,6 +23,15 @@ SANDBOX_FLAGS = [
     "-masm=att",
 ]
 
+# What it needs besides for policy 2. See _ir/split.py.
+SPLIT_FLAGS = [
+    "-ffixed-r15",
+    *("-fasynchronous-unwind-tables", "-fdwarf2-cfi-asm"),  # these tell how deep the stack is
+    *("-fcf-protection=return", "-U__CET__"),
+]
+
+UNLOADED_UNWIND_TABLES = "\t.cfi_sections .debug_frame\n"  # only a debugger reads these
+
 # What suits the sandbox's costs. These precede the user's flags, which override them.
 TUNING_FLAGS = [
     "-mtune=generic",  # other tunings emit gathers
@@ -76,6 +85,11 @@ def read_text(path: str) -> str:
     """Reads assembly, whose strings and comments may be in any encoding."""
     with open(path, "rb") as file:
         return file.read().decode(errors="surrogateescape")
+
+
+def is_stream(path: str) -> bool:
+    """Whether what is read from it is gone."""
+    return not os.path.isfile(path) and not os.path.isdir(path) and path != os.devnull
 
 
 def write_text(path: str, text: str) -> None:

@@ -12,6 +12,17 @@ _KEPT_SECTIONS = {".text", ".text.hot", *COLD_SECTIONS}
 Site = tuple[Block, int]
 
 
+def public_blocks(units: list[Unit], exported: set[str] | None) -> set[Block]:
+    """Those that are global, and used by a pointer or from outside."""
+    taken = {name for unit in units for name in unit.address_taken | unit.weak}
+    return {
+        unit.named[name]
+        for unit in units
+        for name in unit.globals & unit.named.keys()
+        if exported is None or name in exported or name in taken
+    }
+
+
 class CallGraph:
     """`return_sites` maps a function to all the calls that it can return to, or to None."""
 
@@ -23,17 +34,12 @@ class CallGraph:
         self._tail_callers: dict[Function, list[Function]] = {}
         self._tail_callees: dict[Function, list[Function]] = {}
         self._open: list[Function] = []
-        self._globals: dict[str, Block] = {}
-        self.public: dict[Block, None] = {}  # global, and used by a pointer or from outside
-
-        taken = {name for unit in units for name in unit.address_taken | unit.weak}
-        for unit in units:
-            for name in sorted(unit.globals & unit.named.keys()):
-                block = unit.named[name]
-                if exported is None or name in exported or name in taken:
-                    self.public[block] = None
-                if name not in unit.weak:
-                    self._globals[name] = block
+        self._globals = {
+            name: unit.named[name]
+            for unit in units
+            for name in (unit.globals - unit.weak) & unit.named.keys()
+        }
+        self.public = public_blocks(units, exported)
         for unit in units:
             for function in unit.functions:
                 self._survey(function)

@@ -1,10 +1,13 @@
 """Which registers and flags are in use at a point, and how to get one that is not."""
 
+from collections.abc import Callable
+
 from occlum_verify.toolchain._ir import isa
 from occlum_verify.toolchain._ir.guards import in_window
 from occlum_verify.toolchain._ir.insn import Insn, NoRoom, make
 from occlum_verify.toolchain._ir.isa import SP
 from occlum_verify.toolchain._ir.operands import R64, Memory
+from occlum_verify.toolchain._ir.split import DATA_STACK, SPILL
 from occlum_verify.toolchain._ir.unit import Block
 
 RED_ZONE = 128
@@ -104,3 +107,17 @@ def borrow_beside(block: Block, position: int, count: int) -> Borrowed:
     insn = block.body[position]
     avoid = insn.reads | insn.writes | (NEEDS_REX if insn.has_high_byte else 0)
     return borrow(block, position, count, avoid | (1 << SP if insn.op in ("push", "pop") else 0))
+
+
+def with_scratch(
+    block: Block, position: int, avoid: int, use: Callable[[int], list[Insn]]
+) -> list[Insn]:
+    """Under policy 2: `use(register)`, for a register outside `avoid`. It must not move %rsp.
+
+    One that is live is saved without moving %rsp, so the code may name %rsp.
+    """
+    if found := free(block, position, 1, avoid):
+        return use(found[0])
+    saved = next(each for each in range(DATA_STACK) if not (avoid | 1 << SP) & 1 << each)
+    slot = Memory(SP, SPILL)
+    return [make("mov", R64[saved], slot), *use(saved), make("mov", slot, R64[saved])]

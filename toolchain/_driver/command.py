@@ -9,16 +9,19 @@ from occlum_verify.common.version import VERSION
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._driver.compile import compile_object, gcc_command, translate
 from occlum_verify.toolchain._driver.options import ASSEMBLY, GCC_ONLY, LINK, Input, Options
+from occlum_verify.toolchain._source import REWRITTEN
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
 _NAME = "occlum-cc"
 _HELP = """\
-usage: occlum-cc [--profile=gs|mpx] [gcc options] FILE...
+usage: occlum-cc [--profile=gs|mpx] [--policy=1|2] [gcc options] FILE...
 
 Compiles C and assembly into a static program that obeys the Occlum sandbox policy. It takes gcc's
-options, so it can stand in as CC. The first link in each profile builds the C library.
+options, so it can stand in as CC. The first link for a profile and policy builds the C library.
 
   --profile=gs|mpx        the sandbox profile (default: gs)
+  --policy=1|2            the policy's version; mpx has only 1. By default gs gets 2, or 1 if any
+                          of the program's code needs that, and -v says why
   --no-check-elimination  guard every memory access, even one that is provably safe
   --no-rewrite            assemble the files as they are, for code that is sandboxed by hand
   -flto                   when linking, rewrite all objects together, for cheaper returns
@@ -105,7 +108,11 @@ def _build_each(sources: list[Input], options: Options, scratch: Scratch) -> Non
         output = options.output or _stem(item) + ".s"
         if os.path.isfile(output) and item.path != "-" and os.path.samefile(item.path, output):
             raise BuildError(f"{item.path} is both an input and the output; use -o")
-        text = translate(item, options, scratch, output)[0]
+        text, source = translate(item, options, scratch, output)
+        if source and source.policy == 2 and text.startswith(REWRITTEN):
+            from occlum_verify.toolchain._driver.listed import with_source
+
+            text = with_source(text, source)
         if output == "-":
             sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
         else:
@@ -125,4 +132,5 @@ def _build_program(options: Options, scratch: Scratch) -> None:
     request.rewrite, request.optimize = options.rewrite, options.optimize
     request.start_files, request.default_libraries = options.start_files, options.default_libraries
     request.whole_program, request.relocatable = options.whole_program, options.relocatable
+    request.is_asked, request.verbose = options.policy is not None, options.verbose
     link(request, scratch)

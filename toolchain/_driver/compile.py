@@ -1,13 +1,16 @@
 """Turns one source file into rewritten assembly, and that into an object."""
 
 import os
+import re
 import sys
 from contextlib import nullcontext
 
+from occlum_verify.common.escape import printable
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._driver.options import Input, Options
-from occlum_verify.toolchain._source import REWRITTEN, STATIC_CHAIN_MARK, Source
+from occlum_verify.toolchain._source import REWRITTEN, STATIC_CHAIN_MARK, WHY_SECTION, Source
+from occlum_verify.toolchain._target import GS, GS_2, Target
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
 _OVERRIDES = ["-mindirect-branch=keep", "-mfunction-return=keep"]
@@ -26,10 +29,27 @@ _MARK_STATIC_CHAIN = (
     "}),__builtin_call_with_static_chain(call,chain))"
 )
 
+# In these, gcc saves every register that a caller may be using, and so leaves out a fixed %r15:
+# a non-local jump and its target, __builtin_unwind_init, and a call from inline assembly.
+_SAVES_ALL_MARK = "# occlum-cc: saves all"
+_MARK_SAVES_ALL = (
+    "-D__builtin_unwind_init()=(__extension__({"
+    f'__asm__ __volatile__("{_SAVES_ALL_MARK}");'
+    "}),__builtin_unwind_init())"
+)
+_INLINE_CALL = r"\n#APP\n(?:(?!#NO_APP).*\n)*?.*\bcallq?\s"
+_UNWIND_TABLES = ("-fasynchronous-unwind-tables", "-fno-asynchronous-unwind-tables")
 
-def gcc_command(options: Options) -> list[str]:
+
+class _Refused(BuildError):
+    """The rewriter could not take the file."""
+
+
+def gcc_command(options: Options, target: Target | None = None) -> list[str]:
     flags = options.compiler
     command = ["gcc", *tools.TUNING_FLAGS, *flags, *tools.SANDBOX_FLAGS, *_OVERRIDES]
+    if (target or options.target) is GS_2 and options.rewrite:
+        command += tools.SPLIT_FLAGS
     if "-march=native" in flags:
         command += _OUTSIDE_POLICY
     if "-nostdinc" in flags or not options.default_libraries:
@@ -40,47 +60,122 @@ def gcc_command(options: Options) -> list[str]:
     return command if "-nostdinc" in flags else command + tools.include_flags()
 
 
-def translate(item: Input, options: Options, scratch: Scratch, goal: str) -> tuple[str, bytes]:
-    """The rewritten assembly, and the record of what it was made from (empty if unchanged).
+def translate(
+    item: Input, options: Options, scratch: Scratch, goal: str
+) -> tuple[str, Source | None]:
+    """The rewritten assembly, and what it was made from, if that is known.
 
     `goal` is the file that a dependency list should name.
     """
-    path, name = item.path, item.path
-    if path == "-":
-        path, name = scratch.path(".in"), "<stdin>"
-        with open(path, "wb") as file:
-            file.write(sys.stdin.buffer.read())
-    compiled = not item.language.startswith("assembler")
-    command = []
-    if item.language != "assembler":
-        stage = ["-S", _MARK_STATIC_CHAIN] if compiled else ["-E"]
-        command = gcc_command(options) + stage + _dependency_flags(options.compiler, goal)
-        command += ["-x", item.language, path]
-        path = scratch.path(".s")
-    with tools.running([*command, "-o", path]) if command else nullcontext():  # loads meanwhile
-        from occlum_verify.toolchain._ir.insn import NoRoom, Unsupported
+    file = _File(item, options, scratch, goal)
+    if options.target is not GS_2 or options.policy:
+        return file.translate(options.target)
+    # What gcc says waits, since it will say it again if policy 1 is tried.
+    messages = scratch.path(".txt")
+    try:
+        result = file.translate(GS_2, messages)
+    except _Refused as error:
+        reason = str(error)
+    except BuildError as error:
+        if str(error):
+            raise
+        reason = f"{file.name}: gcc cannot compile this without %r15"
+    else:
+        if os.path.isfile(messages):
+            sys.stderr.buffer.write(tools.read_text(messages).encode(errors="surrogateescape"))
+            sys.stderr.flush()
+        return result
+    text, source = file.translate(GS)
+    if options.verbose:
+        print(f"occlum-cc: note: policy 1, because {printable(reason)}", file=sys.stderr)
+    codes = ",".join(map(str, reason.encode(errors="surrogateescape")))
+    return f'{text}\t.section {WHY_SECTION},"",@progbits\n\t.byte {codes},0\n', source
+
+
+class _File:
+    def __init__(self, item: Input, options: Options, scratch: Scratch, goal: str) -> None:
+        self._options = options
+        self._scratch = scratch
+        self._goal = goal
+        self._language = item.language
+        self._compiled = not item.language.startswith("assembler")
+        self._path = self.name = item.path
+        if item.path == "-":
+            self.name = "<stdin>"
+            self._keep(sys.stdin.buffer.read())
+        elif options.target is GS_2 and tools.is_stream(item.path):  # it may be needed twice
+            with open(item.path, "rb") as stream:
+                self._keep(stream.read())
+
+    def _keep(self, data: bytes) -> None:
+        self._path = self._scratch.path(".in")
+        with open(self._path, "wb") as file:
+            file.write(data)
+
+    def _command(self, target: Target) -> list[str]:
+        if self._language == "assembler":
+            return []
+        stage = ["-S", _MARK_STATIC_CHAIN] if self._compiled else ["-E"]
+        stage += [_MARK_SAVES_ALL] if self._compiled and target is GS_2 else []
+        flags = _dependency_flags(self._options.compiler, self._goal)
+        return [*gcc_command(self._options, target), *stage, *flags, "-x", self._language, self._path]
+
+    def translate(self, target: Target, messages: str | None = None) -> tuple[str, Source | None]:
+        """What gcc says goes to the file `messages`, if one is named."""
+        command = self._command(target)
+        path = self._scratch.path(".s") if command else self._path
+        first = [*command, "-o", path]
+        if messages and sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb":
+            first.insert(1, "-fdiagnostics-color=always")
+        with tools.running(first, stderr=messages) if command else nullcontext():  # loads meanwhile
+            from occlum_verify.toolchain import _rewriter  # noqa: F401
+            from occlum_verify.toolchain._ir.insn import NeedsPolicy1, NoRoom, Unsupported
+
+        # A second try leaves the rewriter more room, and has line numbers for an error.
+        try:
+            try:
+                return self._rewrite(tools.read_text(path), target)
+            except Unsupported as error:
+                if isinstance(error, NoRoom) and self._compiled:
+                    flags = _LEAVE_ROOM + (["-ffixed-r10"] if target is GS_2 else [])
+                elif self._compiled and error.where == self.name and not messages:
+                    flags = ["-w", "-g1"]
+                else:
+                    raise
+            tools.run([*command, *flags, "-o", path], stderr=os.devnull if messages else None)
+            return self._rewrite(tools.read_text(path), target)
+        except Unsupported as error:
+            is_final = isinstance(error, NeedsPolicy1) and not messages
+            advice = "; it needs --policy=1" if is_final else ""
+            raise _Refused(f"{error.where}: {error}{advice}") from None
+
+    def _rewrite(self, text: str, target: Target) -> tuple[str, Source | None]:
         from occlum_verify.toolchain._rewriter import rewrite
 
-    def attempt() -> tuple[str, bytes]:
-        text = tools.read_text(path)
+        options = self._options
         if text.startswith(REWRITTEN) or not options.rewrite:
-            return (text if command else f'# 1 "{name}"\n{text}\n'), b""
-        profile = options.target.profile
-        source = Source(text, name, profile, compiled=compiled, optimize=options.optimize)
-        return rewrite([source], options.target)[0], source.pack()
+            from occlum_verify.toolchain._driver.listed import source_of
 
-    # A second try leaves the rewriter more room, and has line numbers for an error.
-    try:
-        try:
-            return attempt()
-        except Unsupported as error:
-            if not compiled or (error.where != name and not isinstance(error, NoRoom)):
-                raise
-            flags = _LEAVE_ROOM if isinstance(error, NoRoom) else ["-w", "-g1"]
-        tools.run([*command, *flags, "-o", path])
-        return attempt()
-    except Unsupported as error:
-        raise BuildError(f"{error.where}: {error}") from None
+            is_direct = self._language == "assembler"
+            return (f'# 1 "{self.name}"\n{text}\n' if is_direct else text), source_of(text)
+        tables = [flag for flag in options.compiler if flag in _UNWIND_TABLES]
+        if target is GS_2 and self._compiled and tables[-1:] == [_UNWIND_TABLES[1]]:
+            text = tools.UNLOADED_UNWIND_TABLES + text
+        source = Source(
+            text, self.name, target.profile, compiled=self._compiled, optimize=options.optimize
+        )
+        source.policy = target.policy
+        rewritten = rewrite([source], target)[0]
+        if target is GS_2 and self._compiled and _saves_all(text):
+            other = self.translate(GS, os.devnull)[1]
+            source.for_policy_1 = other.text if other else ""
+        return rewritten, source
+
+
+def _saves_all(text: str) -> bool:
+    if "\trdssp" in text or _SAVES_ALL_MARK in text:
+        return True
+    return "\n#APP\n" in text and bool(re.search(_INLINE_CALL, text))
 
 
 def _dependency_flags(flags: list[str], goal: str) -> list[str]:
@@ -93,10 +188,22 @@ def _dependency_flags(flags: list[str], goal: str) -> list[str]:
 
 
 def compile_object(item: Input, options: Options, scratch: Scratch, output: str, goal: str) -> None:
-    text, record = translate(item, options, scratch, goal)
+    text, source = translate(item, options, scratch, goal)
     flags = options.assembler
     levels = [flag for flag in options.compiler if flag.startswith("-g")]
     wants_lines = levels and levels[-1] != "-g0" and item.language.startswith("assembler")
     if wants_lines and ".loc" not in text:
         flags = ["--gdwarf-4", *flags]
-    assemble(text, record, output, flags, scratch)
+    if source:
+        source.assembler = _for_any_folder(flags, text)
+    assemble(text, source.pack() if source else b"", output, flags, scratch)
+
+
+def _for_any_folder(flags: list[str], text: str) -> list[str]:
+    """Flags that assemble the text again from elsewhere, and write no listing."""
+    kept = [flag for flag in flags if not flag.startswith("-a")]
+    if ".incbin" not in text:
+        return kept
+    pairs = zip(kept, [*kept[1:], ""], strict=False)
+    folders = [".", *(flag[2:] or following for flag, following in pairs if flag.startswith("-I"))]
+    return [*("-I" + os.path.abspath(each) for each in folders), *kept]

@@ -2,7 +2,7 @@
 
 import os
 
-from occlum_verify.toolchain._target import BY_PROFILE, GS
+from occlum_verify.toolchain._target import BY_PROFILE, choose
 from occlum_verify.toolchain._tools import BuildError, read_text
 
 _LANGUAGES = {
@@ -50,7 +50,8 @@ class Input:
 
 class Options:
     def __init__(self, arguments: list[str]) -> None:
-        self.target = GS
+        self.profile = "gs"
+        self.policy: int | None = None  # if one is asked for
         self.stage = LINK
         self.output: str | None = None
         self.inputs: list[Input] = []
@@ -64,6 +65,10 @@ class Options:
         self._rest = _expand(arguments, 0)[::-1]
         while self._rest:
             self._take(self._rest.pop())
+        if self.policy == 2 and self.profile == "mpx":
+            raise BuildError("the mpx profile has only policy 1; --policy=2 needs --profile=gs")
+        self.target = choose(self.profile, self.policy or (None if self.rewrite else 1))
+        self.verbose = "-v" in self.compiler or "--verbose" in self.compiler
 
     def _value(self, flag: str, argument: str) -> str:
         if argument != flag:
@@ -92,7 +97,12 @@ class Options:
             profile = self._value("--profile", argument)
             if profile not in BY_PROFILE:
                 raise BuildError(f"unknown profile {profile!r}; choose gs or mpx")
-            self.target = BY_PROFILE[profile]
+            self.profile = profile
+        elif argument.partition("=")[0] == "--policy":
+            policy = self._value("--policy", argument)
+            if policy not in ("1", "2"):
+                raise BuildError(f"unknown policy {policy!r}; choose 1 or 2")
+            self.policy = int(policy)
         elif argument == "--no-rewrite":
             self.rewrite = False
         elif argument == "--no-check-elimination":

@@ -23,6 +23,10 @@ class NoRoom(Unsupported):
     """A guard needs a register or the flags, and they are in use. gcc can be told to leave room."""
 
 
+class NeedsPolicy1(Unsupported):
+    """Code that only policy 1 can run as it is meant."""
+
+
 class Insn:
     """One item of a block. It never changes, since equal instructions may share one object.
 
@@ -86,6 +90,11 @@ class Insn:
     def has_high_byte(self) -> bool:
         """%ah and its like cannot be encoded beside %r8 to %r15."""
         return any(isinstance(each, Register) and each.is_high_byte for each in self.operands)
+
+    @property
+    def only_touches(self) -> bool:
+        """`or $0` on memory and its like, which serve as a fence or a probe."""
+        return self.op in ("or", "add") and bool(self.operands) and _constant(self.operands[0]) == 0
 
     @property
     def is_bit_string(self) -> bool:

@@ -13,6 +13,7 @@ from occlum_verify.toolchain._ir.insn import (
     Unsupported,
     notes,
 )
+from occlum_verify.toolchain._ir.split import AT_ENTRY
 from occlum_verify.toolchain._target import Target
 
 State = dict[int, tuple[int, int]]  # see _analysis/facts.py
@@ -23,15 +24,21 @@ _NOTHING = notes([])
 class Function:
     """A function with its cold part. All of a file's free-standing assembly counts as one.
 
-    It is `written` if any of its control flow is by hand, and so may not follow the ABI.
+    It is `written` if any of its control flow is by hand, and so may not follow the ABI. It is
+    `undescribed` if gcc's unwind information does not tell all that it does to the stack.
     """
 
     def __init__(self, unit: "Unit", name: str, *, written: bool) -> None:
         self.unit = unit
         self.name = name
         self.written = written
+        self.undescribed = False
         self.blocks: list[Block] = []
         self.goto_targets: list[Block] = []  # where a computed jump inside it may land
+
+    @property
+    def is_irregular(self) -> bool:
+        return self.written or self.undescribed
 
 
 class Block:
@@ -50,6 +57,7 @@ class Block:
         self.cases: list[Case] = []  # that table's entries, which are in a later block's lead
         self.labelled = False  # it needs the policy's label
         self.entry = False  # it assumes what a label does, and so asks that of its predecessors
+        self.bias = self.jump_bias = AT_ENTRY  # at its start, and at an indirect jump: see split.py
         # What guarding its accesses found:
         self.facts: State = {}  # known at its end
         self.checks: list[tuple[int, int]] = []  # (position, register) of each that might move

@@ -1,14 +1,18 @@
 """Links a static PIE in the layout that the policy asks for."""
 
+import functools
 import os
+import sys
+from contextlib import suppress
 
+from occlum_verify.common.escape import printable
 from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._libc import libc_folder
-from occlum_verify.toolchain._link import blame
+from occlum_verify.toolchain._link import blame, inputs, policy
 from occlum_verify.toolchain._link.image import Image
-from occlum_verify.toolchain._source import LABEL_BYTES, MADE_BY, TRAMPOLINE_MARK
-from occlum_verify.toolchain._target import TARGETS, Target
+from occlum_verify.toolchain._source import LABEL_BYTES, TRAMPOLINE_MARK
+from occlum_verify.toolchain._target import GS, GS_2, MPX, TARGETS, Target
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
 _IN_LIBC = {
@@ -25,10 +29,13 @@ _MAX_SHIFTS = 3
 
 
 class Request:
-    """`arguments` are the files and ld's options, in order. `library_folders` are from -L."""
+    """`arguments` are the files and ld's options, in order. `library_folders` are from -L.
+
+    Unless its policy `is_asked` for, `target` gives way to policy 1 where the code needs that.
+    """
 
     rewrite = optimize = start_files = default_libraries = True
-    whole_program = relocatable = False
+    whole_program = relocatable = is_asked = verbose = False
 
     def __init__(
         self, target: Target, output: str, arguments: list[str], library_folders: list[str]
@@ -41,9 +48,11 @@ class Request:
 
 def link(request: Request, scratch: Scratch) -> None:
     output, arguments = request.output, request.arguments
-    folders = [f"-L{folder}" for folder in request.library_folders]
     wants_libc = request.default_libraries or "-lc" in arguments or "-lgcc" in arguments
     arguments = [each for each in arguments if each not in _IN_LIBC]
+    if request.target is not MPX:
+        arguments = _agree_on_policy(request, arguments, scratch)
+    folders = [f"-L{folder}" for folder in request.library_folders]
     if request.relocatable:
         tools.run(["ld", "-r", "-nostdlib", *folders, *arguments, "-o", output])
         return
@@ -62,6 +71,44 @@ def link(request: Request, scratch: Scratch) -> None:
         raise
 
 
+def _agree_on_policy(request: Request, arguments: list[str], scratch: Scratch) -> list[str]:
+    """Settles `request.target`, and returns arguments whose code is all for that."""
+    folders = request.library_folders
+
+    @functools.cache
+    def loaded() -> list[inputs.Loaded]:
+        """A trial without libc, which is built only once the policy is known."""
+        if not policy.may_mix(arguments, folders, request.target):
+            return []
+        trace = scratch.path(".trace")
+        roots = ["-r"] if request.relocatable else [*_FLAGS, "--noinhibit-exec"]
+        roots += ["-u", "main"] if request.start_files else []
+        command = ["ld", *roots, *(f"-L{each}" for each in folders), *arguments, "-t", "-t"]
+        with suppress(BuildError):  # the real link will say why
+            tools.run([*command, "-o", scratch.path(".out")], stdout=trace, stderr=os.devnull)
+        return inputs.loaded(tools.read_text(trace))[0]
+
+    if request.target is GS_2:
+        why = policy.obstacle(arguments, loaded, asked=request.is_asked) if request.rewrite else ""
+        if not why and request.relocatable and not request.is_asked:
+            why = policy.obstacle_to_joining(loaded())
+        if not why:
+            return arguments
+        if request.is_asked:
+            raise BuildError(f"{why}; the program cannot have policy 2")
+        if request.verbose:
+            print(f"occlum-cc: note: linking for policy 1: {printable(why)}", file=sys.stderr)
+        request.target = GS
+        loaded.cache_clear()
+    if not any(policy.is_for(objects.Elf(data), GS_2) for _, _, data in loaded()):
+        return arguments
+    from occlum_verify.toolchain._link.fallback import for_policy_1
+
+    arguments = for_policy_1(arguments, loaded(), scratch)
+    request.library_folders = [scratch.folder, *folders]
+    return arguments
+
+
 class _Linker:
     def __init__(self, request: Request, scratch: Scratch) -> None:
         self._request = request
@@ -76,11 +123,16 @@ class _Linker:
         image = self._run_checked(arguments) if has_options else self._run(arguments)
         made_by = image.section(".comment").split(b"\0")
         for other in TARGETS:
-            if other is not self._target and (MADE_BY + other.profile).encode() in made_by:
+            if other.profile != self._target.profile and policy.is_for(image, other):
                 raise BuildError(
                     f"an object was compiled for the {other.profile} profile, and this link is for "
                     f"{self._target.profile}; give every step the same --profile"
                 )
+        if self._target is GS and policy.is_for(image, GS_2):
+            raise BuildError(
+                "this program needs policy 1, and an object that a script names is for policy 2; "
+                "compile it with --policy=1"
+            )
         trampolines = TRAMPOLINE_MARK.encode() in made_by
         if request.rewrite and (request.whole_program or trampolines):
             from occlum_verify.toolchain._link.whole import rewrite_again
@@ -182,12 +234,5 @@ def _calls_start(arguments: list[str]) -> bool:
 
 
 def _has_foreign(arguments: list[str], folders: list[str]) -> bool:
-    for argument in arguments:
-        paths = [argument]
-        if argument.startswith("-l"):
-            name = argument[3:] if argument.startswith("-l:") else f"lib{argument[2:]}.a"
-            paths = [os.path.join(folder, name) for folder in folders]
-        path = next(filter(os.path.isfile, paths), None)
-        if path and objects.foreign(objects.read(path)):
-            return True
-    return False
+    paths = (inputs.find(argument, folders) for argument in arguments)
+    return any(path and objects.foreign(objects.read(path)) for path in paths)

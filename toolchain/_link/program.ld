@@ -73,5 +73,5 @@ SECTIONS {
   PROVIDE(end = .); PROVIDE(_end = .);
 
   .comment 0 : { *(.comment) } /* occlum-cc reads it, so no option may drop it as an orphan */
-  /DISCARD/ : { *(.occlum.asm .note.* .interp) }
+  /DISCARD/ : { *(.occlum.asm .occlum.why .note.* .interp) }
 }

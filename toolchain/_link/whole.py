@@ -4,18 +4,17 @@ import os
 import re
 import shutil
 
-from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._ir.insn import Unsupported
+from occlum_verify.toolchain._link import inputs
+from occlum_verify.toolchain._link.inputs import Loaded
 from occlum_verify.toolchain._objects import Elf
 from occlum_verify.toolchain._parse.instruction import SYMBOL
 from occlum_verify.toolchain._rewriter import rewrite
 from occlum_verify.toolchain._source import SECTION, Source, unpack
 from occlum_verify.toolchain._target import Target
 from occlum_verify.toolchain._tools import BuildError, Scratch
-
-_Loaded = tuple[str, str, bytes]  # a path, the member of that archive or "", and the contents
 
 # With these, in any abbreviation, a call may not reach the function that it names: --wrap,
 # --defsym, a script, another file's symbols, several definitions, and a file that may hold any.
@@ -26,7 +25,7 @@ def rewrite_again(
     arguments: list[str], trace: str, target: Target, scratch: Scratch, trampolines: bool
 ) -> list[str]:
     """New arguments for ld, given the `trace` of what a link with the old ones loaded."""
-    loaded, complete = _loaded(trace)
+    loaded, complete = inputs.loaded(trace)
     try:
         if complete and not any(map(_REDIRECTS.match, arguments)):
             return _together(arguments, trace, loaded, target, scratch, trampolines)
@@ -38,7 +37,7 @@ def rewrite_again(
 def _together(
     arguments: list[str],
     trace: str,
-    loaded: list[_Loaded],
+    loaded: list[Loaded],
     target: Target,
     scratch: Scratch,
     trampolines: bool,
@@ -61,13 +60,13 @@ def _together(
             with open(files[-1], "wb") as file:
                 file.write(data)
     texts = rewrite(list(sources.values()), target, exported, trampolines=trampolines)
-    for output, text in zip(sources, texts, strict=True):
-        assemble(text, b"", output, [], scratch)
+    for (output, source), text in zip(sources.items(), texts, strict=True):
+        assemble(text, b"", output, source.assembler, scratch)
     return [*kept, *files, "--no-whole-archive"]
 
 
 def _apart(
-    arguments: list[str], loaded: list[_Loaded], target: Target, scratch: Scratch
+    arguments: list[str], loaded: list[Loaded], target: Target, scratch: Scratch
 ) -> list[str]:
     """Readies each object for trampolines by itself, in a copy that takes its file's place."""
     copies: dict[str, str] = {}
@@ -75,44 +74,18 @@ def _apart(
         # A file that was sought, by -l or by a script, is found again by its name.
         sought = os.path.join(scratch.folder, os.path.basename(path))
         copy = copies[path] = scratch.path(".in") if path in arguments else sought
-        shutil.copyfile(path, copy)
-        with Scratch() as folder:  # ar names a member after its file
+        if path != copy:  # a link that fell back to policy 1 has made one already
+            shutil.copyfile(path, copy)
+        names = [member for each, member, _ in loaded if each == path]
+        with Scratch() as folder:  # ar names a member after its file, and finds the first so named
             members = []
             for each, member, data in loaded:
-                if each == path and (source := unpack(Elf(data).section(SECTION))):
+                is_plain = each == path and names.count(member) == 1
+                if is_plain and (source := unpack(Elf(data).section(SECTION))):
                     output = os.path.join(folder.folder, os.path.basename(member))
                     text = rewrite([source], target, trampolines=True)[0]
-                    assemble(text, b"", output if member else copy, [], scratch)
+                    assemble(text, b"", output if member else copy, source.assembler, scratch)
                     members += [output] if member else []
             if members:
                 tools.run(["ar", "rsD", copy, *members])
     return [f"-L{scratch.folder}", *(copies.get(each, each) for each in arguments)]
-
-
-def _loaded(trace: str) -> tuple[list[_Loaded], bool]:
-    """The objects that the trace identifies, and whether it holds nothing else."""
-    loaded = []
-    complete = True
-    archives: dict[str, list[tuple[str, bytes]]] = {}
-    for line in trace.splitlines():
-        if os.path.isfile(line):
-            data = objects.read(line)
-            if data.startswith(objects.ARCHIVE):
-                archives[line] = objects.members(data)
-            elif Elf(data).sections:
-                loaded.append((line, "", data))
-            else:
-                complete = False
-            continue
-        matches = [
-            (path, name, data)
-            for path, members in archives.items()
-            if path in line
-            for name, data in members
-            if line in (f"({path}){name}", f"{path}({name})")
-        ]
-        if len(matches) == 1:
-            loaded += matches
-        else:
-            complete = False
-    return loaded, complete

@@ -1,7 +1,8 @@
 """Reads an assembly file into a `Unit` of functions and blocks."""
 
 from occlum_verify.toolchain._ir.directives import Label, Note, Position
-from occlum_verify.toolchain._ir.insn import CALL, JUMP, TRAP, Insn, notes
+from occlum_verify.toolchain._ir.insn import CALL, JUMP, POP, PUSH, TRAP, Insn, notes
+from occlum_verify.toolchain._ir.isa import SP
 from occlum_verify.toolchain._ir.unit import Block, Function, Unit
 from occlum_verify.toolchain._parse.listing import Listing
 from occlum_verify.toolchain._parse.survey import Survey
@@ -15,6 +16,9 @@ def read(source: Source) -> Unit:
     unit.in_libc = source.text.endswith(LIBC_MARK)
     unit.optimize = source.optimize
     _Blocks(unit, listing, Survey(listing, unit)).build()
+    if "\t.cfi_startproc" not in source.text:
+        for function in unit.functions:
+            function.undescribed = True
     unit.find_entries()
     return unit
 
@@ -90,6 +94,8 @@ class _Blocks:
         stays = insn.kind == TRAP or (insn.kind >= JUMP and insn.target.startswith(".L"))
         if insn.kind >= CALL and not stays:
             self._current.get(self._section, self._loose).written = True
+        if insn.kind in (PUSH, POP) or insn.writes & 1 << SP:
+            self._current.get(self._section, self._loose).undescribed = True
         if insn.kind == CALL:
             insn = insn.copy()
             insn.written = True

@@ -10,28 +10,38 @@ from occlum_verify.toolchain._ir.unit import Program
 from occlum_verify.toolchain._passes import (
     accesses_gs,
     accesses_mpx,
+    accesses_split,
     bit_tests,
     constants,
     hoist,
     indirect,
     labels,
+    offsets,
     padding,
     returns,
     settle,
     simplify,
+    split_fitness,
+    split_frames,
+    split_labels,
+    split_pushes,
+    split_stack,
     syscalls,
     thread_local,
     trampolines,
     traps,
     written_calls,
 )
-from occlum_verify.toolchain._target import GS, MPX, TARGETS, Target
+from occlum_verify.toolchain._target import GS, GS_2, MPX, POLICY_1, TARGETS, Target
 
 PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
     # The code is still an ordinary program. What a pass adds here is sandboxed like the rest.
     (trampolines.run, TARGETS),
     (written_calls.run, TARGETS),
+    (split_fitness.run, (GS_2,)),
+    (split_frames.run, (GS_2,)),
     (simplify.run, TARGETS),
+    (split_pushes.run, (GS_2,)),
     # From here on, add no indirect call or jump, and no system call.
     (indirect.run, TARGETS),
     (syscalls.run, TARGETS),
@@ -39,13 +49,17 @@ PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
     (thread_local.run, TARGETS),
     (bit_tests.run, TARGETS),
     (constants.run, TARGETS),
+    (offsets.run, (GS_2,)),
     # From here on, add no call or return.
-    (returns.run, TARGETS),
+    (returns.run, POLICY_1),
+    (split_labels.run, (GS_2,)),
     (padding.run, TARGETS),
-    (settle.run, TARGETS),
+    (settle.run, POLICY_1),
+    (split_stack.run, (GS_2,)),
     # From here on, what is added must obey the policy by itself.
     (accesses_gs.run, (GS,)),
     (accesses_mpx.run, (MPX,)),
+    (accesses_split.run, (GS_2,)),
     (traps.run, TARGETS),
     (hoist.run, (MPX,)),
     (labels.run, TARGETS),

@@ -9,7 +9,7 @@ from functools import partial
 from occlum_verify.toolchain._analysis.liveness import RED_ZONE, free, live, move_stack
 from occlum_verify.toolchain._ir.directives import Note
 from occlum_verify.toolchain._ir.guards import SKIP, TO_SKIP, guarded, in_window, memory_guard
-from occlum_verify.toolchain._ir.insn import INDIRECT_CALL, INDIRECT_JUMP, Insn, NoRoom, make
+from occlum_verify.toolchain._ir.insn import INDIRECT_CALL, INDIRECT_JUMP, Insn, NeedsPolicy1, NoRoom, make
 from occlum_verify.toolchain._ir.isa import AX, CX, FLAGS, R10, R11, SP
 from occlum_verify.toolchain._ir.operands import (
     R8,
@@ -23,7 +23,7 @@ from occlum_verify.toolchain._ir.operands import (
     relative,
 )
 from occlum_verify.toolchain._ir.unit import Block, Function, Program
-from occlum_verify.toolchain._target import MPX, Target
+from occlum_verify.toolchain._target import GS_2, MPX, Target
 
 
 def run(program: Program) -> None:
@@ -51,11 +51,31 @@ def _guard(program: Program, block: Block, position: int) -> list[Insn]:
         if not unused:
             raise NoRoom("this jump's guard needs a free register; leave %r11 unused")
         scratch = unused[0]
+        if target.policy == 2 and not block.table and _is_kept(block, position, address):
+            if len(unused := free(block, position + 1, 2, 1 << address)) < 2:
+                raise NoRoom("this jump's guard needs two free registers; leave %r10 and %r11 unused")
+            return [_by_copy(insn, address, *unused)]
     elif program.has_trampolines and not _may_pass_chain(function):
         return [insn.done_by(*_through_trampoline(target, insn.op, address))]
     elif scratch == R10 and _may_pass_chain(function):
         raise NoRoom("this transfer's guard needs %r10 or %r11, and both may be in use")
+    elif target.policy == 2 and address != R11 and (address != AX or function.written):
+        if _may_pass_chain(function):
+            raise NeedsPolicy1("this transfer's guard needs %r10 and %r11, and one may be in use")
+        return [_by_copy(insn, address, R11, R10)]
     return [insn.done_by(*guarded(target, insn.op, address, scratch))]
+
+
+def _is_kept(block: Block, position: int, address: int) -> bool:
+    """Whether the address may be read after the jump. gcc never passes one to a call in %rax."""
+    arguments = address != AX or block.function.written
+    return bool(live(block, position + 1, 1 << address, arguments=arguments))
+
+
+def _by_copy(insn: Insn, address: int, copy: int, scratch: int) -> Insn:
+    """A guard makes its register a real address, which under policy 2 the program must not see."""
+    guard = guarded(GS_2, insn.op, copy, scratch)
+    return insn.done_by(make("mov", R32[address], R32[copy]), *guard)
 
 
 def _may_pass_chain(function: Function) -> bool:
@@ -71,7 +91,7 @@ def _through_trampoline(target: Target, op: str, address: int) -> list[Insn | No
     at = Memory if target is MPX else in_window
     return [
         make("mov", R64[address], R64[R11]),
-        make("lea", relative("__occlum_code_end"), R64[R10]),
+        make("lea", relative("__occlum_code_end"), (R32 if target is GS_2 else R64)[R10]),
         make("cmp", R64[R10], R64[R11]),
         make("jb", TO_SKIP),
         *(memory_guard(R11) if target is MPX else ()),
@@ -109,6 +129,7 @@ def _divert_cases(switch: Block, code: list[Insn]) -> None:
         pad = Block(switch.function, switch.section, switch.line, name)
         pad.body = [*code, make("jmp", Destination(case.name))]
         pad.labelled = pad.entry = True
+        pad.bias = switch.jump_bias
         pads[case.name] = unit.named[name] = pad
     for entry in switch.cases:
         entry.label = pads[entry.label].name

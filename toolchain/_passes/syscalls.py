@@ -1,4 +1,4 @@
-"""Turns `syscall` into a call of the gate, below the red zone.
+"""Turns `syscall` into a call of the gate. Under policy 1 that is made below the red zone.
 
 Needs: nothing.
 Gives: no `syscall` instruction. Each is a guarded sequence of the kind INDIRECT_CALL, whose `op` is
@@ -32,4 +32,6 @@ def _gate_call(target: Target, block: Block, position: int) -> list[Insn]:
         call.reads |= 1 << R11
         load = make("mov", relative("__occlum_gate"), R64[R11])
         code = [load, call.done_by(*guarded(target, "call", R11, CX))]
+    if target.policy == 2:  # the call touches no data stack
+        return code
     return [move_stack(-RED_ZONE), *code, move_stack(RED_ZONE)]

@@ -1,0 +1,52 @@
+"""The files that a link reads."""
+
+import os
+
+from occlum_verify.toolchain import _objects as objects
+from occlum_verify.toolchain._objects import Elf
+
+Loaded = tuple[str, str, bytes]  # a path, the member of that archive or "", and the contents
+
+
+def name_of(path: str, member: str) -> str:
+    return os.path.basename(path) + (f"({member})" if member else "")
+
+
+def find(argument: str, folders: list[str]) -> str | None:
+    """The file that an argument of ld names, if it is in plain sight."""
+    paths = [argument]
+    if argument.startswith("-l"):
+        name = argument[3:] if argument.startswith("-l:") else f"lib{argument[2:]}.a"
+        paths = [os.path.join(folder, name) for folder in folders]
+    return next(filter(os.path.isfile, paths), None)
+
+
+def loaded(trace: str) -> tuple[list[Loaded], bool]:
+    """The objects that ld's trace identifies, and whether it holds nothing else.
+
+    If a name fits several members of an archive, all are given, and the list is not complete.
+    """
+    found = []
+    complete = True
+    archives: dict[str, list[tuple[str, bytes]]] = {}
+    for line in trace.splitlines():
+        if os.path.isfile(line):
+            data = objects.read(line)
+            if data.startswith((objects.ARCHIVE, objects.THIN_ARCHIVE)):
+                archives[line] = objects.members_of(line, data)
+                complete &= data.startswith(objects.ARCHIVE)
+            elif Elf(data).sections:
+                found.append((line, "", data))
+            else:
+                complete = False
+            continue
+        matches = [
+            (path, name, data)
+            for path, members in archives.items()
+            if path in line
+            for name, data in members
+            if line in (f"({path}){name}", f"{path}({name})")
+        ]
+        found += matches
+        complete &= len(matches) == 1
+    return found, complete

@@ -1,0 +1,139 @@
+"""Chooses each block's bias, and fills the hole for a function that looks at its return address.
+
+gcc's unwind information says how deep the stack is. A bias is only an agreement between blocks, so
+the depth decides how good the code is, and one thing more: whether an indirect jump is a tail call.
+
+Needs: the code as it was written, with unwind information for all that gcc wrote.
+Gives: `Block.bias` and `Block.jump_bias`. The hole holds the return address wherever it is read,
+and in each frame with a frame pointer, so that the chain of those can be walked.
+"""
+
+from occlum_verify.toolchain._analysis.liveness import free, with_scratch
+from occlum_verify.toolchain._analysis.unwinding import Frame
+from occlum_verify.toolchain._ir.insn import (
+    CALL,
+    INDIRECT_CALL,
+    INDIRECT_JUMP,
+    NOTES,
+    PUSH,
+    Insn,
+    NeedsPolicy1,
+    make,
+)
+from occlum_verify.toolchain._ir.isa import BP, SP
+from occlum_verify.toolchain._ir.operands import R32, R64, Immediate, Memory
+from occlum_verify.toolchain._ir.split import AT_ENTRY, LOWEST_BIAS, POP_CONTROL, READ_CONTROL
+from occlum_verify.toolchain._ir.unit import Block, Function, Program, Unit
+
+_Depths = dict[Block, tuple[int | None, int | None]]  # before its first and its last instruction
+_SETS_FRAME_POINTER = (SP, None, 1, 0)
+
+
+def run(program: Program) -> None:
+    for unit in program.units:
+        depths = _survey(unit)
+        for function in unit.functions:
+            if not function.is_irregular:
+                _choose(function, depths)
+        if (start := unit.named.get("_start")) and start.function.written:
+            start.bias = 0  # no call leads here, so there is no hole
+
+
+def _survey(unit: Unit) -> _Depths:
+    frame, depths = Frame(), _Depths()
+    for block in unit.blocks:
+        for note in block.lead:
+            frame.follow(note)
+        seen: list[int | None] = []
+        fills: list[tuple[int, list[Insn]]] = []
+        for position, insn in enumerate(block.body):
+            if insn.kind == NOTES:
+                for part in insn.code:
+                    frame.follow(part)
+                continue
+            seen.append(frame.depth)
+            if insn.reads & 1 << SP or insn.memory:
+                fills.append((position, _fill(block, position, frame)))
+        for position, code in reversed(fills):
+            block.body[position:position] = code
+        if seen:
+            depths[block] = seen[0], seen[-1]
+    return depths
+
+
+def _fill(block: Block, position: int, frame: Frame) -> list[Insn]:
+    """Code that fills the hole, if the instruction needs that."""
+    insn, function = block.body[position], block.function
+    memory = insn.memory
+    if insn.result == BP and insn.sum == _SETS_FRAME_POINTER:
+        before = [each for each in block.body[:position] if each.kind != NOTES]
+        if frame.depth == 8 or (function.written and block.entry and _saves_it(before)):
+            spare = free(block, position, 1, 0)
+            return _copy_return_address(spare[0], Memory(SP, 8)) if spare else []
+    if function.is_irregular or not memory or memory.offset is None or memory.index is not None:
+        return []
+    if frame.register is None or memory.base != frame.register or memory.segment:
+        return []
+    if not -8 <= memory.offset - frame.offset < 0 or insn.only_touches:
+        return []
+    if insn.size and insn.operands[-1] is memory and insn.op not in ("push", "cmp", "test"):
+        error = NeedsPolicy1("this changes a return address")
+        error.where = function.unit.locate(block.line, insn.source)
+        raise error
+    hole = Memory(frame.register, frame.offset - 8)
+    return with_scratch(block, position, hole.registers, lambda s: _copy_return_address(s, hole))
+
+
+def _saves_it(code: list[Insn]) -> bool:
+    return len(code) == 1 and code[0].kind == PUSH and code[0].operands == (R64[BP],)
+
+
+def _copy_return_address(scratch: int, hole: Memory) -> list[Insn]:
+    load = make("mov", Memory(SP), R64[scratch]), make("mov", R32[scratch], R32[scratch])
+    return [make("mov", Immediate(0), R32[scratch]).done_by(*load), make("mov", R64[scratch], hole)]
+
+
+def _choose(function: Function, depths: _Depths) -> None:
+    """%r15 stays where the caller left it until there is a frame, and throughout a small leaf."""
+    insns = {insn for block in function.blocks for insn in block.body}
+    leaps = any(insn.op in (READ_CONTROL, POP_CONTROL) for insn in insns)
+    stays = not (leaps or any(insn.kind in (CALL, INDIRECT_CALL) for insn in insns)) and all(
+        depth is not None and AT_ENTRY - depth >= LOWEST_BIAS
+        for block in function.blocks
+        for depth in depths.get(block, ())
+    )
+
+    def bias(depth: int | None) -> int:
+        return AT_ENTRY - depth if depth is not None and (stays or depth == 0) else 0
+
+    for block in reversed(function.blocks):
+        if block.name == function.name or block.name in function.unit.globals:
+            continue
+        if block in depths:
+            block.bias = bias(depths[block][0])
+        elif block.next:
+            block.bias = block.next.bias
+    agreed = True
+    for block in function.blocks:
+        if block.last.kind == INDIRECT_JUMP:
+            block.jump_bias = bias(depths[block][1])
+            agreed &= _agree(block, depths)
+        elif block.last.kind in (CALL, INDIRECT_CALL) and block.next and block.next in depths:
+            at_call, after = depths[block][1], depths[block.next][0]
+            if at_call is not None and after is not None and at_call != after:
+                block.next = None  # the call does not return
+    if not agreed and leaps:
+        error = NeedsPolicy1("this function's jumps cannot be followed")
+        error.where = function.unit.locate(function.blocks[0].line, "")
+        raise error
+    for block in () if agreed else function.blocks:
+        block.bias = block.jump_bias = AT_ENTRY
+
+
+def _agree(jump: Block, depths: _Depths) -> bool:
+    """Whether every place that the jump may reach within its function expects its bias."""
+    targets = jump.function.goto_targets if jump.table is None else jump.table
+    targets = [each for each in targets if each in depths or each.next]
+    if jump.table is None and depths[jump][1] == 0:  # a tail call cannot land inside a frame
+        targets = [each for each in targets if each not in depths or depths[each][0] == 0]
+    return all(each.bias == jump.jump_bias for each in targets)
