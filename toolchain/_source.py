@@ -62,7 +62,9 @@ def unpack_all(data: bytes) -> list[Source]:
             return []
         stream = zlib.decompressobj()
         try:
-            fields = stream.decompress(data[len(_MAGIC % policy) :]).decode(errors="surrogateescape")
+            fields = stream.decompress(data[len(_MAGIC % policy) :]).decode(
+                errors="surrogateescape"
+            )
         except zlib.error:
             return []
         parts = fields.split("\0", _FIELDS[policy] - 1)

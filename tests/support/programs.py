@@ -12,9 +12,8 @@ from typing import NamedTuple
 from occlum_verify.toolchain import _cache, _libc, _tools
 from occlum_verify.toolchain._driver.compile import gcc_command
 from occlum_verify.toolchain._driver.options import Options
-from occlum_verify.toolchain._target import BY_PROFILE
 from tests.support.sources import cached, run, source
-from tests.support.toolchain import kept_source, occlum_cc, rewrite_object
+from tests.support.toolchain import choice, kept_source, occlum_cc, rewrite_object, target
 
 NAMES = ("lua", "sqlite", "speedtest1", "zlib", "bzip2", "zstd", "tcc")
 _OWN = Path(__file__).resolve().parents[1] / "programs"
@@ -57,14 +56,14 @@ def program(name, profile, *options) -> Path:
 
     optimize = "--no-check-elimination" not in options
     inputs = objects(name, profile, optimize=optimize)
-    library = _libc.libc_folder(BY_PROFILE[profile], optimize=optimize)
+    library = _libc.libc_folder(target(profile), optimize=optimize)
     linker = sorted(path for end in ("py", "ld") for path in Path(_tools.HERE).rglob(f"*.{end}"))
     key = _cache.key([library, *options, *map(str, inputs)], linker)
 
     def link(folder):
-        assert occlum_cc(f"--profile={profile}", *options, *inputs, "-o", folder / name) == 0
+        assert occlum_cc(*choice(profile), *options, *inputs, "-o", folder / name) == 0
 
-    return cached(f"{name}-{profile}-{key}", link) / name
+    return cached(f"{name}-{target(profile).name}-{key}", link) / name
 
 
 def objects(name, profile, *, optimize=True) -> list[Path]:
@@ -73,9 +72,9 @@ def objects(name, profile, *, optimize=True) -> list[Path]:
     return [_instrumented(path, flags, profile, optimize) for path in files]
 
 
-def first_object(path, flags) -> Path:
+def first_object(path, flags, policy=1) -> Path:
     """gcc takes a minute over SQLite, so each variant starts from the assembly that this keeps."""
-    flags = ["-O2", "-w", *flags]
+    flags = [f"--policy={policy}", "-O2", "-w", *flags]
     command = gcc_command(Options(flags))
     words = [_cache.tool_identity("gcc"), *(word.replace(_tools.HERE, "") for word in command)]
 
@@ -86,10 +85,11 @@ def first_object(path, flags) -> Path:
 
 
 def _instrumented(path, flags, profile, optimize) -> Path:
-    first = first_object(path, flags)
+    first = first_object(path, flags, target(profile).policy)
 
     def build(folder):
         rewrite_object(kept_source(first), folder / "file.o", profile, optimize=optimize)
 
-    variant = _cache.key([first.parent.name, _libc.rewriter_key(), profile, str(optimize)], [])
+    words = [first.parent.name, _libc.rewriter_key(), target(profile).name, str(optimize)]
+    variant = _cache.key(words, [])
     return cached(f"object-{path.stem}-{variant}", build) / "file.o"

@@ -1,4 +1,7 @@
-"""Builds C and assembly with occlum-cc, in this process."""
+"""Builds C and assembly with occlum-cc, in this process.
+
+A `profile` is mpx, gs with whichever policy occlum-cc chooses, or gs1 or gs2 to ask for one.
+"""
 
 import os
 from pathlib import Path
@@ -8,11 +11,22 @@ from occlum_verify.toolchain._driver import main
 from occlum_verify.toolchain._objects import Elf
 from occlum_verify.toolchain._rewriter import rewrite
 from occlum_verify.toolchain._source import SECTION, Source, unpack
-from occlum_verify.toolchain._target import BY_PROFILE
+from occlum_verify.toolchain._target import BY_PROFILE, GS_2, Target, choose
 from occlum_verify.toolchain._tools import Scratch
 from occlum_verify.verifier import verify
 
-PROFILES = ("gs", "mpx")
+PROFILES = ("gs2", "gs1", "mpx")
+
+
+def choice(profile) -> list[str]:
+    """occlum-cc's options."""
+    name = profile.rstrip("12")
+    return [f"--profile={name}", *([f"--policy={profile[-1]}"] if name != profile else [])]
+
+
+def target(profile) -> Target:
+    name = profile.rstrip("12")
+    return choose(name, int(profile[-1]) if name != profile else None)
 
 
 def occlum_cc(*arguments) -> int:
@@ -22,7 +36,7 @@ def occlum_cc(*arguments) -> int:
 
 def compile_files(sources, output, profile="gs", flags=("-O2",)) -> Path:
     """Builds a program, which is not verified or signed."""
-    status = occlum_cc(f"--profile={profile}", *sources, *flags, "-o", output)
+    status = occlum_cc(*choice(profile), *sources, *flags, "-o", output)
     assert status == 0, f"occlum-cc could not build {output}"
     return Path(output)
 
@@ -40,12 +54,13 @@ def kept_source(path) -> Source:
 
 
 def rewritten(source: Source) -> str:
-    return rewrite([source], BY_PROFILE[source.profile])[0]
+    return rewrite([source], GS_2 if source.policy == 2 else BY_PROFILE[source.profile])[0]
 
 
 def rewrite_object(source: Source, output, profile, *, optimize=True) -> None:
     """Makes an object of kept assembly, which saves running gcc again."""
-    source.profile, source.optimize = profile, optimize
+    source = source if target(profile) is GS_2 else source.as_policy_1()
+    source.profile, source.optimize = target(profile).profile, optimize
     with Scratch() as scratch:
         assemble(rewritten(source), source.pack(), str(output), [], scratch)
 

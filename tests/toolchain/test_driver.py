@@ -13,7 +13,15 @@ from occlum_verify.toolchain._objects import Elf
 from occlum_verify.toolchain._source import LABEL_BYTES
 from occlum_verify.verifier import verify
 from tests.support import loader
-from tests.support.toolchain import PROFILES, approved, compile_c, compile_files, occlum_cc
+from tests.support.toolchain import (
+    PROFILES,
+    approved,
+    choice,
+    compile_c,
+    compile_files,
+    occlum_cc,
+    target,
+)
 
 COMMAND = Path(sys.executable).with_name("occlum-cc")
 HELLO = Path(__file__).resolve().parents[2] / "samples/hello.c"
@@ -36,10 +44,11 @@ def output_of(program):
 
 @pytest.mark.parametrize("profile", PROFILES)
 def test_the_command_builds_hello_world_silently(profile):
-    choice = ["--profile=mpx"] if profile == "mpx" else []
-    done = subprocess.run([COMMAND, *choice, "-O2", HELLO, "-o", "hello"], capture_output=True)
+    command = [COMMAND, *choice(profile), "-O2", HELLO, "-o", "hello"]
+    done = subprocess.run(command, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
-    assert verify(Path("hello").read_bytes()).profile == profile
+    report, wanted = verify(Path("hello").read_bytes()), target(profile)
+    assert (report.profile, report.policy_version) == (wanted.profile, wanted.policy)
     assert output_of("hello") == b"Hello, sandbox!\n"
 
 
@@ -60,9 +69,10 @@ def test_objects_and_archives(flags):
     assert output_of("a.out") == b"42\n"
 
 
-def test_flto_needs_fewer_labels():
-    plain = compile_files(["main.c", "twice.c"], "plain").read_bytes()
-    whole = compile_files(["main.c", "twice.c"], "whole", flags=["-O2", "-flto"]).read_bytes()
+@pytest.mark.parametrize("profile", ["gs2", "gs1"])
+def test_flto_needs_fewer_labels(profile):
+    plain = compile_files(["main.c", "twice.c"], "plain", profile).read_bytes()
+    whole = compile_files(["main.c", "twice.c"], "whole", profile, ["-O2", "-flto"]).read_bytes()
     assert whole.count(LABEL_BYTES) < plain.count(LABEL_BYTES) * 0.8
 
 
@@ -73,10 +83,11 @@ def test_flto_keeps_what_a_partial_link_calls():
     assert output_of("a.out") == b"42\n"
 
 
-def test_assembly_output_can_be_compiled_again():
-    assert occlum_cc("-S", "-O2", "twice.c") == 0
-    assert "ret" not in Path("twice.s").read_text().split()
-    assert occlum_cc("main.c", "twice.s") == 0
+@pytest.mark.parametrize("profile", PROFILES)
+def test_assembly_output_can_be_compiled_again(profile):
+    assert occlum_cc(*choice(profile), "-S", "-O2", "twice.c") == 0
+    assert ("ret" in Path("twice.s").read_text().split()) == (profile == "gs2")
+    assert occlum_cc(*choice(profile), "main.c", "twice.s") == 0
     assert output_of("a.out") == b"42\n"
 
 
@@ -165,6 +176,8 @@ def test_profiles_cannot_be_mixed(capfd):
         ("-shared twice.c", "no dynamic linking"),
         ("-m32 twice.c", "x86-64 only"),
         ("--profile=sgx main.c", "unknown profile 'sgx'"),
+        ("--policy=3 main.c", "unknown policy '3'"),
+        ("--policy=2 --profile=mpx main.c", "mpx profile has only policy 1"),
         ("main.c -o", "-o needs a value"),
         ("main.c -o main.c", "both an input and the output"),
         ("-c main.c twice.c -o x.o", "several files"),

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import loader
-from tests.support.toolchain import PROFILES, compile_c, compile_files, occlum_cc
+from tests.support.toolchain import PROFILES, choice, compile_c, compile_files, occlum_cc
 
 LABEL = "nopl 0x4d4c434f(%rbx,%rbx,1)"
 
@@ -21,9 +21,12 @@ SLOW = """
 """
 
 
-def assembly(text, folder, *flags):
+def assembly(text, folder, *flags, profile="gs1"):
     (folder / "file.c").write_text(text)
-    assert occlum_cc("-S", "-O2", *flags, folder / "file.c", "-o", folder / "file.s") == 0
+    assert (
+        occlum_cc("-S", "-O2", *choice(profile), *flags, folder / "file.c", "-o", folder / "file.s")
+        == 0
+    )
     return (folder / "file.s").read_text()
 
 
@@ -56,7 +59,7 @@ def test_a_system_call_outside_libc_needs_only_the_gates_address(tmp_path):
     assert "__occlum_syscall" not in text and "__occlum_return" not in text
 
 
-@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("profile", ["gs1", "mpx"])
 @pytest.mark.parametrize("name", ["control", "trampolines"])
 def test_the_sequences_that_libc_shares_use_only_two_registers(name, profile, tmp_path):
     source = Path(__file__).with_name("features") / f"{name}.c"

@@ -118,7 +118,14 @@ class _File:
         stage = ["-S", _MARK_STATIC_CHAIN] if self._compiled else ["-E"]
         stage += [_MARK_SAVES_ALL] if self._compiled and target is GS_2 else []
         flags = _dependency_flags(self._options.compiler, self._goal)
-        return [*gcc_command(self._options, target), *stage, *flags, "-x", self._language, self._path]
+        return [
+            *gcc_command(self._options, target),
+            *stage,
+            *flags,
+            "-x",
+            self._language,
+            self._path,
+        ]
 
     def translate(self, target: Target, messages: str | None = None) -> tuple[str, Source | None]:
         """What gcc says goes to the file `messages`, if one is named."""

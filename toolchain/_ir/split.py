@@ -15,8 +15,8 @@ CONTROL_BASE = Memory(None, 0x10008, segment="gs")
 AT_ENTRY = -8
 
 # A signal leaves 256 bytes below %r15 alone. They hold, from the top: up to -LOWEST_BIAS bytes of
-# the frame, the native red zone, a slot at SPILL from the native pointer, and one at LATE_SPILL from
-# %r15.
+# the frame, the native red zone, a slot at SPILL from the native pointer, and one at LATE_SPILL
+# from %r15.
 LOWEST_BIAS = -112
 SPILL = -136
 LATE_SPILL = -256

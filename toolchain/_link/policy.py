@@ -29,7 +29,9 @@ def may_mix(arguments: list[str], folders: list[str], target: Target) -> bool:
                 return True
             continue
         data = objects.read(path)
-        for _, contents in objects.members(data) if data.startswith(objects.ARCHIVE) else [("", data)]:
+        for _, contents in (
+            objects.members(data) if data.startswith(objects.ARCHIVE) else [("", data)]
+        ):
             elf = Elf(contents)
             if is_for(elf, other) or not is_for(elf, target):
                 return True

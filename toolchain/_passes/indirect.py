@@ -9,7 +9,14 @@ from functools import partial
 from occlum_verify.toolchain._analysis.liveness import RED_ZONE, free, live, move_stack
 from occlum_verify.toolchain._ir.directives import Note
 from occlum_verify.toolchain._ir.guards import SKIP, TO_SKIP, guarded, in_window, memory_guard
-from occlum_verify.toolchain._ir.insn import INDIRECT_CALL, INDIRECT_JUMP, Insn, NeedsPolicy1, NoRoom, make
+from occlum_verify.toolchain._ir.insn import (
+    INDIRECT_CALL,
+    INDIRECT_JUMP,
+    Insn,
+    NeedsPolicy1,
+    NoRoom,
+    make,
+)
 from occlum_verify.toolchain._ir.isa import AX, CX, FLAGS, R10, R11, SP
 from occlum_verify.toolchain._ir.operands import (
     R8,
@@ -52,8 +59,13 @@ def _guard(program: Program, block: Block, position: int) -> list[Insn]:
             raise NoRoom("this jump's guard needs a free register; leave %r11 unused")
         scratch = unused[0]
         if target.policy == 2 and not block.table and _is_kept(block, position, address):
-            if len(unused := free(block, position + 1, 2, 1 << address)) < 2:
-                raise NoRoom("this jump's guard needs two free registers; leave %r10 and %r11 unused")
+            unused = free(block, position + 1, 2, 1 << address)
+            if unused == [R11] and function.written and not _may_pass_chain(function):
+                unused.append(R10)
+            if len(unused) < 2:
+                raise NoRoom(
+                    "this jump's guard needs two free registers; leave %r10 and %r11 unused"
+                )
             return [_by_copy(insn, address, *unused)]
     elif program.has_trampolines and not _may_pass_chain(function):
         return [insn.done_by(*_through_trampoline(target, insn.op, address))]

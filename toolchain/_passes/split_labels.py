@@ -2,11 +2,12 @@
 
 Needs: every direct call of setjmp, and no other use of it.
 Gives: global functions that need it are `labelled`, and a label follows each such call.
+No `ret` has a prefix.
 """
 
 from occlum_verify.toolchain._analysis.calls import public_blocks
 from occlum_verify.toolchain._ir.guards import LABEL
-from occlum_verify.toolchain._ir.insn import Insn
+from occlum_verify.toolchain._ir.insn import RETURN, Insn, make
 from occlum_verify.toolchain._ir.split import RETURNS_TWICE
 from occlum_verify.toolchain._ir.unit import Block, Program
 
@@ -16,6 +17,7 @@ def run(program: Program) -> None:
         block.labelled = True
     for unit in program.units:
         unit.replace(lambda insn: insn.target in RETURNS_TWICE, _with_label)
+        unit.replace(lambda insn: insn.kind == RETURN, lambda block, position: [make("ret")])
 
 
 def _with_label(block: Block, position: int) -> list[Insn]:

@@ -1,7 +1,8 @@
 """Turns `push` and `pop` into moves that keep the flags, and lets gcc unwind the control stack.
 
 Needs: no `leave`, `pushf` or `pop %rsp`.
-Gives: only a call or a return uses %rsp without naming it. What uses the control stack is a sequence.
+Gives: only a call or a return uses %rsp without naming it. A use of the control stack is
+a sequence.
 """
 
 from occlum_verify.toolchain._analysis.liveness import live, move_stack, with_scratch

@@ -84,7 +84,7 @@ def _on_data_stack(insn: Insn, bias: int) -> Insn:
 
 
 class _Splitter:
-    """Rewrites one block. Between two points that need a certain bias, %r15 moves once if it can."""
+    """Rewrites one block. Between two points that need a bias, %r15 moves once if it can."""
 
     def __init__(self, block: Block, describer: Describer) -> None:
         self._block = block
@@ -134,7 +134,7 @@ class _Splitter:
         return _bias_of_target(self._block.function.unit, insn)
 
     def _goals(self, goal: int | None) -> dict[int, tuple[int | None, bool]]:
-        """For each step: the bias after it that needs no further move, and whether it is the last."""
+        """For each step: the bias after it that needs no further move, and if it is the last."""
         goals, is_last = {}, True
         body = self._block.body
         for position in reversed(range(len(body))):

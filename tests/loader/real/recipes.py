@@ -12,7 +12,6 @@ import time
 from pathlib import Path
 
 from occlum_verify.toolchain import _cache, _libc
-from occlum_verify.toolchain._target import BY_PROFILE
 from tests.support import sources, toolchain
 
 sources.PINS["lighttpd"] = (
@@ -32,8 +31,10 @@ LIGHTTPD_HAS = """
 
 
 def _build(name, target, files, flags):
-    sandboxed = target in toolchain.PROFILES
-    tools = _libc.libc_folder(BY_PROFILE[target]) if sandboxed else _cache.tool_identity("gcc")
+    sandboxed = target in ("gs", *toolchain.PROFILES)
+    tools = _cache.tool_identity("gcc")
+    if sandboxed:
+        tools = _libc.libc_folder(toolchain.target(target))
 
     def build(folder):
         if sandboxed:
