@@ -2,7 +2,9 @@
 
 import pytest
 
-from occlum_verify.verifier import verify
+from occlum_verify.disasm.faults import Faults
+from occlum_verify.rangeanalysis.fixpoint import Analysis
+from occlum_verify.verifier import stages, verify
 from tests.corpus import cases
 
 # No small file breaks these on its own: tests/verifier and tests/assurance/limits have them.
@@ -21,6 +23,17 @@ def test_verdicts(family):
         if complaint:
             wrong.append(f"{program.name}: {complaint}\n{program.source}\n{report.findings}")
     assert not wrong, "\n\n".join(wrong)
+
+
+def test_the_full_analysis_approves_what_the_quick_one_does():
+    families = [each for each in cases.families() if each.name.startswith("policy2/")]
+    outcomes = [stages.check(each.file) for family in families for each in cases.programs(family)]
+    quick = [each for each in outcomes if each.analysis and each.analysis.quick]
+    assert len(quick) > 300
+    for outcome in quick:
+        faults = Faults()
+        Analysis(outcome.program, outcome.layout, faults, False)
+        assert faults.kept == []
 
 
 def test_every_rule_has_cases():

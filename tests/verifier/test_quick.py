@@ -1,12 +1,9 @@
-"""The quick analysis of policy 2: when it is enough, and that it changes no verdict."""
+"""The quick analysis of policy 2: when it is enough, and what it may skip."""
 
 import pytest
 
-from occlum_verify.disasm.faults import Faults
 from occlum_verify.rangeanalysis import effects
-from occlum_verify.rangeanalysis.fixpoint import Analysis
 from occlum_verify.verifier import stages
-from tests.corpus import cases
 from tests.support import elf
 
 
@@ -63,14 +60,3 @@ def test_the_lifter_is_asked_about_skipped_instructions_too(monkeypatch):
     monkeypatch.setattr(effects, "FORMS", dict.fromkeys(effects.FORMS, "disagrees"))
     assert outcome_of("xor %ecx,%eax; nop").faults == ()
     assert [fault.rule for fault in outcome_of("mov %ecx,%eax; nop").faults] == ["lifter-disagrees"]
-
-
-def test_it_approves_nothing_of_the_corpus_that_the_full_analysis_rejects():
-    families = [each for each in cases.families() if each.name.startswith("policy2/")]
-    outcomes = [stages.check(each.file) for family in families for each in cases.programs(family)]
-    quick = [each for each in outcomes if each.analysis and each.analysis.quick]
-    assert len(quick) > 300
-    for outcome in quick:
-        faults = Faults()
-        Analysis(outcome.program, outcome.layout, faults, False)
-        assert faults.kept == []

@@ -14,7 +14,7 @@ from tests.support import elf
 
 # Of a family with more variants than this, an even spread is used.
 _MOST_VARIANTS = 24
-_UNIT_TESTS = ("findings", "lifter", "layout", "intervals", "analysis", "state", "policy")
+_UNIT_TESTS = ("findings", "lifter", "layout", "intervals", "analysis", "state", "policy", "quick")
 
 Check = Callable[[], None]
 
@@ -37,7 +37,7 @@ def collect() -> dict[str, Check]:
 
 
 def _programs(family: cases.Family) -> Iterator[list[cases.Program]]:
-    """Some variants, each with its twin. The two profiles start at opposite ends."""
+    """Some variants, each with its twin. Policy 1 of gs starts at the other end."""
     programs = cases.programs(family)
     width = 2 if family.rule else 1
     variants = [programs[at : at + width] for at in range(0, len(programs), width)]
