@@ -296,7 +296,7 @@ def host(tmp_path_factory):
 
 
 def test_a_hosts_handlers_put_no_frame_in_the_area(host):
-    """Each byte of input makes the host send every signal that it handles to each of its threads."""
+    """Each byte of input makes the host send every signal to each of its threads."""
     with Running(RACE, lambda signed: [host, "signals", loader.trust(), signed]) as running:
 
         def storm():
@@ -429,7 +429,7 @@ def test_a_thread_is_refused_if_its_control_stack_cannot_be_had():
 
 
 def test_a_way_back_that_is_wiped_during_a_call_is_not_taken():
-    """One thread waits in the gate, while the other unmaps the stack that owns its control stack."""
+    """One thread waits in the gate, while the other unmaps its stack."""
     snippet = call(MMAP, 0, 0x10000, 3, 0x22, -1, 0) + "mov %rax,%r12; lea 0x10000(%rax),%rbp"
     snippet += call(CLONE, THREAD, "%rbp", 0, 0, "data", 0) + "test %eax,%eax; jnz 1f"
     snippet += call(PIPE, "data+32") + "movb $1,data+48(%rip); mov data+32(%rip),%ebp"
@@ -445,12 +445,13 @@ def test_a_way_back_that_is_wiped_during_a_call_is_not_taken():
     assert "no return address" in errors
 
 
+FRAME = 1072  # the bytes of a ucontext, a siginfo and the vector registers
 REGISTERS = 5  # the index in a ucontext of its first; then as in <sys/ucontext.h>
 R15, RSP, RIP = (REGISTERS + n for n in (7, 15, 16))
 
 
 def frame_after(spoil):
-    """What a handler finds, when the program traps with its stack pointers as `spoil` leaves them."""
+    """What a handler finds after a trap, with the stack pointers as `spoil` leaves them."""
     snippet = handle(signal.SIGILL) + "mov %r15d,%eax; mov %rax,data+64(%rip)"
     snippet += f"; mov %rsp,data+72(%rip); lea here(%rip),%eax; mov %rax,data+80(%rip); {spoil}"
     snippet += "\nhere: ud2; handler: restorer: cfi_label" + dump() + copy("edx", 24, 96)
@@ -462,7 +463,7 @@ def frame_after(spoil):
     assert registers["rax"] == here + 2
     assert (registers["rsp"] & -AREA, registers["rsp"] % 8) == (control, 0)
     assert context[RIP] == address == here
-    assert 128 < context[RSP] - registers["rdx"] < 2048
+    assert 256 + FRAME <= context[RSP] - registers["rdx"] < 256 + FRAME + 32
     return context[RSP] - stack, registers["rsp"] - rsp, context[R15] - (rsp - control)
 
 

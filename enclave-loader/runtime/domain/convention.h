@@ -19,7 +19,8 @@ struct handler_entry {
 };
 
 struct convention {
-    bool split; /* the domain has a control area, and its pointers are offsets */
+    bool split;        /* the domain has a control area, and its pointers are offsets */
+    uint64_t red_zone; /* below the data stack, where no signal's frame goes */
 
     /* A new thread's stacks. `stack` is in the data. Returns 0 or a negative errno. */
     int (*start)(struct domain *domain, uint64_t *reg, uint64_t stack, uint64_t distance);

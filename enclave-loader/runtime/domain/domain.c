@@ -65,15 +65,17 @@ int domain_new(struct domain **result, const struct image *image, uint64_t memor
     /* Each term is below 2^32, so the sum cannot wrap. */
     uint64_t span = FIRST_IMAGE_PAGE + checked->data_address - checked->code_address + STACK_GUARD +
                     stack + memory;
-    if (memory >= GS_WINDOW || stack >= GS_WINDOW || span > GS_WINDOW) {
+    /* An offset just past the data must still fit in 32 bits. */
+    const uint64_t room = convention->split ? GS_WINDOW - PAGE : GS_WINDOW;
+    if (memory >= GS_WINDOW || stack >= GS_WINDOW || span > room) {
         *why = "its code, memory and stack together do not fit in 4 GiB";
         return -ENOMEM;
     }
     /* More addresses than the limit can fill, so that a large mapping has somewhere to move to. */
-    uint64_t spare = (GS_WINDOW - span) / 2 & -PAGE, slide;
+    uint64_t spare = (room - span) / 2 & -PAGE, slide;
     span += memory < spare ? memory : spare;
     platform_random(&slide, sizeof slide);
-    slide = slide % ((mpx ? MPX_SLIDE : GS_WINDOW - span) + 1) & -PAGE;
+    slide = slide % ((mpx ? MPX_SLIDE : room - span) + 1) & -PAGE;
 
     struct domain *domain = allocate(convention, mpx, mpx ? span + slide : GS_WINDOW, quota);
     if (!domain)

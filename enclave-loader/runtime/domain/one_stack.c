@@ -50,6 +50,7 @@ static const char *enter_handler(const struct domain *domain, uint64_t *reg,
 }
 
 const struct convention one_stack = {
+    .red_zone = 128,
     .start = start,
     .stack = stack,
     .show = show,

@@ -68,6 +68,7 @@ static const char *enter_handler(const struct domain *domain, uint64_t *reg,
 
 const struct convention split_stack = {
     .split = true,
+    .red_zone = 256,
     .start = start,
     .stack = stack,
     .show = show,

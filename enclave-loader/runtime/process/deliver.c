@@ -12,7 +12,6 @@
 #include <string.h>
 
 enum {
-    RED_ZONE = 128,
     RETURN_REACH = 512,       /* how far below its frame a restorer may call the gate */
     ARITHMETIC_FLAGS = 0xcd5, /* and the direction flag */
     FXSAVE_USED = 416,
@@ -161,7 +160,7 @@ static const char *enter_handler_locked(struct thread *thread, const struct sign
         return "its signal handler is not a label";
     restart_call(thread, action, info->signal);
 
-    uint64_t top = to_guest(domain, thread_stack(thread)) - RED_ZONE;
+    uint64_t top = to_guest(domain, thread_stack(thread)) - domain->convention->red_zone;
     if ((action->flags & SA_ONSTACK) && thread->signal_stack.size && !nested) {
         uint64_t signal_top = thread->signal_stack.start + thread->signal_stack.size;
         thread->signal_distance = top + thread->distance - signal_top;
