@@ -100,6 +100,7 @@ assure: test-tools
 	pytest -q -m '' tests/loader tests/programs
 	python -m tests.assurance.python_fuzz.campaign
 	python -m tests.assurance.core_fuzz
+	python -m tests.ripe
 	python -m benchmarks.hostile
 	scripts/trusted-lines
 
