@@ -68,8 +68,16 @@ def test_without_a_loader_it_says_how_to_build_one(here, monkeypatch, capfd):
     assert "make -C enclave-loader" in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("profile", ["gs", pytest.param("mpx", marks=pytest.mark.slow)])
-def test_the_cmake_sample_builds_verifies_and_passes_its_test(environment, profile):
+@pytest.mark.parametrize(
+    ("profile", "policy"),
+    [
+        ("gs", ""),
+        ("gs", "2"),
+        pytest.param("gs", "1", marks=pytest.mark.slow),
+        pytest.param("mpx", "", marks=pytest.mark.slow),
+    ],
+)
+def test_the_cmake_sample_builds_verifies_and_passes_its_test(environment, profile, policy):
     toolchain = tools.run("occlum-run", "--print-cmake-toolchain").stdout.strip()
     sample = tools.ROOT / "samples" / "ci" / "cmake"
     configure = [
@@ -80,10 +88,11 @@ def test_the_cmake_sample_builds_verifies_and_passes_its_test(environment, profi
         "--toolchain",
         toolchain,
         f"-DOCCLUM_PROFILE={profile}",
+        *([f"-DOCCLUM_POLICY={policy}"] if policy else []),
     ]
     for command, expected in (
         (["cmake", *configure], "Build files have been written"),
-        (["cmake", "--build", "build"], f"greeter: approved ({profile} profile, policy "),
+        (["cmake", "--build", "build"], f"greeter: approved ({profile} profile, policy {policy}"),
         (["ctest", "--test-dir", "build", "--output-on-failure"], "100% tests passed"),
     ):
         run = tools.run(*command, env=environment)
