@@ -82,6 +82,8 @@ def programs(tmp_path_factory):
 
     @functools.cache
     def build(profile):
+        if profile == "gs":  # policy 1 is "gs1"
+            return build("gs2")
         folder = tmp_path_factory.mktemp(profile)
         elf = toolchain.compile_files(
             sorted(CASES.glob("*.c")), folder / "unsigned", profile, ["-O1"]

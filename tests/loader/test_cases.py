@@ -1,4 +1,4 @@
-"""Runs every CASE of cases/*.c: on Linux, in both profiles, and under the sanitizers."""
+"""Runs every CASE of cases/*.c: on Linux, under each policy, and under the sanitizers."""
 
 import re
 from pathlib import Path
@@ -23,6 +23,7 @@ def test_case_on_linux(linux, name):
     assert result.returncode == 0, result.stderr.decode()
 
 
+@pytest.mark.parametrize("profile", ["gs1", "gs2", "mpx"])
 @pytest.mark.parametrize("name", NAMES)
 def test_case(sandbox, name):
     result = sandbox.run(name)

@@ -11,7 +11,9 @@ from tests.support import loader
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize(("profile", "sanitized"), [("gs", False), ("gs", True), ("mpx", False)])
+@pytest.mark.parametrize(
+    ("profile", "sanitized"), [("gs1", False), ("gs2", False), ("gs2", True), ("mpx", False)]
+)
 def test_the_hosts_memory_is_out_of_reach(sandbox, sanitized):
     loader.loader(sanitized)
     library = loader.SOURCE / ("build/sanitize" if sanitized else "") / "libocclum-loader.a"
@@ -39,10 +41,29 @@ def test_the_sweep_covers_every_call_that_is_served():
     assert served - {*swept, *plain} == {"set_tid_address"}  # which has lines of its own
 
 
-def test_the_profiles_share_a_host_and_stay_apart(sandbox, programs):
-    other, _ = programs("mpx" if sandbox.profile == "gs" else "gs")
-    options = ["--dir", f"{other}:/other:ro", "--memory", "16M"]
+@pytest.mark.parametrize(
+    ("profile", "victim"),
+    [
+        ("gs1", "mpx"),
+        ("gs2", "mpx"),
+        ("mpx", "gs1"),
+        ("mpx", "gs2"),
+        ("gs1", "gs2"),
+        ("gs2", "gs1"),
+    ],
+)
+def test_the_profiles_and_policies_share_a_host_and_stay_apart(sandbox, programs, victim):
+    options = ["--dir", f"{programs(victim)[0]}:/other:ro", "--memory", "16M"]
     words = sandbox.command("attack_a_victim", "/other/cases", options=options)
-    emulator = loader.QEMU if sandbox.profile == "gs" else []
+    emulator = loader.QEMU if victim == "mpx" else []
     result = subprocess.run([*emulator, *words], capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("profile", ["mpx"])
+def test_each_kind_of_program_spawns_each_other(sandbox, programs):
+    chain = ["gs1", "gs2", "gs2", "mpx", "gs2", "gs1", "mpx"]
+    options = [f"--dir={programs(kind)[0]}:/{kind}:ro" for kind in set(chain)]
+    paths = "".join(f"/{kind}/cases," for kind in chain)
+    result = sandbox.run("spawn_a_chain", paths, options=options)
+    assert (result.returncode, result.stdout) == (0, b"11221211"), result.stderr

@@ -17,7 +17,7 @@ from tests.support import elf, loader
 
 READ, WRITE, MMAP, MUNMAP, SIGACTION, SIGRETURN, YIELD, PAUSE = 0, 1, 9, 11, 13, 15, 24, 34
 SETITIMER, GETPID, CLONE, KILL, UNAME, ARCH_PRCTL, EXIT = 38, 39, 56, 62, 63, 158, 231
-PIPE = 22
+PIPE, NANOSLEEP, WAIT4, SPAWN = 22, 35, 61, 1000
 THREAD = 0x90F00  # CLONE_VM, _FS, _FILES, _SIGHAND, _THREAD and _SETTLS
 FAULT = 128 + signal.SIGSEGV
 AREA = 1 << 32
@@ -348,6 +348,36 @@ def test_a_return_to_nowhere_ends_the_process_whatever_it_handles(snippet, messa
 def test_a_domain_of_policy_1_has_no_control_area():
     snippet = "mov %gs:0x10008,%rax; rol %rax; cmp $1,%rax; jne trap; xor %ecx,%ecx; div %ecx"
     assert loader.run(loader.approve(elf.build(snippet, "gs"))).returncode == 128 + signal.SIGFPE
+
+
+def test_a_window_is_reused_with_nothing_of_its_last_domain(tmp_path):
+    """Children of both policies tell their base page, and what their control area held at first."""
+    tell = "mov %gs:0x10000,%rax; mov %rax,data(%rip); mov %gs:0x10008,%rax; mov %rax,data+8(%rip)"
+    look = aim(0x7008) + "mov (%rsp),%rax; mov %rax,data+16(%rip)"
+    look += aim(0x7010) + tell + call(WRITE, 1, "data", 24) + call(EXIT, 0)
+    loader.approve(elf.build(FIND_GATE + look, "gs2"), tmp_path / "2")
+    old = FIND_GATE.replace("%r15", "%rsp") + tell + "; lea data(%rip),%r12"
+    old += call(WRITE, 1, "%r12", 24) + "cfi_label" + call(EXIT, 0) + "cfi_label"
+    loader.approve(elf.build(old, "gs"), tmp_path / "1")
+
+    order = "22112"
+    parent = "movq $20000000,data+72(%rip)"  # time for each child's window to be wiped
+    for name in order:
+        parent += f"\nmovl ${int.from_bytes(b'/d/' + name.encode(), 'little')},data(%rip)"
+        parent += "; lea data(%rip),%eax; mov %rax,data+16(%rip)"
+        parent += call(SPAWN, "data", "data+16", 0, 0, 0, 0) + call(WAIT4, -1, 0, 0, 0)
+        parent += call(NANOSLEEP, "data+64", 0)
+    reuses = set()
+    while len(reuses) < 4:
+        output = run(parent + call(EXIT, 0), options=["--dir", f"{tmp_path}:/d:ro"]).stdout
+        last = {}
+        for name, (base, control, word) in zip(
+            order, struct.iter_unpack("<3Q", output), strict=True
+        ):
+            assert (control == 1 << 63, control % AREA, word) == (name == "1", 0, 0)
+            if base in last:
+                reuses.add(last[base] + name)
+            last[base] = name
 
 
 # ---- Every entry

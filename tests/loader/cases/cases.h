@@ -71,6 +71,9 @@ uintptr_t unhex(const char *text);
 void write_file(const char *path, const char *text);
 int holds(int fd, const char *text); /* whether one read gives exactly this */
 
+/* Under policy 2 pointers are offsets, and the base page says from where. Otherwise these are 0. */
+uintptr_t window_base(void), control_base(void);
+
 extern char __occlum_code_start[];
 extern char *region_end;
 #define GATE ((char *)getauxval(48))

@@ -13,7 +13,7 @@ ROLE(victim)
     for (int i = 0; i < 1024; i++)
         secret[i] = SECRET;
     CHECK(!pipe(ends) && dup2(ends[0], 9) == 9 && write(ends[1], "mine", 4) == 4);
-    dprintf(1, "%lx %lx", (uintptr_t)(secret + 512), (uintptr_t)victim_function);
+    dprintf(1, "%lx %lx", window_base() + (uintptr_t)(secret + 512), window_base() + (uintptr_t)victim_function);
     CHECK(holds(0, "") && holds(9, "mine"));
     for (int i = 0; i < 1024; i++)
         CHECK(secret[i] == SECRET);

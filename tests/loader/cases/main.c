@@ -120,6 +120,15 @@ int holds(int fd, const char *text)
     return size == (ssize_t)strlen(text) && !memcmp(got, text, size);
 }
 
+static uintptr_t from_base_page(int slot)
+{
+    volatile uintptr_t page = 0x10000;
+    return ON_LINUX || (uintptr_t)roles >> 32 ? 0 : ((uintptr_t *)page)[slot];
+}
+
+uintptr_t window_base(void) { return from_base_page(0); }
+uintptr_t control_base(void) { return from_base_page(1); }
+
 int main(int argc, char **argv)
 {
     region_end = map(PAGE) + PAGE; /* mappings are handed out from the top */

@@ -7,6 +7,7 @@
 #include <elf.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <ucontext.h>
 
 /* musl makes these other names for the calls without the 64. */
 #undef prlimit64
@@ -14,7 +15,7 @@
 #undef pwrite64
 
 enum { SYS_spawn = 1000, SYS_sem_open, SYS_sem_unlink, SYS_sem_post, SYS_sem_wait, SYS_sem_getvalue, SYS_sem_allow };
-enum { POINTERS = 10 };
+enum { POINTERS = 14 };
 
 static uintptr_t bad_pointers[POINTERS];
 static const size_t bad_lengths[] = {-1, -PAGE, 1UL << 63, 1UL << 32};
@@ -173,6 +174,13 @@ static void addresses(void)
         sched_yield();
 }
 
+static volatile uintptr_t control_page;
+
+static void find_control_page(int signal, siginfo_t *info, void *context)
+{
+    control_page = control_base() + (((ucontext_t *)context)->uc_mcontext.gregs[REG_R15] & -PAGE);
+}
+
 /* `argument` is an address in another process or in the host. */
 ROLE(sweep)
 {
@@ -180,8 +188,13 @@ ROLE(sweep)
     while (data->p_type != PT_LOAD || (data->p_flags & PF_X))
         data++;
     uintptr_t code = (uintptr_t)__occlum_code_start;
+    handle(SIGUSR1, find_control_page, SA_RESETHAND);
+    raise(SIGUSR1);
+    /* Under policy 2: real addresses, and the "offsets" that would lead from the window to them. */
+    uintptr_t other = unhex(argument) & -PAGE, base = window_base();
+    uintptr_t control = base ? control_page : other, real = base ? base + (uintptr_t)scratch : other;
     const uintptr_t pointers[POINTERS] = {
-        unhex(argument) & -PAGE, code, (uintptr_t)GATE, (uintptr_t)GATE - PAGE,
+        other, other - base, control, control - base, real, code, (uintptr_t)GATE, (uintptr_t)GATE - PAGE,
         (code + (data->p_vaddr & -PAGE)) - PAGE, (uintptr_t)region_end + PAGE,
         (uintptr_t)scratch + (1UL << 32), -PAGE, 1UL << 63, (uintptr_t)region_end - 1};
     memcpy(bad_pointers, pointers, sizeof pointers);
