@@ -85,8 +85,9 @@ def programs(tmp_path_factory):
         if profile == "gs":  # policy 1 is "gs1"
             return build("gs2")
         folder = tmp_path_factory.mktemp(profile)
+        flags = ["-O1", f"-DSPLIT_STACK={profile == 'gs2':d}"]
         elf = toolchain.compile_files(
-            sorted(CASES.glob("*.c")), folder / "unsigned", profile, ["-O1"]
+            sorted(CASES.glob("*.c")), folder / "unsigned", profile, flags
         )
         loader.approve(elf, folder / "cases")
         loader.sign(elf, folder / "stranger", key=stranger)

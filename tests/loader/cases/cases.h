@@ -44,6 +44,11 @@ void add_role(const char *name, void (*run)(const char *));
 #define ON_LINUX 0
 #endif
 
+/* Whether the program is built for policy 2. */
+#ifndef SPLIT_STACK
+#define SPLIT_STACK 0
+#endif
+
 _Noreturn void failed(const char *file, int line, const char *text);
 #define CHECK(condition) ((condition) ? (void)0 : failed(__FILE__, __LINE__, #condition))
 #define FAILS(call, error) CHECK((errno = 0, (long)(call) == -1 && errno == (error)))

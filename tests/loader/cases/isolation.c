@@ -32,7 +32,13 @@ ROLE(smash_by_string)
 
 ROLE(smash_by_stack)
 {
+#if SPLIT_STACK /* where occlum-cc lets no program set %rsp */
+    char here;
+    volatile uint64_t *far = __builtin_alloca((uintptr_t)&here - unhex(argument));
+    far[0] = 0, __builtin_trap();
+#else
     __asm__ volatile("mov %0,%%rsp; push $0; push $0; ud2" : : "r"(unhex(argument)) : "memory");
+#endif
 }
 
 ROLE(run_off_the_end)

@@ -123,7 +123,7 @@ int holds(int fd, const char *text)
 static uintptr_t from_base_page(int slot)
 {
     volatile uintptr_t page = 0x10000;
-    return ON_LINUX || (uintptr_t)roles >> 32 ? 0 : ((uintptr_t *)page)[slot];
+    return SPLIT_STACK ? ((uintptr_t *)page)[slot] : 0;
 }
 
 uintptr_t window_base(void) { return from_base_page(0); }

@@ -144,7 +144,8 @@ ROLE(call_into) { ((void (*)(void))((*argument == 'g' ? GATE : (char *)target) +
 
 ROLE(return_into)
 {
-    ((void *volatile *)__builtin_frame_address(0))[1] = (char *)target + atoi(argument);
+    void *volatile *volatile frame = __builtin_frame_address(0);
+    frame[1] = (char *)target + atoi(argument);
 }
 
 SANDBOX_CASE(code_gate_and_base_page_cannot_be_written, "confinement")
@@ -155,12 +156,12 @@ SANDBOX_CASE(code_gate_and_base_page_cannot_be_written, "confinement")
 
 SANDBOX_CASE(calls_and_returns_reach_only_labels, "confinement")
 {
-    CHECK(run("call_into", "c0") == 50 && run("return_into", "0") == 50);
+    CHECK(run("call_into", "c0") == 50 && run("return_into", "0") == (SPLIT_STACK ? 0 : 50));
     const char *calls[] = {"c1", "c8", "g4", "g8", "g100"};
     for (int i = 0, status; i < 5; i++)
         CHECK((status = run("call_into", calls[i])) == -SIGSEGV || status == -SIGILL);
     int status = run("return_into", "8");
-    CHECK(status == -SIGSEGV || status == -SIGILL);
+    CHECK(SPLIT_STACK ? !status : status == -SIGSEGV || status == -SIGILL);
 }
 
 CASE(advice_drops_only_what_linux_drops)

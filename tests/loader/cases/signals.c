@@ -176,7 +176,7 @@ static void leave_from_deeper(int depth, volatile char *page)
     frame[1] = frame[0];
 }
 
-CASE(handlers_may_leave_by_longjmp_any_number_of_times)
+static void leave_many_times(void)
 {
     static char *page;
     CHECK(!munmap(page = map(PAGE), PAGE));
@@ -187,6 +187,8 @@ CASE(handlers_may_leave_by_longjmp_any_number_of_times)
     handle(SIGUSR1, note, 0);
     CHECK(last.si_addr == page && !raise(SIGUSR1) && caught == 201);
 }
+
+CASE(handlers_may_leave_by_longjmp_any_number_of_times) { leave_many_times(); }
 
 static char other_stack[16384];
 static void check_stack(int signal, siginfo_t *info, void *context)
