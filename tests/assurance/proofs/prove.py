@@ -1,11 +1,14 @@
-"""Proves the interval operations with z3: python -m tests.assurance.proofs.prove"""
+"""Runs all the proofs with z3: python -m tests.assurance.proofs.prove
+
+They are of the interval operations, of the control area, and of the transfer function.
+"""
 
 import sys
 import time
 
 import z3
 
-from tests.assurance.proofs import source
+from tests.assurance.proofs import control, source, transfer
 from tests.assurance.proofs.theorems import THEOREMS, World
 
 # Each is the theorem and claim that must fail, a piece of the source, and what replaces it.
@@ -57,9 +60,9 @@ def _example(conditions):
 
 def main():
     module, proved, failed = source.load("intervals"), 0, 0
-    for name in THEOREMS:
+    for name in [*THEOREMS, "control"]:
         start = time.process_time()
-        results = prove(module, name)
+        results = prove(module, name) if name in THEOREMS else control.prove(module)
         print(f"{name:24} {time.process_time() - start:5.1f} s  {', '.join(results)}")
         for label, example in results.items():
             proved += example is None
@@ -69,7 +72,7 @@ def main():
     caught = sum(refutes(*planted) for planted in PLANTED)
     print(f"z3 {z3.get_version_string()}: {proved} claims proved, {failed} false")
     print(f"{caught} of {len(PLANTED)} planted faults refuted")
-    return 1 if failed or caught < len(PLANTED) else 0
+    return int(not transfer.run() or failed > 0 or caught < len(PLANTED))
 
 
 if __name__ == "__main__":
