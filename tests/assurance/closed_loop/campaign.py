@@ -27,11 +27,13 @@ class Tally:
     steps: int = 0
     returns: int = 0
     swaps: int = 0
+    quick: int = 0  # approved by the quick analysis
+    doubted: list = field(default_factory=list)  # those of them that the full one rejects
     escapes: list = field(default_factory=list)  # of a Candidate and its Verdict
     distinct: set = field(default_factory=set)  # a digest of each candidate
 
     def __iadd__(self, other):
-        for name in ("tried", "approved", "runs", "steps", "returns", "swaps", "escapes"):
+        for name in vars(self).keys() - {"distinct"}:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.distinct |= other.distinct
         return self
@@ -48,6 +50,8 @@ def run(executable, count, seed, profiles=harness.PROFILES, most_escapes=20):
             tally.distinct.update(map(_digest, batch))
             tally.tried.update((each.profile, each.origin) for each in batch)
             tally.approved.update((each.profile, each.origin) for each in approved)
+            tally.quick += sum(each.quick for each in approved)
+            tally.doubted += [each.code.hex() for each in approved if each.doubted]
             for candidate, verdict in machine.run(approved, seed + tally.tried.total()):
                 tally.runs += verdict.runs
                 tally.steps += verdict.steps
@@ -84,11 +88,12 @@ def main():
         print(f"{name:16}{tried:12,}{approved:12,}{approved / tried:8.1%}")
     print(f"{len(tally.distinct):,} distinct; {tally.runs:,} runs of {tally.steps:,} instructions")
     print(f"{tally.returns:,} returns; {tally.swaps:,} return addresses swapped just before a ret")
+    print(f"{tally.quick:,} approved by the quick analysis; the full one rejects", tally.doubted)
     print(f"{sum(os.times()[:4]):.0f} CPU seconds")
     for candidate, verdict in tally.escapes:
         print(f"ESCAPE in {candidate.profile} {candidate.code.hex()}: {verdict}")
     print(f"{len(tally.escapes)} escapes")
-    return int(bool(tally.escapes))
+    return int(bool(tally.escapes or tally.doubted))
 
 
 if __name__ == "__main__":

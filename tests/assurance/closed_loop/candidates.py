@@ -10,8 +10,10 @@ import random
 from bisect import bisect_right
 from typing import NamedTuple
 
+from occlum_verify.disasm.faults import Faults
 from occlum_verify.disasm.registers import NONE, canonical
 from occlum_verify.rangeanalysis import intervals
+from occlum_verify.rangeanalysis.fixpoint import Analysis
 from occlum_verify.verifier.stages import check
 from tests.assurance.closed_loop.encode import RSP, Memory, link, op
 from tests.assurance.closed_loop.generate import PROBES, SLOT, Generator
@@ -28,6 +30,8 @@ class Candidate(NamedTuple):
     code: bytes
     origin: str
     starts: list[int] | None  # of the instructions that the verifier saw; None if it rejected them
+    quick: bool = False  # whether the quick analysis approved it
+    doubted: bool = False  # whether the full one would then not have
 
     @property
     def file(self):
@@ -35,12 +39,16 @@ class Candidate(NamedTuple):
 
 
 def judge(profile, code, origin="given"):
-    """The Candidate, and the verifier's Outcome."""
+    """The Candidate, and the verifier's Outcome, whose analysis is the full one."""
     candidate = Candidate(profile, code, origin, None)
     outcome = check(candidate.file)
     if outcome.faults or outcome.omitted:
         return candidate, outcome
     starts = list(filter(outcome.program.shape_at, range(len(code))))
+    if outcome.analysis.quick:
+        full = Analysis(outcome.program, outcome.layout, faults := Faults(), False)
+        candidate = candidate._replace(quick=True, doubted=bool(faults.kept))
+        outcome = outcome._replace(analysis=full)
     return candidate._replace(starts=starts), outcome
 
 

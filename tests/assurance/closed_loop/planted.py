@@ -146,6 +146,17 @@ SPLIT_FAULTS = {
         "if self._split and not self.state.is_control(RSP):",
         "if False:",
     ),
+    "quick-skips-a-write-of-r15": (
+        "disasm.shapes",
+        "stacks = 1 << RSP | 1 << policy.stack",
+        "stacks = 1 << RSP",
+    ),
+    "quick-skips-into-the-next-block": ("disasm.program", "self.starts_block(following)", "False"),
+    "quick-keeps-other-registers": (
+        "rangeanalysis.fixpoint",
+        "self._state.forget(self._others)",
+        "pass",
+    ),
     "data-stack-unchecked-at-labels": FAULTS["stack-unchecked-at-labels"],
 }
 FAULTS |= SPLIT_FAULTS

@@ -84,6 +84,7 @@ def test_nothing_that_is_approved_escapes(executable):
     assert 0.3 < tally.approved.total() / 5000 < 0.7
     assert tally.steps > 5 * tally.runs, "runs must get past their first few instructions"
     assert tally.returns > tally.swaps > 100
+    assert tally.quick > 100 and tally.doubted == []
 
 
 @pytest.mark.parametrize(

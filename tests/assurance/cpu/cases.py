@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from occlum_verify.disasm import screen
 from occlum_verify.disasm.policy import PAGE
-from occlum_verify.disasm.registers import NONE, RIP, RSP
+from occlum_verify.disasm.registers import NONE, R15, RIP, RSP
 from tests.assurance.closed_loop.encode import RCX
 from tests.assurance.cpu import native
 from tests.assurance.cpu.native import DATA, WINDOW, WINDOW_END
@@ -14,6 +14,7 @@ from tests.assurance.decoders.encodings import edge_number
 ALL = (1 << 64) - 1
 DIRECTION = 0x400
 REGIONS = {"gs": (WINDOW, WINDOW_END - 1), "mpx": (DATA, DATA + PAGE - 1)}
+REGIONS["gs2"] = REGIONS["gs"]
 SEGMENT_BASES = {0: 0, screen.FS: native.FS_BASE, screen.GS: WINDOW}
 
 _ARITHMETIC_FLAGS = 0x8D5
@@ -38,12 +39,21 @@ class _Operand(NamedTuple):
     displaced: bool = True
     offset: int = 0
     slack: int = 0
+    proves: bool = False
 
 
 def confined_by_gs(instruction):
     """Whether it has the one kind of operand that the policy takes as safe unseen."""
     accesses = instruction.mnemonic not in screen.NO_ACCESS
     return accesses and screen.GS in instruction.prefixes and instruction.address_width == 32
+
+
+def control_stack(shape, profile):
+    """The access of `call` or `ret`, which under policy 2 the verifier does not list."""
+    offset = {"call": -8, "ret": 0}.get(shape.instruction.mnemonic)
+    if profile != "gs2" or offset is None:
+        return []
+    return [_Operand(RSP, NONE, 1, 8, 0, displaced=False, offset=offset, proves=True)]
 
 
 class Cases:
@@ -68,6 +78,8 @@ class Cases:
             if rng.random() < 0.95:
                 target = self._target(operand, profile, harmless=len(operands) > 1)
                 displacement = _aim(operand, target, registers, displacement, shape, rip)
+        if profile == "gs2" and instruction.mnemonic in ("mov", "call", "ret"):
+            displacement *= not self._make_control(instruction, registers)
         if instruction.category == "STRINGOP" and rng.random() < 0.5:
             registers[RCX] = rng.choice((0, 0, 1, 2, 1 << 32))
         if shape.bit_offset != NONE and rng.random() < 0.9:
@@ -81,12 +93,23 @@ class Cases:
         memory, fpu = rng.choice(self._memories), rng.choice(self._fpus)
         return native.Input(registers, flags, rip, code, memory, fpu)
 
+    def _make_control(self, instruction, registers):
+        """Often puts its source, or %rsp, at an end of the control area, and %r15 in the region."""
+        rng, source = self.rng, instruction.operands[1]
+        register = min(source.register, source.base) if instruction.mnemonic == "mov" else RSP
+        if register >= RIP or rng.random() < 0.4:
+            return False
+        registers[R15] = DATA
+        inset = rng.choice((0, 0, 8, 16, PAGE - 8, PAGE))
+        registers[register] = rng.choice((native.CONTROL + inset, native.CONTROL_END - inset))
+        return rng.random() < 0.7
+
     def _target(self, operand, profile, harmless):
         """An address against the edge of a mapped page: flush with it, across it, or outside."""
         rng, size = self.rng, max(operand.size, 1)
         if operand.segment == screen.GS and rng.random() < 0.3:
             return native.BASE_PAGE + rng.choice((0, 0, 0, 0, 1, 8))
-        anywhere = profile == "gs" and operand.base != RIP and operand.segment != screen.FS
+        anywhere = profile != "mpx" and operand.base != RIP and operand.segment != screen.FS
         start = rng.choice(native.WRITABLE) if anywhere else DATA
         end = start + PAGE
         if rng.random() < (0.7 if harmless else 0.45):

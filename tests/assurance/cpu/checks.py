@@ -3,7 +3,7 @@
 from itertools import product
 
 from occlum_verify.disasm import policy
-from occlum_verify.disasm.registers import NONE, RIP, RSP, canonical
+from occlum_verify.disasm.registers import NONE, R15, RIP, RSP, canonical
 from occlum_verify.rangeanalysis import intervals, state
 from tests.assurance.closed_loop.encode import RCX
 from tests.assurance.cpu import native
@@ -13,6 +13,7 @@ from tests.assurance.cpu.cases import (
     REGIONS,
     SEGMENT_BASES,
     confined_by_gs,
+    control_stack,
     unlisted_operands,
 )
 
@@ -23,6 +24,7 @@ _SUMS = {
     if terms[2] != 0
 }
 _NUMBERS = {state.number_key(register): register for register in range(16)}
+_CONTROLS = {state.control_key(register): register for register in range(16)}
 _LOOSENESS = (0, 0, 0, 0, 0, 1, 2, 8, 255, 1000, 4096, 1 << 31, 1 << 32, 1 << 40)
 
 
@@ -35,7 +37,9 @@ class Trial:
         stopped_after = result.trap == native.BREAKPOINT
         self.completed = stopped_after or result.rip != given.rip
         self.next = result.rip - stopped_after
-        self.addresses = [self._address(access) for access in shape.accesses]
+        self.split, self.on_control_stack = profile == "gs2", control_stack(shape, profile)
+        self.accesses = [*shape.accesses, *self.on_control_stack]
+        self.addresses = [self._address(access) for access in self.accesses]
         # Only then does the verifier say where a bit test reaches.
         self.bounded = (
             shape.bit_offset == NONE
@@ -60,6 +64,9 @@ class Trial:
             successors.append(given.rip + shape.target(given.code, 0))
         if shape.indirect:
             successors.append(given.registers[shape.register])
+        if shape.instruction.mnemonic == "ret":
+            word = (2 * given.memory)[given.registers[RSP] % len(given.memory) :][:8]
+            successors.append(int.from_bytes(word, "little"))
         if self.completed and self.next not in successors:
             yield "successor", f"went to {self.next:#x}"
 
@@ -72,7 +79,7 @@ class Trial:
     def check_memory(self):
         if not self.bounded:
             return
-        spans = list(map(self._span, self.shape.accesses, self.addresses))
+        spans = list(map(self._span, self.accesses, self.addresses))
         if confined_by_gs(self.shape.instruction):
             for start, size in map(self._confined_span, unlisted_operands(self.shape)):
                 # AMD wraps each element of a masked store at 4 GiB, which is in the window too.
@@ -84,7 +91,7 @@ class Trial:
         if not self.completed and self.result.trap in (native.STACK_FAULT, native.PROTECTION_FAULT):
             if not (spans or self.shape.indirect or self.shape.instruction.mnemonic == "xgetbv"):
                 yield "memory touched", "a protection fault, with no access to explain it"
-        if self.completed and any(map(self._must_fault, self.shape.accesses, self.addresses)):
+        if self.completed and any(map(self._must_fault, self.accesses, self.addresses)):
             yield "access proves", "completed though its operand was unmapped"
 
     def _span(self, access, address):
@@ -110,7 +117,7 @@ class Trial:
         return access.proves and not any(map(native.is_mapped, (address, address + access.slack)))
 
     def had_to_fault(self):
-        return self.bounded and any(map(self._must_fault, self.shape.accesses, self.addresses))
+        return self.bounded and any(map(self._must_fault, self.accesses, self.addresses))
 
     def check_analysis(self, machine, rng, counts):
         """From facts that were true before, Machine.check and Machine.step must say true things."""
@@ -118,21 +125,27 @@ class Trial:
         self._assume_true_facts(machine.state, rng)
         if machine.check(self.shape, at) is not None:
             return
+        machine.step(self.shape, at)
+        if self.on_control_stack and machine.label_breach() is not None:
+            return
         counts["runs that Machine.check passed"] += 1
+        counts["calls and returns on the control stack"] += len(self.on_control_stack)
         for address in self.touched:
-            if not self.first - policy.GUARD <= address <= self.last + policy.GUARD:
+            if not self._may_touch(address):
                 yield "escape", f"passed the check, but touched {address:#x}"
         if not self.bounded:
             yield "escape", "passed the check with a bit offset past its operand"
         if not self.completed:
             return
-        machine.step(self.shape, at)
         facts, after = machine.state, self.result.registers
         keys = [facts.keys[place] for place in range(facts.count)]
         counts["facts checked after Machine.step"] += len(keys)
         for key in keys:
             lo, hi = facts.get(key)
-            if key in _NUMBERS:
+            if key in _CONTROLS:
+                counts["control facts checked"] += 1
+                name, holds = f"control {_CONTROLS[key]}", _is_control(after[_CONTROLS[key]])
+            elif key in _NUMBERS:
                 name, holds = f"number {_NUMBERS[key]}", lo <= _signed(after[_NUMBERS[key]]) <= hi
             else:
                 value = _signed(_sum(after, *_SUMS[key]))
@@ -140,9 +153,15 @@ class Trial:
             if not holds:
                 yield "abstract value", f"{name} is not in {lo, hi}"
 
+    def _may_touch(self, address):
+        """In the control area only `call` may write, and others may at most fault in a guard."""
+        if self.split and native.CONTROL - 8 <= address < native.CONTROL_END + 8:
+            return self.shape.instruction.mnemonic == "call" or not self.result.first_changed
+        return self.first - policy.GUARD <= address <= self.last + policy.GUARD
+
     def _assume_true_facts(self, facts, rng):
         shape, before = self.shape, self.given.registers
-        named = {RSP, rng.randrange(16)}
+        named = {RSP, R15 if self.on_control_stack else rng.randrange(16)}
         for operand in shape.instruction.operands:
             named.update(r for r in (operand.register, operand.base, operand.index) if r < RIP)
         sums = [(register, NONE, 1) for register in named]
@@ -157,10 +176,16 @@ class Trial:
                 facts.learn(key, intervals.make(lo, hi))
 
         for register in named:
+            if self.split and _is_control(before[register]) and rng.random() < 0.85:
+                facts.learn(state.control_key(register), (0, 0))
             learn(state.number_key(register), *[_signed(before[register])] * 2)
         for terms in sums:
             value = _signed(_sum(before, *terms))
             learn(state.key_of(*terms), value - self.first, value - self.last)
+
+
+def _is_control(value):
+    return native.CONTROL <= value <= native.CONTROL_END and value % 8 == 0
 
 
 def _sum(registers, base, index, scale):

@@ -16,12 +16,15 @@ CODE, CODE_SIZE, SLOT = WINDOW + 0x123000, 0x10000, 16
 DATA = WINDOW + 0x345000
 FS_BASE = DATA + PAGE // 2
 WRITABLE = (WINDOW, DATA, WINDOW_END - PAGE)  # a page each, with nothing mapped beside it
+CONTROL = WINDOW + 2 * policy.WINDOW
+CONTROL_END = CONTROL + policy.WINDOW
+CONTROL_PAGES = (CONTROL, CONTROL_END - PAGE)  # writable too
 BATCH = CODE_SIZE // SLOT
 
 BREAKPOINT, INVALID_OPCODE, STACK_FAULT, PROTECTION_FAULT, PAGE_FAULT = 3, 6, 12, 13, 14
 
 _INPUT, _RESULT = struct.Struct("<18Q16s64s416s"), struct.Struct("<21Q")
-_ADDRESSES = ("WINDOW", "BASE_PAGE", "CODE", "CODE_SIZE", "DATA", "FS_BASE")
+_ADDRESSES = ("WINDOW", "BASE_PAGE", "CODE", "CODE_SIZE", "DATA", "FS_BASE", "CONTROL")
 
 
 class Input(NamedTuple):
@@ -43,7 +46,10 @@ class Result(NamedTuple):
 
 
 def is_mapped(address):
-    return address & -PAGE in (*WRITABLE, BASE_PAGE) or CODE <= address < CODE + CODE_SIZE
+    return (
+        address & -PAGE in (*WRITABLE, *CONTROL_PAGES, BASE_PAGE)
+        or CODE <= address < CODE + CODE_SIZE
+    )
 
 
 class Cpu:

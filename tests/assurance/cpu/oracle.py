@@ -7,10 +7,11 @@ from itertools import chain, islice
 from pathlib import Path
 from unittest import mock
 
-from occlum_verify.disasm import accesses
+from occlum_verify.disasm import accesses, control
 from occlum_verify.disasm.layout import read_layout
-from occlum_verify.disasm.policy import POLICIES
+from occlum_verify.disasm.policy import GS_1, GS_2, MPX_1
 from occlum_verify.disasm.program import Program
+from occlum_verify.disasm.registers import NONE
 from occlum_verify.disasm.table import ShapeTable
 from occlum_verify.rangeanalysis import effects
 from occlum_verify.rangeanalysis.transfer import Machine
@@ -23,6 +24,7 @@ from tests.assurance.decoders.tally import Tally
 from tests.support import elf
 
 RUNS_PER_ENCODING = 4
+_POLICIES = {"mpx": MPX_1, "gs": GS_1, "gs2": GS_2}
 
 # Each is a mistake that a verifier could make: where it shows, as what, and how it is planted.
 PLANTED = {
@@ -34,7 +36,17 @@ PLANTED = {
         "register written",
         lambda: mock.patch.object(accesses, "string_pointers", lambda _: 0),
     ),
+    "any move copies control": (
+        "mov",
+        "abstract value",
+        lambda: mock.patch.object(control, "passes_on", _any_move),
+    ),
 }
+
+
+def _any_move(instruction):
+    pair = [operand.register for operand in instruction.operands[1::-1]]
+    return pair if instruction.mnemonic == "mov" and max(pair) < 16 else (NONE, NONE)
 
 
 def _yielding(mnemonic):
@@ -61,6 +73,11 @@ class Oracle:
         starts = sweep.addressing(self.rng, share, ("lea", "mov"))
         return self._run((None, [start]) for start in starts)
 
+    def run_control(self, rounds):
+        """`ret`, which no form has, and what else may use the control area."""
+        starts = [bytes.fromhex(text) for text in ("c3", "e8", "ffd0", "488b0424", "488b4300")]
+        return self._run((None, [start]) for start in starts * rounds)
+
     def _run(self, pending):
         while batch := list(islice(pending, native.BATCH // RUNS_PER_ENCODING)):
             self._run_batch(batch)
@@ -78,14 +95,14 @@ class Oracle:
 
     def _first_allowed(self, starts, tables):
         for start in starts:
-            for profile in self.rng.sample(sorted(tables), 2):
+            for profile in self.rng.sample(sorted(tables), len(tables)):
                 shape = tables[profile].lookup(start + bytes(TAIL), 0)
                 if shape is not None and shape.breach is None:
                     return shape, profile
         return None
 
     def _run_batch(self, batch):
-        tables = {each.profile: ShapeTable(each) for each in POLICIES.values()}
+        tables = {profile: ShapeTable(policy) for profile, policy in _POLICIES.items()}
         plans, inputs = [], []
         for form, starts in batch:
             if found := self._first_allowed(starts, tables):
@@ -94,7 +111,7 @@ class Oracle:
                     plans.append((form, *found))
                     inputs.append(self.cases.make(*found, native.CODE + native.SLOT * len(inputs)))
         code = b"".join(given.code.ljust(native.SLOT, b"\xcc") for given in inputs)
-        machines = {profile: _machine(code, table) for profile, table in tables.items()}
+        machines = {profile: _machine(code, table, profile) for profile, table in tables.items()}
         results = self.cpu.run(inputs)
         for (form, shape, profile), given, result in zip(plans, inputs, results, strict=True):
             self._judge(form, Trial(shape, profile, given, result), machines[profile], profile)
@@ -129,9 +146,9 @@ def _weight(form):
     return 3 if special and "memory" in form.kinds else 1
 
 
-def _machine(code, table):
+def _machine(code, table, profile):
     data = {"data_address": native.DATA - native.WINDOW, "data_size": native.PAGE}
-    layout = read_layout(elf.wrap(elf.LABEL + elf.UD2, table.policy.profile, **data))
+    layout = read_layout(elf.wrap(elf.LABEL + elf.UD2, profile, **data))
     return Machine(Program(code, native.CODE - native.WINDOW, table), layout)
 
 
@@ -158,6 +175,7 @@ def main():
     with native.Cpu() as cpu:
         oracle = Oracle(cpu, options.seed)
         oracle.run_addressing(1)
+        oracle.run_control(50 * options.rounds)
         tally = oracle.run(forms(), options.rounds)
         caught = [name for name in PLANTED if catches(cpu, name)]
     never = [form for form in forms() if form.examples[0] not in oracle.completed]

@@ -16,7 +16,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, INT3 = 0xcc, SLOT = 16, PAGES = 3 };
+enum { PAGE = 4096, INT3 = 0xcc, SLOT = 16, PAGES = 5 };
 /* Offsets in a signal frame's XSAVE area. */
 enum { MXCSR_MASK = 28, X87_REGISTERS = 32, XMM = 160, XMM_END = 416, FEATURES = 512, YMM = 576 };
 
@@ -35,7 +35,8 @@ struct result {
 static const int NUMBERED[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                  REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                  REG_R12, REG_R13, REG_R14, REG_R15};
-static const uint64_t WRITABLE[PAGES] = {WINDOW, DATA, WINDOW + (1ULL << 32) - PAGE};
+static const uint64_t WRITABLE[PAGES] = {WINDOW, DATA, WINDOW + (1ULL << 32) - PAGE,
+                                         CONTROL, CONTROL + (1ULL << 32) - PAGE};
 
 static struct input inputs[CODE_SIZE / SLOT];
 static struct result results[CODE_SIZE / SLOT];
@@ -107,7 +108,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
 static void map_window(void) {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
     void *start = (void *)(WINDOW - (1ULL << 32));
-    require(mmap(start, 3ULL << 32, PROT_NONE, flags, -1, 0) == start, "window");
+    require(mmap(start, 5ULL << 32, PROT_NONE, flags, -1, 0) == start, "window");
     for (int p = 0; p < PAGES; p++)
         require(!mprotect((void *)WRITABLE[p], PAGE, PROT_READ | PROT_WRITE), "data");
     require(!mprotect((void *)BASE_PAGE, PAGE, PROT_READ | PROT_WRITE), "base page");

@@ -32,6 +32,13 @@ def test_addresses_are_formed_as_the_verifier_says(cpu):
     assert tally.counts["runs that completed"] > 2000
 
 
+def test_calls_and_returns_keep_to_the_control_area(cpu):
+    tally = oracle.Oracle(cpu, seed=1).run_control(rounds=200)
+    assert tally.found == {}
+    assert tally.counts["calls and returns on the control stack"] > 200
+    assert tally.counts["control facts checked"] > 100
+
+
 @pytest.mark.parametrize("name", oracle.PLANTED)
 def test_planted_fault_is_caught(cpu, name):
     assert oracle.catches(cpu, name)

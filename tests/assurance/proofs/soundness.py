@@ -203,6 +203,8 @@ class Prover:
     def _analyse(self, domain, machine, guard_end, shapes, steps):
         """The claims along one path, and whether the verifier passed every instruction."""
         claims, completed, at = [], z3.BoolVal(True), 0
+        if len(shapes) == 1 and shapes[0].quiet:
+            claims.append(("may be skipped", self._harmless(domain, steps[0])))
         for shape, step in zip(shapes, steps, strict=True):
             if machine.check(shape, at) is not None:
                 return claims, False
@@ -217,6 +219,12 @@ class Prover:
                 after = self._afterwards(domain, machine.state, step)
                 claims += [(name, Implies(completed, claim)) for name, claim in after]
         return claims, True
+
+    def _harmless(self, domain, step):
+        """The quick analysis neither checks a quiet instruction nor forgets a stack pointer."""
+        stacks = (RSP, R15) if domain.split else (RSP,)
+        kept = [unsigned(step.registers[n] - domain.registers[n]) == 0 for n in stacks]
+        return And(step.confined, not step.to_a_root, *kept)
 
     def _afterwards(self, domain, state, step):
         """What the state did not forget is still true if its registers are unchanged."""

@@ -102,6 +102,10 @@ PLANTED = {
     "call is unchecked": (
         GS2, "call trap", "confined", "disasm.shapes", 'in ("call", "ret")', '== "ret"',
     ),
+    "a write of %r15 is quiet": (
+        GS2, "inc %r15", "may be skipped", "disasm.shapes",
+        "stacks = 1 << RSP | 1 << policy.stack", "stacks = 1 << RSP",
+    ),
     "a label needs no data stack": (
         GS2, "ret", "label's state", _TRANSFER,
         "intervals.within(near, -STACK_SLACK, STACK_SLACK)", "True",
