@@ -10,17 +10,20 @@ from occlum_verify.rangeanalysis import intervals, state
 
 TOP = intervals.top()
 TERMS = range(NONE + 1)  # the general registers, and the three that are none
-# What a fact can be about: ("number", register), or ("near", base, index, scale).
+# What a fact can be about: ("number", register), ("control", register), or ("near", base, index, scale).
 NUMBERS = [("number", register) for register in range(NONE)]
+CONTROLS = [("control", register) for register in range(NONE)]
 SUMS = sorted(
     ("near", *each)
     for each in {canonical(*terms) for terms in product(TERMS, TERMS, (-1, *range(1, 9)))}
     | {(base, index, 9) for base, index in product(TERMS, range(NONE))}
 )
+SUBJECTS = NUMBERS + CONTROLS + SUMS
 
 
 def key(subject):
-    return state.number_key(subject[1]) if subject[0] == "number" else state.key_of(*subject[1:])
+    makers = {"number": state.number_key, "control": state.control_key, "near": state.key_of}
+    return makers[subject[0]](*subject[1:])
 
 
 class Model(dict):
@@ -55,6 +58,8 @@ def assert_same(facts, model, subjects):
     assert sorted(facts.keys[place] for place in range(facts.count)) == sorted(map(key, model))
     for subject in subjects:
         assert facts.get(key(subject)) == model.get(subject, TOP), subject
+        if subject[0] == "control":
+            assert facts.is_control(subject[1]) == (subject in model), subject
         if subject[0] == "near":
             assert facts.near(*subject[1:]) == model.near(*subject[1:]), subject
             assert facts.number(*subject[1:]) == model.number(*subject[1:]), subject
@@ -63,20 +68,20 @@ def assert_same(facts, model, subjects):
 
 
 def test_each_subject_has_a_key_of_its_own():
-    assert len({key(subject) for subject in NUMBERS + SUMS}) == len(NUMBERS + SUMS)
-    assert [each for each in NUMBERS + SUMS if state.is_number(key(each))] == NUMBERS
+    assert len({key(subject) for subject in SUBJECTS}) == len(SUBJECTS)
+    assert [each for each in SUBJECTS if state.is_number(key(each))] == NUMBERS
     assert [state.near_key(r) for r in TERMS] == [key(("near", r, NONE, 1)) for r in TERMS]
 
 
 @pytest.mark.parametrize("register", [0, 15, 16])
 def test_a_state_holds_every_fact_at_once(register):
     facts, model = state.State(), Model()
-    for place, subject in enumerate(NUMBERS + SUMS):
+    for place, subject in enumerate(SUBJECTS):
         facts.learn(key(subject), (place, place + 1))
         model.learn(subject, (place, place + 1))
     facts.forget(1 << register)
     model.forget({register})
-    assert_same(facts, model, NUMBERS + SUMS)
+    assert_same(facts, model, SUBJECTS)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -84,8 +89,8 @@ def test_any_run_of_operations_leaves_what_a_dictionary_holds(seed):
     rng, facts, model = random.Random(seed), state.State(), Model()
     # Few registers, so that facts meet, combine and are forgotten together.
     registers = {*rng.sample(range(NONE), rng.randint(2, 5)), NONE}
-    alike = [each for each in NUMBERS + SUMS if registers >= set(each[1:3])]
-    plain = [each for each in alike if each[0] == "number" or each[2] == NONE]
+    alike = [each for each in SUBJECTS if registers >= set(each[1:3])]
+    plain = [each for each in alike if each[0] != "near" or each[2] == NONE]
     subjects = plain + rng.sample(alike, 12)
     for _ in range(150):
         choice = rng.random()
