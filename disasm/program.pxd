@@ -25,7 +25,6 @@ cdef class Program:
     @cython.locals(at=long)
     cdef void _walk(self)
     cdef int _follow(self, long at, long source) except -1
-    @cython.locals(following=long)
     cpdef inline long skip_quiet(self, long at) except -1
     cdef inline long _take(self, long at, long source) except -2
     cdef inline long _take_other(self, long at, long summary) except -2

@@ -5,11 +5,11 @@ from occlum_verify.disasm.faults import Faults
 from occlum_verify.disasm.flat import zeros
 from occlum_verify.disasm.policy import LABEL_SIZE, MAGIC
 from occlum_verify.disasm.shapes import Shape
-from occlum_verify.disasm.table import LENGTH, QUIET, ShapeTable
+from occlum_verify.disasm.table import LENGTH, MAY_OPEN, QUIET, ShapeTable
 
 # What is noted of each byte, beside the summary of the shape that starts there. A guard sequence
 # counts as one instruction, with one START.
-_START, _INSIDE, _LABEL, _TARGET, _GUARDED, _RETURN_SITE = 32, 64, 128, 256, 512, 1024
+_START, _INSIDE, _LABEL, _TARGET, _GUARDED, _RETURN_SITE = 64, 128, 256, 512, 1024, 2048
 
 
 class Program:
@@ -68,12 +68,11 @@ class Program:
         return at
 
     def skip_quiet(self, at: int) -> int:
-        """From `at`, the first instruction that is not quiet or is the last of its block."""
+        """From `at`, the first instruction that is not quiet, or the start of the next block."""
         while self._marks[at] & QUIET:
-            following = at + (self._marks[at] & LENGTH)
-            if self.starts_block(following):
+            at += self._marks[at] & LENGTH
+            if self.starts_block(at):
                 break
-            at = following
         return at
 
     def _follow(self, at: int, source: int) -> None:
@@ -103,7 +102,7 @@ class Program:
             message = f"{self.address + at:#x} is reached, but is inside an instruction or guard"
             return self._fault("overlap", source, message)
         summary = self._table.summary(self.code, at)
-        if not summary & QUIET:
+        if not summary & QUIET or summary & MAY_OPEN:
             return self._take_other(at, summary)
         end = at + (summary & LENGTH)
         if not self._claim(at, end):

@@ -28,4 +28,4 @@ cdef class Shape:
 
 
 @cython.locals(value=long)
-cdef long _signed(bytes code, long start, long end)
+cdef inline long _signed(bytes code, long start, long end)

@@ -64,7 +64,7 @@ class Shape:
         stacks = 1 << RSP | 1 << policy.stack
         needs_proof = self.accesses or self.bit_offset != NONE or self.breach is not None
         branches = transfers or not self.falls_through
-        self.quiet = not (needs_proof or branches or self.may_open or self.writes & stacks)
+        self.quiet = not (needs_proof or branches or self.writes & stacks)
         self.looks_afar = not transfers and self._sources(instruction, stacks) & ~stacks != 0
 
     def _sources(self, instruction: Instruction, stacks: int) -> int:

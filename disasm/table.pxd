@@ -2,7 +2,7 @@ cimport cython
 
 from occlum_verify.disasm.shapes cimport Shape
 
-cdef int LENGTH, QUIET, _NUMBER_SHIFT
+cdef int LENGTH, QUIET, MAY_OPEN, _NUMBER_SHIFT
 
 
 @cython.final

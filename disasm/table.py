@@ -9,11 +9,12 @@ from occlum_verify.disasm.flat import zeros
 from occlum_verify.disasm.policy import Policy
 from occlum_verify.disasm.shapes import Shape
 
-MAX_SHAPES = 400_000
+MAX_SHAPES = 400_000  # below 2**19, so that a summary fits 31 bits
 MAX_NODES = 200_000
-# A shape's summary holds its length, whether it is quiet, and its number. Most instructions are
-# quiet, and their summary spares a visit to the shape, which is seldom in the CPU's cache.
-LENGTH, QUIET, _NUMBER_SHIFT = 15, 16, 11  # the bits between are free for program.py
+# A shape's summary holds its length, two of its flags and its number. Most instructions are quiet,
+# and their summary spares a visit to the shape, which is seldom in the CPU's cache.
+LENGTH, QUIET, MAY_OPEN, _NUMBER_SHIFT = 15, 16, 32, 12  # the bits between are for program.py
+_STRIDE = 272  # from node to node; with 256 their busiest edges would share cache sets
 _3DNOW = 8  # as Zydis numbers the opcode map 0f 0f
 
 
@@ -28,7 +29,7 @@ class ShapeTable:
         self.policy = policy
         self.shapes: list[Shape | None] = [None]  # no shape has the number 0
         # A node is 256 edges: 0 for none, the next node's first edge, or minus a shape's summary.
-        self._edges = zeros("i", 256 * MAX_NODES)
+        self._edges = zeros("i", _STRIDE * MAX_NODES)
         self._nodes = 1
 
     def lookup(self, code: bytes, at: int) -> Shape | None:
@@ -67,12 +68,13 @@ class ShapeTable:
             if self._edges[node + byte] == 0:
                 if self._nodes == MAX_NODES:
                     raise TableFull
-                self._edges[node + byte] = 256 * self._nodes
+                self._edges[node + byte] = _STRIDE * self._nodes
                 self._nodes += 1
             node = self._edges[node + byte]
         if len(self.shapes) > MAX_SHAPES:
             raise TableFull
-        summary = len(self.shapes) << _NUMBER_SHIFT | (QUIET if shape.quiet else 0) | shape.length
+        flags = (QUIET if shape.quiet else 0) | (MAY_OPEN if shape.may_open else 0)
+        summary = len(self.shapes) << _NUMBER_SHIFT | flags | shape.length
         self.shapes.append(shape)
         self._edges[node + head[last]] = -summary
         return summary

@@ -92,6 +92,10 @@ class Analysis:
                 self._state.forget(self._others)
                 at, skipped = program.skip_quiet(at), at
                 self.steps += at - skipped
+                if at != skipped and program.starts_block(at):
+                    if self._edge(at) and (unfit := machine.label_breach()) is not None:
+                        self._fail(start, skipped, unfit)
+                    break
             shape = program.shape_at(at)
             if shape is None:
                 break
@@ -103,15 +107,19 @@ class Analysis:
             if visit is not None:
                 visit(at)
             breach = machine.check(shape, at)
-            machine.step(shape, at)
-            to_root = shape.needs_label_state
-            if shape.direct:
-                to_root |= self._edge(shape.target(program.code, at))
+            if quick and shape.makes_return_site:
+                unfit = machine.label_breach()
+                machine.enter_label()  # so that a function is entered in one state, and runs once
+            else:
+                machine.step(shape, at)
+                unfit = machine.label_breach() if shape.needs_label_state else None
+            to_root = shape.direct and self._edge(shape.target(program.code, at))
             following = at + shape.length
             last = not shape.falls_through or program.starts_block(following)
             if last and shape.falls_through:
                 to_root |= self._edge(following)
-            unfit = machine.label_breach() if to_root else None
+            if to_root and not shape.needs_label_state:
+                unfit = machine.label_breach()
             if last and shape.falls_through and visit is not None:
                 visit(following)
             if breach is not None and visit is None:

@@ -57,7 +57,7 @@ class State:
         """Adds a fact to what is already known under its key."""
         if intervals.known(fact):
             if self._held[key]:
-                fact = intervals.meet(fact, self.get(key))
+                fact = intervals.meet(fact, (self._bounds[2 * key], self._bounds[2 * key + 1]))
             else:
                 self._held[key] = True
                 self._mentioned |= _registers(key)
@@ -67,7 +67,7 @@ class State:
             self._bounds[2 * key + 1] = fact[1]
 
     def is_control(self, register: int) -> bool:
-        return intervals.known(self.get(control_key(register)))
+        return self._held[control_key(register)] != 0
 
     def mentions(self, register: int) -> bool:
         return self._mentioned >> register & 1 != 0
