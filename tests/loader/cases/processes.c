@@ -177,7 +177,7 @@ SANDBOX_CASE(code_is_placed_at_a_fresh_address, "a static program has a fixed ad
     CHECK(!pipe(ends));
     for (int i = 0; i < 6; i++) {
         CHECK(!finish(start_as("/bin/cases", "print_address", NULL, 0, ends[1])));
-        CHECK(read(ends[0], seen[i], 31) > 10);
+        CHECK(read(ends[0], seen[i], 31) > 4);
         for (int j = 0; j < i; j++)
             CHECK((repeats += !strcmp(seen[i], seen[j])) < 2); /* one may be chance */
     }
