@@ -124,10 +124,22 @@ static int go_down(struct place *place, int (*open)(struct entry, intptr_t *),
     return error;
 }
 
-/* On the way to a mount, a real directory is used if there is one. */
-static int cross(struct place *place, const struct point *point)
+/* Whether plain names lead on from a point to a mount. The directories between then do not matter. */
+static bool passes_to_mount(const struct point *point, const char *text)
 {
-    int error = point->mount ? -ENOENT : go_down(place, place->entry.mount->ops->enter, point);
+    for (struct name name; point && !point->mount; text = name.end) {
+        if (!next_name(text, &name))
+            return false;
+        point = point_child(point, name.start, name.length);
+    }
+    return point;
+}
+
+/* On the way to a mount, a real directory is used if there is one. */
+static int cross(struct place *place, const struct point *point, const char *rest)
+{
+    int error = passes_to_mount(point, rest) ? -ENOENT
+                                             : go_down(place, place->entry.mount->ops->enter, point);
     if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
         return error;
     if (error)
@@ -220,7 +232,7 @@ static int walk(struct place *place, const char *text, int how)
         if ((error = add_name(place, &name)))
             return error;
         if (point) {
-            if ((error = cross(place, point)))
+            if ((error = cross(place, point, text)))
                 return error;
             if (place->entry.mount->is_one_file && (*text || !stops))
                 return -ENOTDIR;
