@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-enum { COPY_STEP = 8 << 20 };
+enum { COPY_STEP = 8 << 20, WORTH_MOVING = 128 << 10 };
 
 /*
  * Takes from the quota what a change may need: `bytes` more, and two extents for each range that it
@@ -264,6 +264,19 @@ static int move_pages(struct space *space, struct range from, struct range to, i
     return 0;
 }
 
+/* To move the pages saves a fault on each, but needs one mapping, and not every host can. */
+static int move_writable(struct space *space, struct range from, struct range to, int kind)
+{
+    const struct extents *extents = &space->extents;
+    if (kind == READ_WRITE && from.end - from.start >= WORTH_MOVING &&
+        extent_at(extents, from.start) == extent_at(extents, from.end - 1)) {
+        if (!move_pages(space, from, to, kind))
+            return 0;
+        platform_take_shortage(0);
+    }
+    return move_by_copying(space, from, to, kind);
+}
+
 int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t new_size,
                     bool may_move)
 {
@@ -290,7 +303,7 @@ int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t
     if (!place || !prepare(space, growth(space, start, size, new_size), 4))
         return -ENOMEM;
     struct range to = {place, place + new_size};
-    int error = (kind & ~KIND_SHARED) == READ_WRITE ? move_by_copying(space, from, to, kind)
+    int error = (kind & ~KIND_SHARED) == READ_WRITE ? move_writable(space, from, to, kind)
                                                     : move_pages(space, from, to, kind);
     return settle(space, error ? error : (int64_t)place);
 }
