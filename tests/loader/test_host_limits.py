@@ -23,7 +23,7 @@ def with_mappings(sandbox, count):
 @pytest.mark.parametrize(
     ("limit", "values", "setting"),
     [
-        ("as", [n << 20 for n in (16, 512, 1030, 1100, 4096, 5125, 5200, 8192)], "-v"),
+        ("as", [n << 20 for n in (16, 512, 1030, 1100, 4096, 5125, 9220, 9300, 12288)], "-v"),
         ("data", [n << 20 for n in (2, 4, 8, 10, 12, 16, 64)], "-d"),
         ("nofile", range(4, 20), "ulimit -n"),
     ],

@@ -12,7 +12,7 @@ from tests.support import loader
 from tests.support import programs as real
 
 # The others take long, or are about threads, during which the window stays.
-FILES = ("descriptors", "files", "heap", "memory", "paths", "semaphores", "signals", "stacks")
+FILES = ("descriptors", "files", "heap", "paths", "signals", "space", "stacks")
 
 
 @pytest.fixture(scope="module")

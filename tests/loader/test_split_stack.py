@@ -156,6 +156,19 @@ def test_a_call_works_anywhere_in_the_area(offset, transfer):
     assert run(f"{aim(offset)}{transfer}{call(EXIT, 7)}ud2; f: cfi_label; ret").returncode == 7
 
 
+@pytest.mark.parametrize(("memory", "stack"), [("1M", "8M"), ("1G", "2G")])
+def test_the_first_control_stack_is_as_large_as_the_stack_and_no_other_stacks(memory, stack):
+    """It lies above the offsets of all data or, if there is no room there, at its stack's own."""
+    snippet = dump() + call(MMAP, 0, 4096, 3, 0x22, -1, 0) + "mov %rax,data+64(%rip)\nDONE"
+    registers, (last_page,), base, control = dumped(
+        snippet, 72, [f"--memory={memory}", f"--stack={stack}"]
+    )
+    if stack == "8M":
+        assert registers["rsp"] - control - (8 << 20) > last_page
+    else:
+        assert registers["rsp"] - control == registers["r15"] - base - 4096
+
+
 def test_an_untouched_word_reads_as_zero():
     snippet = aim(0x1234_5678) + "mov (%rsp),%rax; add $7,%rax" + call(EXIT, "%rax")
     assert run(snippet).returncode == 7
@@ -351,16 +364,22 @@ def test_a_domain_of_policy_1_has_no_control_area():
 
 
 def test_a_window_is_reused_with_nothing_of_its_last_domain(tmp_path):
-    """Children of both policies tell their base page, and what their control area held at first."""
-    tell = "mov %gs:0x10000,%rax; mov %rax,data(%rip); mov %gs:0x10008,%rax; mov %rax,data+8(%rip)"
-    look = aim(0x7008) + "mov (%rsp),%rax; mov %rax,data+16(%rip)"
-    look += aim(0x7010) + tell + call(WRITE, 1, "data", 24) + call(EXIT, 0)
-    loader.approve(elf.build(FIND_GATE + look, "gs2"), tmp_path / "2")
-    old = FIND_GATE.replace("%r15", "%rsp") + tell + "; lea data(%rip),%r12"
+    """Children tell their base page, and what was in their control area before they wrote there.
+
+    Child 1 is of policy 1. Child 2 keeps to its first control page, and child 3 does not.
+    """
+    bases = "mov %gs:0x10000,%rax; mov %rax,data(%rip); mov %gs:0x10008,%rax; mov %rax,data+8(%rip)"
+    tell = bases + call(WRITE, 1, "data", 24) + call(EXIT, 0)
+    look = "\nmov (%rsp),%rax; or %rax,data+16(%rip)"
+    near = f"lea -8(%rsp),%ecx; control rcx,ecx; mov %rcx,%rsp{look}"
+    near += "; lea 8(%rsp),%ecx; control rcx,ecx; mov %rcx,%rsp; call 1f; 1:"
+    for name, looks in [("2", near), ("3", near + aim(0x7008) + look + aim(0x7010))]:
+        loader.approve(elf.build(FIND_GATE + looks + tell, "gs2"), tmp_path / name)
+    old = FIND_GATE.replace("%r15", "%rsp") + bases + "; lea data(%rip),%r12"
     old += call(WRITE, 1, "%r12", 24) + "cfi_label" + call(EXIT, 0) + "cfi_label"
     loader.approve(elf.build(old, "gs"), tmp_path / "1")
 
-    order = "22112"
+    order = "2233211312"
     parent = "movq $20000000,data+72(%rip)"  # time for each child's window to be wiped
     for name in order:
         parent += f"\nmovl ${int.from_bytes(b'/d/' + name.encode(), 'little')},data(%rip)"
@@ -368,7 +387,7 @@ def test_a_window_is_reused_with_nothing_of_its_last_domain(tmp_path):
         parent += call(SPAWN, "data", "data+16", 0, 0, 0, 0) + call(WAIT4, -1, 0, 0, 0)
         parent += call(NANOSLEEP, "data+64", 0)
     reuses = set()
-    while len(reuses) < 4:
+    while len(reuses) < 9:
         output = run(parent + call(EXIT, 0), options=["--dir", f"{tmp_path}:/d:ro"]).stdout
         last = {}
         for name, (base, control, word) in zip(
@@ -389,13 +408,13 @@ def dump(at=0):
     return "".join(f"\nmov %{name},data+{at + 8 * n}(%rip)" for n, name in enumerate(DUMPED)) + "\n"
 
 
-def dumped(snippet, size=64):
+def dumped(snippet, size=64, options=()):
     """The registers, the rest of the data, and the bases of the window and of the control area."""
     bases = call(WRITE, 1, "data", size) + "".join(
         f"mov %gs:{slot},%rax; mov %rax,data(%rip)" + call(WRITE, 1, "data", 8)
         for slot in (0x10000, 0x10008)
     )
-    result = run(snippet.replace("DONE", bases + call(EXIT, 0) + "ud2\n"))
+    result = run(snippet.replace("DONE", bases + call(EXIT, 0) + "ud2\n"), options=options)
     assert result.returncode == 0, result.stderr
     *data, base, control = words(result.stdout)
     return dict(zip(DUMPED, data, strict=False)), data[8:], base, control

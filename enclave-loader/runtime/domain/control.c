@@ -16,15 +16,22 @@ int control_init(struct domain *domain)
     if (!quota_charge(control->quota, MAPPINGS, GUARD_MAPPINGS))
         return -ENOMEM;
     control->fixed_mappings = GUARD_MAPPINGS;
-    return space_record(control, start, CONTROL_AREA, USE_FREE);
+    return space_record(control, window_warm_control(&domain->window), WARM_CONTROL, READ_WRITE);
 }
 
-/* Whether a page below one that is needed may be committed with it, and later given back. */
+/* At the area's end, in the warm pages, unless the offsets below may belong to another stack. */
+uint64_t control_first_distance(const struct domain *domain, uint64_t stack)
+{
+    const uint64_t end = domain->window.base + GS_WINDOW;
+    bool room = end - domain->space.extents.end >= domain->stack_end - domain->stack_start;
+    return room ? end - 8 + CONTROL_SKEW - stack : 0;
+}
+
+/* Whether a page below one that is needed may be committed with it, and be given back with it. */
 static bool worth_committing(const struct domain *domain, uint64_t page)
 {
     uint64_t owner = domain->window.base + (page - domain->window.control);
     return extents_free(&domain->control.extents, page, PAGE) &&
-           extents_cover(&domain->space.extents, owner, PAGE) &&
            !extents_free(&domain->space.extents, owner, PAGE);
 }
 
@@ -37,6 +44,7 @@ static int commit(struct domain *domain, uint64_t page)
     while (end - start < COMMIT_STEP && end - start + PAGE <= space_room(control) &&
            worth_committing(domain, start - PAGE))
         start -= PAGE;
+    domain->window.control_remapped = true;
     int64_t result = space_map(control, start, end - start, AT_EXACTLY_IF_FREE, READ_WRITE,
                                (struct backing){.file = ZEROS});
     return result < 0 ? (int)result : 0;
@@ -53,13 +61,15 @@ int control_commit(struct domain *domain, uint64_t address)
 /* Not the page below, which a neighbour uses if it made its own control pointer with no skew. */
 bool control_release(struct domain *domain, uint64_t start, uint64_t size, uint64_t in_use)
 {
-    if (!domain->window.control || size <= PAGE ||
+    if (!domain->window.control || size <= CONTROL_SKEW ||
         !extents_free(&domain->space.extents, start, size))
         return true;
-    uint64_t first = control_at(domain, start), end = first + size - PAGE;
+    uint64_t first = control_at(domain, start), end = first + size - CONTROL_SKEW;
     if (in_use >= first && in_use <= end)
         return false;
-    if (extents_charged(&domain->control.extents, first, end))
+    if (extents_charged(&domain->control.extents, first, end)) {
+        domain->window.control_remapped = true;
         space_unmap(&domain->control, first, end - first);
+    }
     return true;
 }

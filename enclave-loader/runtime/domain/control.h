@@ -10,6 +10,9 @@
 
 #include "domain/domain.h"
 
+/* On some CPUs, two lines in use at the same offset of both areas would be slow. */
+#define CONTROL_SKEW PAGE
+
 /* For a domain whose window has a control area. */
 int control_init(struct domain *domain);
 
@@ -25,11 +28,14 @@ static inline uint64_t control_at(const struct domain *domain, uint64_t offset)
     return domain->window.control + (offset & 0xfffffff8);
 }
 
-/* A stack owns the part of the area at its own offsets, less a page: this is its control pointer. */
+/* A stack owns the part of the area at its own offsets, less the skew. */
 static inline uint64_t control_of(const struct domain *domain, uint64_t stack)
 {
-    return control_at(domain, stack - PAGE);
+    return control_at(domain, stack - CONTROL_SKEW);
 }
+
+/* From the first thread's stack, which starts at `stack`, to the place that owns its control stack. */
+uint64_t control_first_distance(const struct domain *domain, uint64_t stack);
 
 /* Makes the word at this address accessible, and some below it. Takes the address space's lock. */
 int control_commit(struct domain *domain, uint64_t address);

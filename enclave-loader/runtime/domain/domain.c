@@ -74,8 +74,10 @@ int domain_new(struct domain **result, const struct image *image, uint64_t memor
     /* More addresses than the limit can fill, so that a large mapping has somewhere to move to. */
     uint64_t spare = (room - span) / 2 & -PAGE, slide;
     span += memory < spare ? memory : spare;
+    /* The offsets that are left above the data are those of the first thread's control stack. */
+    uint64_t above = convention->split && room - span >= stack ? stack : 0;
     platform_random(&slide, sizeof slide);
-    slide = slide % ((mpx ? MPX_SLIDE : room - span) + 1) & -PAGE;
+    slide = slide % ((mpx ? MPX_SLIDE : room - span - above) + 1) & -PAGE;
 
     struct domain *domain = allocate(convention, mpx, mpx ? span + slide : GS_WINDOW, quota);
     if (!domain)

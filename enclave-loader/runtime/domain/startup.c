@@ -1,4 +1,5 @@
 #include "domain/startup.h"
+#include "domain/control.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -72,5 +73,6 @@ int startup_prepare(struct domain *domain, const struct image *image, const stru
 
     platform_clear_context(context);
     context->reg[RIP] = entry;
-    return domain->convention->start(domain, context->reg, top, FIRST_DISTANCE);
+    return domain->convention->start(domain, context->reg, top,
+                                     control_first_distance(domain, top));
 }

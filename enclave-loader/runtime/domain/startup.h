@@ -16,12 +16,6 @@ struct startup {
     unsigned uid, gid;
 };
 
-/*
- * The first thread's control stack starts this far from its data stack, which that stack's guard
- * leaves room for. Two lines in use at the same offset of both areas would slow some CPUs.
- */
-#define FIRST_DISTANCE (-UINT64_C(0x80000))
-
 /* For a domain that was just made from this image. Returns 0 or a negative errno. */
 int startup_prepare(struct domain *domain, const struct image *image, const struct startup *startup,
                     struct context *context);

@@ -34,10 +34,21 @@ static struct spare take_spare(bool control)
     return spare;
 }
 
+/* Most programs never leave the warm pages, which are far quicker to clear than to map again. */
+static int wipe_control_area(const struct window *window)
+{
+    if (!window->control_remapped) {
+        memset((void *)window_warm_control(window), 0, WARM_CONTROL);
+        return 0;
+    }
+    int error = platform_map_zero(window->control, CONTROL_AREA, PROT_NONE);
+    return error ? error : platform_protect(window_warm_control(window), WARM_CONTROL, READ_WRITE);
+}
+
 static bool keep_spare(const struct window *window)
 {
     if (platform_map_zero(window->base + FIRST_IMAGE_PAGE, GS_WINDOW - FIRST_IMAGE_PAGE, PROT_NONE) ||
-        (window->control && platform_map_zero(window->control, CONTROL_AREA, PROT_NONE)))
+        (window->control && wipe_control_area(window)))
         return false;
     mutex_lock(&spare_lock);
     bool room = spare_count < SPARE_WINDOWS;
@@ -114,9 +125,11 @@ static int set_control_area(struct window *window, bool wanted)
 {
     if (!wanted)
         release_control_area(window);
-    else if (!window->control)
-        window->control = platform_reserve(WINDOW_GUARD, CONTROL_AREA + WINDOW_GUARD);
-    return wanted && !window->control ? -ENOMEM : 0;
+    if (!wanted || window->control)
+        return 0;
+    if (!(window->control = platform_reserve(WINDOW_GUARD, CONTROL_AREA + WINDOW_GUARD)))
+        return -ENOMEM;
+    return platform_protect(window_warm_control(window), WARM_CONTROL, READ_WRITE);
 }
 
 /* Nothing is assumed of a spare window's page: it stays only if it holds exactly these words. */

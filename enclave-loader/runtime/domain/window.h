@@ -25,6 +25,7 @@ enum {
     BASE_PAGE = 0x10000,
     GATE_PAGE = 0x11000,
     FIRST_IMAGE_PAGE = 0x20000,
+    WARM_CONTROL = 0x4000, /* the end of a control area, which is accessible from the start */
 };
 
 struct window {
@@ -32,6 +33,7 @@ struct window {
     uint64_t control; /* the control area's base, or 0 */
     uint64_t label, label_mask;
     bool mpx, reusable;
+    bool control_remapped; /* whoever maps or unmaps anything in the control area sets this */
     struct window *next_mpx;
 };
 
@@ -42,6 +44,11 @@ void window_close(struct window *window);
 static inline uint64_t window_gate(const struct window *window)
 {
     return window->base + GATE_PAGE;
+}
+
+static inline uint64_t window_warm_control(const struct window *window)
+{
+    return window->control + CONTROL_AREA - WARM_CONTROL;
 }
 
 static inline uint32_t window_label_id(const struct window *window)

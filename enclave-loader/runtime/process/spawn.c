@@ -1,4 +1,5 @@
 #include "process/spawn.h"
+#include "domain/control.h"
 #include "process/thread.h"
 
 #include <string.h>
@@ -74,7 +75,7 @@ int process_start(struct process *process, struct process *parent, const struct 
     if (!result) {
         thread->mask = mask & ~UNBLOCKABLE;
         thread->fs_base = thread_stack(thread);
-        thread->distance = FIRST_DISTANCE;
+        thread->distance = control_first_distance(thread->domain, thread->fs_base);
         process->quota->starting = false;
         result = publish(thread, parent);
     }
