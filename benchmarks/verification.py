@@ -88,7 +88,7 @@ def peak_megabytes(path: Path) -> float:
     return int(subprocess.check_output([sys.executable, "-c", probe, COMMAND, path])) * 1024 / MB
 
 
-def measure(name: str, path: Path, rounds: int) -> dict[str, Any]:
+def measure(name: str, profile: str, path: Path, rounds: int) -> dict[str, Any]:
     data, code = path.read_bytes(), code_of(path)
     report = verify(data)
     if not report.approved:
@@ -97,7 +97,7 @@ def measure(name: str, path: Path, rounds: int) -> dict[str, Any]:
     rounds = max(2, rounds // (1 + int(size // 5)))
     row = {
         "program": name,
-        "profile": report.profile,
+        "profile": profile,
         "code_mb": size,
         "peak_mb": peak_megabytes(path),
         "warm_vs_zydis": race(
@@ -134,13 +134,15 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        inputs = [("hello", compile_files([ROOT / "samples/hello.c"], folder / "hello", "gs"))]
-        for profile in ("gs", "mpx"):
-            inputs += [(name, programs.program(name, profile)) for name in ("lua", "sqlite")]
-            inputs.append(("copies", linked_copies(10, profile, folder)))
-        inputs.append(("copies", linked_copies(100, "gs", folder)))
-        for name, path in inputs:
-            rows.append(measure(name, path, options.rounds))
+        hello = compile_files([ROOT / "samples/hello.c"], folder / "hello", "gs2")
+        inputs = [("hello", "gs2", hello)]
+        inputs += [(name, "gs2", programs.program(name, "gs2")) for name in ("lua", "sqlite")]
+        inputs += [("copies", "gs2", linked_copies(size, "gs2", folder)) for size in (10, 100)]
+        for profile in ("gs1", "mpx"):
+            inputs.append(("sqlite", profile, programs.program("sqlite", profile)))
+            inputs.append(("copies", profile, linked_copies(10, profile, folder)))
+        for name, profile, path in inputs:
+            rows.append(measure(name, profile, path, options.rounds))
             show(rows[-1])
     if options.json:
         options.json.write_text(json.dumps(rows, indent=1) + "\n")

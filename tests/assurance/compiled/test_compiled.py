@@ -51,14 +51,14 @@ def test_the_corpus(stride):
     assert first_difference("on_files", files) is None
 
 
-@pytest.mark.parametrize("profile", ["gs", "mpx"])
+@pytest.mark.parametrize("profile", ["gs2", "gs1", "mpx"])
 def test_a_compiled_program(profile, tmp_path):
     program = compile_files([ROOT / "samples/hello.c"], tmp_path / "hello", profile)
     assert first_difference("on_files", [program.read_bytes()]) is None
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("profile", ["gs", "mpx"])
+@pytest.mark.parametrize("profile", ["gs2", "gs1", "mpx"])
 def test_a_real_program(profile):
     assert first_difference("on_files", [programs.program("lua", profile).read_bytes()]) is None
 

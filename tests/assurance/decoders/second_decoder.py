@@ -5,7 +5,7 @@ from collections import Counter
 import iced_x86 as iced
 from iced_x86 import FlowControl, OpAccess, OpKind, Register, RegisterExt
 
-from occlum_verify.disasm.registers import NONE, RIP
+from occlum_verify.disasm.registers import NONE, R15, RIP, RSP
 from occlum_verify.disasm.screen import FS, GS
 
 MODES = {
@@ -46,6 +46,7 @@ _FLOWS = {
     FlowControl.INDIRECT_CALL: (False, False, True),
     FlowControl.EXCEPTION: (False, False, False),
 }
+_CALLS_AND_RET = (iced.Code.CALL_REL32_64, iced.Code.CALL_RM64, iced.Code.RETNQ)
 _CONDITIONS = {"z": "e", "nz": "ne", "nb": "ae", "nbe": "a", "nl": "ge", "nle": "g"}
 _SYNONYMS = {
     *((s + a, s + b) for s in ("j", "set", "cmov") for a, b in _CONDITIONS.items()),
@@ -57,28 +58,34 @@ _SYNONYMS = {
 _SPELLED_DIFFERENTLY = ("nop",)  # Zydis also names the register in its unused ModRM field
 
 
-def disagreements(shape, code):
-    """Each (mode, topic, ours, theirs) on which iced-x86 differs about an allowed shape."""
+def disagreements(shape, code, split=False):
+    """Each (mode, topic, ours, theirs) on which iced-x86 differs about an allowed shape.
+
+    `split` says that the shape is policy 2's.
+    """
     intel, amd = (iced.Decoder(64, code, mode, ADDRESS).decode() for mode in MODES.values())
     if intel.eq_all_bits(amd):
-        return [("both modes", *found) for found in _compare(shape, code, intel)]
+        return [("both modes", *found) for found in _compare(shape, code, intel, split)]
     readings = zip(MODES, (intel, amd), strict=True)
-    return [(mode, *found) for mode, other in readings for found in _compare(shape, code, other)]
+    return [(mode, *each) for mode, one in readings for each in _compare(shape, code, one, split)]
 
 
-def _compare(shape, code, other):
+def _compare(shape, code, other, split):
     if other.is_invalid:
         return [("valid", True, False)]
     info = _FACTORY.info(other)
     name, other_name = shape.instruction.mnemonic, _MNEMONICS[other.mnemonic]
     flow = shape.falls_through, shape.direct, shape.indirect
+    uses_control = split and other.code in _CALLS_AND_RET
+    flows = _FLOWS | ({FlowControl.RETURN: (False, False, False)} if uses_control else {})
     pairs = [
         ("length", shape.length, other.len),
         ("mnemonic", other_name if (name, other_name) in _SYNONYMS else name, other_name),
         ("privileged", False, other.is_privileged),
-        ("flow", flow, _FLOWS.get(other.flow_control)),
+        ("flow", flow, flows.get(other.flow_control)),
         *_registers(shape, info),
-        *_memory(shape, code, other, info),
+        *([("memory", shape.accesses, ())] if uses_control else _memory(shape, code, other, info)),
+        *(_control(shape, code, other, info) if split else ()),
         *_operands(shape, code, other),
         *_named_operands(shape, code, other),
         *_guard_part(shape, other),
@@ -95,6 +102,34 @@ def _registers(shape, info):
             elif not _REGISTERS[used.register].startswith(_HARMLESS):
                 yield "special register written", None, _REGISTERS[used.register]
     yield "registers written", shape.writes, written
+
+
+def _control(shape, code, other, info):
+    """What policy 2 adds: the uses of a control pointer, and what the quick analysis may skip."""
+    transfers = other.code in _CALLS_AND_RET
+    moves = other.code in (iced.Code.MOV_R64_RM64, iced.Code.MOV_RM64_R64)
+    passes, loads = (NONE, NONE), NONE
+    if transfers:
+        passes = RSP, RSP
+    elif moves and other.op0_kind == other.op1_kind == OpKind.REGISTER:
+        passes = _NUMBERS[other.op1_register], _NUMBERS[other.op0_register]
+    elif shape.role == "add base":  # which _guard_part checks
+        passes = RIP, _NUMBERS[other.op0_register]
+    elif other.code == iced.Code.MOV_R64_RM64 and code[1] == 0x8B and code[0] >> 4 == 4:
+        if other.memory_index == Register.NONE and not other.is_ip_rel_memory_operand:
+            loads = _NUMBERS[other.memory_base]
+    yield "passes control", (shape.control_from, shape.control_to), passes
+    yield "loads through control", shape.control_load, loads
+    yield "return site", shape.makes_return_site, transfers and other.code != iced.Code.RETNQ
+    yield "needs a label's state", shape.needs_label_state, transfers or shape.indirect
+    if other.code == iced.Code.RETNQ:
+        yield "ret's length", 1, other.len
+    if shape.quiet:
+        written = {_NUMBERS.get(u.register) for u in info.used_registers() if u.access in _WRITES}
+        yield "quiet, but writes", set(), written & {RSP, R15}
+        yield "quiet, but branches", FlowControl.NEXT, other.flow_control
+        wide = [u for u in info.used_memory() if u.address_size == iced.CodeSize.CODE64]
+        yield "quiet, but accesses", 0, len(wide)
 
 
 def _place(base, index, scale, offset, bits=64):
@@ -190,6 +225,7 @@ def _checked_place(other):
 _PARTS = {
     "set": ("mov", 4, "immediate"),
     "truncate": ("mov", 4, "register"),
+    "align": ("and", 4, "immediate"),
     "add magic": ("add", 4, "gs"),
     "add base": ("add", 8, "gs"),
     "load": ("mov", 8, "memory"),

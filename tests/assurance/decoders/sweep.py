@@ -6,7 +6,7 @@ import sys
 from itertools import product
 
 from occlum_verify.disasm import _zydis
-from occlum_verify.disasm.policy import GS_1, MPX_1
+from occlum_verify.disasm.policy import GS_1, GS_2, MPX_1
 from occlum_verify.disasm.shapes import Shape
 from tests.assurance.decoders import encodings, second_decoder
 from tests.assurance.decoders.encodings import PREFIXES, REX, TAIL, forms
@@ -92,12 +92,13 @@ def sweep(candidates, rng, tally):
             continue
         seen.add(instruction.head)
         shapes = [s for p in (GS_1, MPX_1) if (s := Shape(instruction, p)).breach is None]
-        if not shapes:
-            continue
-        tally.counts["allowed encodings compared"] += 1
         # The profiles read an instruction alike, but for the parts of their guards.
-        for shape in shapes if shapes[-1].role else shapes[:1]:
-            for mode, topic, ours, theirs in second_decoder.disagreements(shape, code):
+        readings = [(s, False) for s in (shapes if shapes and shapes[-1].role else shapes[:1])]
+        if (shape := Shape(instruction, GS_2)).breach is None:
+            readings.append((shape, True))
+        tally.counts["allowed encodings compared"] += bool(readings)
+        for shape, split in readings:
+            for mode, topic, ours, theirs in second_decoder.disagreements(shape, code, split):
                 tally.disagree(code, topic, f"we say {ours}, iced-x86 ({mode}) says {theirs}")
     return tally
 

@@ -11,7 +11,7 @@ from tests.support import elf, sections
 from tests.support.elf import LABEL, MAGIC, UD2
 
 NOP, SYSCALL = b"\x90", b"\x0f\x05"
-JMP, JNZ = b"\xe9", b"\x0f\x85"
+JMP, JNZ, CALL, RET = b"\xe9", b"\x0f\x85", b"\xe8", b"\xc3"
 WILD_LOAD = b"\x8a\x03"  # mov (%rbx),%al
 _REGISTERS = ["rax", "rcx", "rdx", "rbx", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16))]
 
@@ -176,6 +176,30 @@ def every_fact_at_every_branch(size):
 @_hostile("unproven-access", refusal="analysis-budget")
 def every_fact_through_a_block_that_fails(size):
     return _program(_every_pair_fact() + WILD_LOAD + b"\x50" * size + WILD_LOAD, "mpx")
+
+
+@_hostile(refusal="analysis-budget")
+def all_return_sites(size):
+    return _program(_repeated(_branch(CALL, 0), size), "gs2")
+
+
+@_hostile(refusal="analysis-budget")
+def backward_chain_of_calls(size):
+    chain = _repeated(_branch(CALL, -6) + RET, size)
+    return _program(_branch(CALL, len(chain) + 5) + RET * 6 + chain, "gs2")
+
+
+@_hostile(refusal="analysis-budget")
+def slow_loop_around_quiet_code(size):
+    step = _code("inc %r15; jz 1f; 1:")
+    return _program(_loop(step + NOP * size), "gs2")
+
+
+@_hostile(refusal="analysis-budget")
+def slow_loop_that_only_the_full_analysis_proves(size):
+    setup, step = _slowly_widening()
+    load = _code("confine rbx,ebx; jz 1f; 1:") + WILD_LOAD
+    return _program(setup + _loop(step + NOP * size + load), "gs2")
 
 
 @_hostile(refusal="too-many-encodings")

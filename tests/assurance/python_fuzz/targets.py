@@ -39,7 +39,8 @@ def _compact(code, profile):
 
 
 def _sample_files():
-    return [_compact(elf.assemble("push %rax; return", each), each) for each in elf.PROFILES]
+    files = [_compact(elf.assemble("push %rax; return", each), each) for each in elf.PROFILES]
+    return [*files, _compact(elf.assemble("call 1f; 1: ret", "gs2"), "gs2")]
 
 
 def _checked(file):
@@ -66,15 +67,15 @@ class Code:
     """Stages 1 to 4 and the explanation of their faults. The first byte picks the profile."""
 
     def seeds(self, folder):
-        for profile in elf.PROFILES:
+        for number, profile in enumerate(elf.NOTES):
             families = [each for each in cases.families() if each.profile == profile]
             for family in islice(families, 0, None, 6):
                 outcome = check(cases.programs(family)[0].file)
                 if outcome.program is not None and outcome.program.size < 256:
-                    yield bytes([profile == "gs"]) + outcome.program.code[len(elf.LABEL) :]
+                    yield bytes([number]) + outcome.program.code[len(elf.LABEL) :]
 
     def __call__(self, data):
-        file = _compact(elf.LABEL + data[1:], "gs" if data and data[0] & 1 else "mpx")
+        file = _compact(elf.LABEL + data[1:], list(elf.NOTES)[sum(data[:1]) % len(elf.NOTES)])
         outcome = _checked(file)
         bare = [
             Finding(stage=STAGES[rule], rule=rule, address=address, message=message)
