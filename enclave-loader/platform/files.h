@@ -124,6 +124,7 @@ int platform_socket_get_option(int socket, int level, int name, void *value, soc
 long platform_socket_send(const struct cpu *cpu, int socket, const struct msghdr *message,
                           int flags);
 long platform_socket_receive(const struct cpu *cpu, int socket, struct msghdr *message, int flags);
+long platform_socket_read(const struct cpu *cpu, int socket, void *to, size_t size);
 
 /* These pass a handle down a socket pair. To send one never sleeps. */
 int platform_socket_send_handle(int socket, int handle);

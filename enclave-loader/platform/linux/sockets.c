@@ -58,12 +58,21 @@ int platform_socket_get_option(int socket, int level, int name, void *value, soc
 long platform_socket_send(const struct cpu *cpu, int socket, const struct msghdr *message,
                           int flags)
 {
+    const struct iovec *only = message->msg_iov;
+    if (message->msg_iovlen == 1 && !message->msg_control)
+        return host_call(cpu, SYS_sendto, socket, (long)only->iov_base, (long)only->iov_len,
+                         flags | MSG_NOSIGNAL);
     return host_call(cpu, SYS_sendmsg, socket, (long)message, flags | MSG_NOSIGNAL, 0);
 }
 
 long platform_socket_receive(const struct cpu *cpu, int socket, struct msghdr *message, int flags)
 {
     return host_call(cpu, SYS_recvmsg, socket, (long)message, flags, 0);
+}
+
+long platform_socket_read(const struct cpu *cpu, int socket, void *to, size_t size)
+{
+    return host_call(cpu, SYS_recvfrom, socket, (long)to, (long)size, 0);
 }
 
 /* A message of one byte and one descriptor. */

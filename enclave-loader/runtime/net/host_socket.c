@@ -39,16 +39,25 @@ static int prepare(struct file *file, struct waiter *waiter, short events)
     return socket_of(file)->unconnected ? -ENOTCONN : host_socket_await(file, waiter, events);
 }
 
+/* The socket calls are quicker than read and write, and differ only where there are no bytes. */
 long host_socket_read(struct file *file, struct io *io)
 {
-    int error = prepare(file, io->waiter, POLLIN);
-    return error ? error : host_stream_read(file, io);
+    int handle = host_file_handle(file), error = prepare(file, io->waiter, POLLIN);
+    if (error || io->count != 1 || !io->vectors->iov_len)
+        return error ? error : host_stream_read(file, io);
+    long result =
+        platform_socket_read(io->waiter->cpu, handle, io->vectors->iov_base, io->vectors->iov_len);
+    return host_call_result(handle, POLLIN, io->waiter, result);
 }
 
 long host_socket_write(struct file *file, struct io *io)
 {
-    int error = prepare(file, io->waiter, POLLOUT);
-    return error ? error : host_stream_write(file, io);
+    int handle = host_file_handle(file), error = prepare(file, io->waiter, POLLOUT);
+    if (error || !io->count || !io->vectors->iov_len)
+        return error ? error : host_stream_write(file, io);
+    const struct msghdr message = {.msg_iov = io->vectors, .msg_iovlen = (size_t)io->count};
+    return host_call_result(handle, POLLOUT, io->waiter,
+                            platform_socket_send(io->waiter->cpu, handle, &message, 0));
 }
 
 long host_socket_write_from(struct file *file, struct waiter *waiter, int source, int64_t *offset,
