@@ -1,4 +1,6 @@
-"""The library OS beside Linux, in the gs profile:  python -m benchmarks.libos [--rounds N]
+"""The library OS beside Linux, in the gs profile:
+
+    python -m benchmarks.libos [--rounds N] [--policy N]
 
 Both sides run the same source, statically linked against musl, in alternating rounds. Each figure
 is the median over the rounds, and each ratio the median of the rounds' ratios. Needs musl-gcc and
@@ -22,7 +24,8 @@ PADDING = '.section .text.padding,"axR"\n.fill 10000000,1,0xcc\n.section .note.G
 SIDES = ("linux", "sandbox")
 
 
-def build(folder: Path) -> None:
+def build(folder: Path, profile: str = "gs1") -> None:
+    """By default for policy 1, which every release can run."""
     (folder / "empty.c").write_text("int main(void) { return 0; }\n")
     padding = folder / "padding.o"
     subprocess.run(["as", "-o", padding], input=PADDING, text=True, check=True)
@@ -34,7 +37,7 @@ def build(folder: Path) -> None:
     for name, files in programs.items():
         native, sandboxed = (folder / f"{name}.{side}" for side in SIDES)
         subprocess.run(["musl-gcc", "-O2", "-static", *files, "-o", native], check=True)
-        loader.approve(toolchain.compile_files(files, sandboxed), sandboxed)
+        loader.approve(toolchain.compile_files(files, sandboxed, profile), sandboxed)
     assert all((folder / f"large.{side}").stat().st_size > 10**7 for side in SIDES)
 
 
@@ -67,7 +70,9 @@ def probes(folder: Path, rounds: int) -> None:
         compare(f"Pipe, {size:,}-byte writes", "MB/s", rounds, pipe(size))
 
 
-def requests_a_second(folder: Path, occlum_load: list[object] | None) -> float:
+def requests_a_second(
+    folder: Path, occlum_load: list[object] | None, profile: str = "gs1"
+) -> float:
     """Of lighttpd under that loader, or on Linux with none."""
     (folder / "page").write_bytes(bytes(10_000))
     # Left to the scheduler, server and client share a CPU in some rounds and not in others.
@@ -77,7 +82,7 @@ def requests_a_second(folder: Path, occlum_load: list[object] | None) -> float:
         if not occlum_load:
             return [*server, recipes.lighttpd("musl-gcc"), *arguments]
         grants = ["--dir", f"{folder}:ro", "--listen", f"127.0.0.1:{port}"]
-        signed = loader.approve(recipes.lighttpd("gs"))
+        signed = loader.approve(recipes.lighttpd(profile))
         return [*server, *occlum_load, "--trust", loader.trust(), *grants, signed, *arguments]
 
     with recipes.serving(folder, command) as (url, _):
@@ -87,9 +92,9 @@ def requests_a_second(folder: Path, occlum_load: list[object] | None) -> float:
     return float(re.findall(r"Requests/sec: *(\S+)", report)[0])
 
 
-def web_server(folder: Path, rounds: int) -> None:
+def web_server(folder: Path, rounds: int, profile: str) -> None:
     def requests(side: str) -> float:
-        return requests_a_second(folder, [loader.loader()] if side == "sandbox" else None)
+        return requests_a_second(folder, [loader.loader()] if side == "sandbox" else None, profile)
 
     compare("lighttpd, 10 kB page", "requests/s", rounds, requests)
 
@@ -98,15 +103,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", choices=["probes", "lighttpd"])
+    parser.add_argument("--policy", type=int, choices=[1, 2], default=2)
     options = parser.parse_args()
+    profile = f"gs{options.policy}"
+    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        build(folder)
+        build(folder, profile)
+        print(f"Policy {options.policy}, on {len(cpu)} CPUs: {cpu[0]}\n")
         print("| | Linux | Sandbox | Ratio (range) |\n|---|---|---|---|")
         if options.only != "lighttpd":
             probes(folder, options.rounds)
         if options.only != "probes":
-            web_server(folder, options.rounds)
+            web_server(folder, options.rounds, profile)
 
 
 if __name__ == "__main__":

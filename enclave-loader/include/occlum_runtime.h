@@ -12,6 +12,9 @@
  * SIGURG, which pass the host's own signals on to the handlers that were there. From then on the
  * host must not replace them or call setuid and its kin, and a forked child must not use the
  * library. Make all grants before the first start; start, wait and kill are thread-safe.
+ *
+ * Programs of policy 1 and 2 both run. They do so on threads that block all other signals, so the
+ * host's own handlers need no alternate stack.
  */
 #ifndef OCCLUM_RUNTIME_H
 #define OCCLUM_RUNTIME_H
@@ -59,7 +62,7 @@ typedef struct occlum_launch {
     const int *stdio;        /* three descriptors to copy, -1 for none; default: 0, 1 and 2 */
 
     /* Limits, which descendants inherit. */
-    uint64_t memory;       /* bytes of data and heap in each process; default 1 GiB */
+    uint64_t memory;       /* bytes of data, heap and control stacks per process; default 1 GiB */
     uint64_t total_memory; /* the same in all together; default and most: 7/8 of the machine's */
     uint64_t stack;        /* bytes; default 8 MiB */
     uint64_t processes;    /* processes and threads, descendants included; default 2048 */

@@ -194,7 +194,7 @@ struct cpu {
     const struct confinement *confinement;
     /*
      * Called on the host's stack and TLS. It sets reg[RIP] and reg[RSP], or raises attention. With
-     * a control area, it must have popped that address: the way back may be a `ret` that does again.
+     * a control area, it must have popped that address, since the way back is a `ret`.
      */
     void (*on_gate)(struct cpu *cpu);
     _Atomic uint32_t attention; /* while set, the domain is not entered and nothing blocks */

@@ -11,7 +11,7 @@ import pytest
 from tests.loader.real import recipes
 from tests.support import loader, programs
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("profile", ["gs2", "mpx"])]
 
 
 def test_lighttpd_serves_curl_and_wrk(profile, tmp_path):

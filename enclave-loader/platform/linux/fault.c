@@ -86,11 +86,12 @@ static enum fault_kind control_fault(const struct confinement *confinement, uint
 static void on_domain_fault(struct cpu *cpu, int signal, const siginfo_t *info, greg_t *reg)
 {
     uint64_t rip = (uint64_t)reg[REG_RIP], address = (uint64_t)info->si_addr;
-    enum fault_kind kind = signal == SIGSEGV ? control_fault(cpu->confinement, address) : FAULT_PLAIN;
+    enum fault_kind kind =
+        signal == SIGSEGV ? control_fault(cpu->confinement, address) : FAULT_PLAIN;
     if (kind == FAULT_CONTROL_FULL && cpu->on_control_fault(cpu, address))
         return;
 
-    /* Outside the code, the fault is that of a guard's jump to a label forged in data, or a ret's. */
+    /* Outside the code, the fault is a ret's, or a guard's jump to a label forged in data. */
     uint64_t transfer = in_code(cpu, rip) ? guard_transfer(cpu, rip) : 0;
     if (kind == FAULT_PLAIN && (transfer || !in_code(cpu, rip)))
         kind = !rip && cpu->confinement->control_start ? FAULT_NO_RETURN : FAULT_IN_GUARD;

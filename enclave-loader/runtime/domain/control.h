@@ -1,9 +1,9 @@
 /*
- * A domain's control area: the 4 GiB where policy 2 keeps return addresses. Every aligned word in it
- * is zero or a return site. So the runtime only ever maps zeros here, and reads.
+ * A domain's control area: the 4 GiB where policy 2 keeps return addresses. Every aligned word in
+ * it is zero or a return site. So the runtime only ever puts zeros here, and reads.
  *
- * A program may point %rsp anywhere in it. Its pages are therefore inaccessible until they are first
- * touched, and are then charged like the heap's, in bytes and in mappings.
+ * A program may point %rsp anywhere in it. Its pages are therefore inaccessible until they are
+ * first touched, and are then charged like the heap's, in bytes and in mappings.
  */
 #ifndef DOMAIN_CONTROL_H
 #define DOMAIN_CONTROL_H
@@ -34,7 +34,7 @@ static inline uint64_t control_of(const struct domain *domain, uint64_t stack)
     return control_at(domain, stack - CONTROL_SKEW);
 }
 
-/* From the first thread's stack, which starts at `stack`, to the place that owns its control stack. */
+/* From `stack`, where the first thread's starts, to the place that owns its control stack. */
 uint64_t control_first_distance(const struct domain *domain, uint64_t stack);
 
 /* Makes the word at this address accessible, and some below it. Takes the address space's lock. */

@@ -8,9 +8,9 @@ enum { SPARE_WINDOWS = 4 };
 #define NO_AREA (UINT64_C(1) << 63) /* so that any use of a control pointer faults */
 
 /*
- * Wiped gs windows, with their link, base and gate pages in place, and perhaps a wiped control area.
- * A window's address hides nothing, since gs code ignores those bits: what must be fresh is the
- * place within the window.
+ * Wiped gs windows, with their link, base and gate pages in place, and perhaps a wiped control
+ * area. A window's address hides nothing, since gs code ignores those bits: what must be fresh is
+ * the place within the window.
  */
 static struct mutex spare_lock;
 static struct spare {
@@ -47,7 +47,8 @@ static int wipe_control_area(const struct window *window)
 
 static bool keep_spare(const struct window *window)
 {
-    if (platform_map_zero(window->base + FIRST_IMAGE_PAGE, GS_WINDOW - FIRST_IMAGE_PAGE, PROT_NONE) ||
+    const uint64_t first = window->base + FIRST_IMAGE_PAGE;
+    if (platform_map_zero(first, GS_WINDOW - FIRST_IMAGE_PAGE, PROT_NONE) ||
         (window->control && wipe_control_area(window)))
         return false;
     mutex_lock(&spare_lock);

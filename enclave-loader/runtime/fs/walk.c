@@ -124,7 +124,7 @@ static int go_down(struct place *place, int (*open)(struct entry, intptr_t *),
     return error;
 }
 
-/* Whether plain names lead on from a point to a mount. The directories between then do not matter. */
+/* Whether plain names lead on from a point to a mount. What lies between then does not matter. */
 static bool passes_to_mount(const struct point *point, const char *text)
 {
     for (struct name name; point && !point->mount; text = name.end) {
@@ -138,8 +138,8 @@ static bool passes_to_mount(const struct point *point, const char *text)
 /* On the way to a mount, a real directory is used if there is one. */
 static int cross(struct place *place, const struct point *point, const char *rest)
 {
-    int error = passes_to_mount(point, rest) ? -ENOENT
-                                             : go_down(place, place->entry.mount->ops->enter, point);
+    bool needless = passes_to_mount(point, rest);
+    int error = needless ? -ENOENT : go_down(place, place->entry.mount->ops->enter, point);
     if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
         return error;
     if (error)

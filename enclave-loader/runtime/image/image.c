@@ -48,8 +48,9 @@ static int check(struct image *image, const struct trust *trust, int file, size_
         return error;
     occlum_status status =
         error ? OCCLUM_ERR_TOO_LARGE
-              : occlum_check_policies(checked, &trust->crypto, &trust->first.trust, image->file.bytes,
-                                      image->file.size, OCCLUM_POLICY_1 | OCCLUM_POLICY_2);
+              : occlum_check_policies(checked, &trust->crypto, &trust->first.trust,
+                                      image->file.bytes, image->file.size,
+                                      OCCLUM_POLICY_1 | OCCLUM_POLICY_2);
     if (status != OCCLUM_OK) {
         *why = occlum_status_message(status);
         return status < OCCLUM_ERR_TOO_LARGE ? -EIO : -EACCES;
