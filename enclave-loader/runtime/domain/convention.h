@@ -37,7 +37,7 @@ struct convention {
     /* These two return NULL, or why the process must end. The first pops the gate's way back. */
     const char *(*leave_gate)(const struct domain *domain, uint64_t *reg);
     const char *(*enter_handler)(const struct domain *domain, uint64_t *reg,
-                                 const struct handler_entry *entry);
+                                 struct handler_entry entry);
 };
 
 extern const struct convention one_stack, split_stack; /* of policy 1 and policy 2 */

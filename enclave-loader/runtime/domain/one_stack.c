@@ -40,11 +40,11 @@ static const char *leave_gate(const struct domain *domain, uint64_t *reg)
 }
 
 static const char *enter_handler(const struct domain *domain, uint64_t *reg,
-                                 const struct handler_entry *entry)
+                                 struct handler_entry entry)
 {
     (void)domain;
-    reg[RIP] = entry->handler;
-    reg[RSP] = entry->frame;
+    reg[RIP] = entry.handler;
+    reg[RSP] = entry.frame;
     reg[RAX] = 0;
     return NULL;
 }

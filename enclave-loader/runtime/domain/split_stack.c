@@ -53,16 +53,16 @@ static const char *leave_gate(const struct domain *domain, uint64_t *reg)
 
 /* The restorer calls the handler, so that the runtime never makes up a return site. */
 static const char *enter_handler(const struct domain *domain, uint64_t *reg,
-                                 const struct handler_entry *entry)
+                                 struct handler_entry entry)
 {
-    if (!domain_is_label(domain, entry->restorer))
+    if (!domain_is_label(domain, entry.restorer))
         return "its signal handler's restorer is not a label";
     reg[RSP] = control_holds(domain, reg[RSP])
                    ? reg[RSP] & -UINT64_C(8)
-                   : control_of(domain, stack(domain, reg) + entry->distance);
-    reg[R15] = entry->frame + 8;
-    reg[RIP] = entry->restorer;
-    reg[RAX] = to_guest(domain, entry->handler);
+                   : control_of(domain, stack(domain, reg) + entry.distance);
+    reg[R15] = entry.frame + 8;
+    reg[RIP] = entry.restorer;
+    reg[RAX] = to_guest(domain, entry.handler);
     return NULL;
 }
 

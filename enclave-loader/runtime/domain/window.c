@@ -149,7 +149,9 @@ static int write_base_page(const struct window *window)
 
 int window_open(struct window *window, bool mpx, bool control, uint64_t size)
 {
-    struct spare spare = mpx ? (struct spare){0} : take_spare(control);
+    struct spare spare = {0};
+    if (!mpx)
+        spare = take_spare(control);
     *window = (struct window){
         .base = spare.base ? spare.base : platform_reserve(WINDOW_GUARD, size + WINDOW_GUARD),
         .size = size,

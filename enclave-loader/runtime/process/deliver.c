@@ -182,7 +182,7 @@ static const char *enter_handler_locked(struct thread *thread, const struct sign
         return "the host has no memory to keep an interrupted context";
 
     entry.frame = to_host(domain, address);
-    const char *problem = domain->convention->enter_handler(domain, context->reg, &entry);
+    const char *problem = domain->convention->enter_handler(domain, context->reg, entry);
     if (problem)
         return problem;
     platform_clear_vectors(context);
