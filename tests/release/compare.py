@@ -9,6 +9,8 @@ FREE = {
 
 def losses(old, new, free=FREE, path=""):
     """Each place where the JSON value `new` lacks or changes something of `old`."""
+    if path.endswith("/driver/rules"):  # SARIF's results refer to them by ID, so main may add some
+        old, new = ({rule["id"]: rule for rule in each} for each in (old, new))
     if type(old) is not type(new):
         if old is not None or path.rpartition("/")[2] not in free:
             yield f"{path}: {old!r} became {new!r}"

@@ -16,6 +16,8 @@ RELEASES = {
     "0.1.0-acfbc23": "acfbc23c5ea8b0718d3a0e0788fdcef3deb4ffa0",
 }
 
+FIRST, *_, LATEST = RELEASES
+
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = (ROOT / ".cache/releases").resolve()  # checkouts may share it through a link
 PATIENCE = 900

@@ -19,6 +19,7 @@ WITH_EVERY_FLAG = (
     f"{SERVE} {REDIS} --workers 0 --public-key release.pub --trust binary.trust"
     " --tls-cert tls.crt --tls-key tls.key --max-upload 1M --max-queue 10 --rate-limit 1000"
     " --max-storage 1GiB --keep 2d --client-timeout 900s --answer-timeout 0.5h"
+    " --queue-quota 5 --storage-quota 100M"
 )
 WORKER = f"occlum-serve worker {WORK} {REDIS}"
 REMOTE = "occlum-verify --remote $URL"

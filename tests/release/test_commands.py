@@ -12,6 +12,7 @@ import yaml
 
 from tests.release import service
 from tests.release.compare import assert_kept
+from tests.release.releases import FIRST, LATEST
 
 TRUST = "--trust release.pub"
 # An exit status, then a shell line. A `?` before it compares the output as it is.
@@ -86,6 +87,12 @@ SCRIPTS = f"""
 2 occlum-serve token list --data-dir $D
 2 occlum-serve --port none
 """.strip().splitlines()
+# What the first release lacks.
+LATER_SCRIPTS = [
+    "0 export OCCLUM_SERVE_DATA_DIR=$D; occlum-serve token new a --queue-quota 1 --storage-quota 1M"
+    " && occlum-serve token quota $(occlum-serve token list | awk 'NR == 2 {print $1}')"
+    " --queue-quota 2 --storage-quota 0"
+]
 
 
 def fields(element):
@@ -134,6 +141,12 @@ def test_a_script_gives_the_same(old, new, stored, tmp_path, script):
     assert_kept(*(outcome(version, stored, tmp_path, script) for version in (old, new)))
 
 
+@pytest.mark.parametrize("old", [LATEST], indirect=True)
+@pytest.mark.parametrize("script", LATER_SCRIPTS)
+def test_a_later_script_gives_the_same(old, new, stored, tmp_path, script):
+    assert_kept(*(outcome(version, stored, tmp_path, script) for version in (old, new)))
+
+
 def helps(version, *command):
     """The help of a command, and of each beneath it."""
     text = version.run(*command, "--help").stdout
@@ -167,7 +180,7 @@ def test_every_command_and_flag_is_still_in_the_help(new, commands):
 
 
 def test_this_suite_uses_every_flag_of_the_release(commands):
-    lines = [*SCRIPTS, *service.COMMAND_LINES]
+    lines = [*SCRIPTS, *LATER_SCRIPTS, *service.COMMAND_LINES]
     for command, released in commands.items():
         used = " ".join(re.sub("[=;)]", " ", x) for x in lines if " ".join(command[:2]) in x)
         unused = {flag for flag in released if f" {flag} " not in f"{used} "}
@@ -175,7 +188,10 @@ def test_this_suite_uses_every_flag_of_the_release(commands):
 
 
 def test_every_rule_keeps_its_name(old, new):
-    rules = tomllib.loads((old.source / "verifier/_explain/rules.toml").read_text())
+    path = old.source / (
+        "verifier/_explain/rules.toml" if old.name == FIRST else "explain/rules.toml"
+    )
+    rules = tomllib.loads(path.read_text())
     assert "unproven-access" in rules
     assert set(rules) - set(new.run("occlum-verify", "--explain").stdout.split()) == set()
 

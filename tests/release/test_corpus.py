@@ -7,6 +7,7 @@ from elftools.elf.elffile import ELFFile
 from iced_x86 import Decoder, EncodingKind, Mnemonic
 
 from occlum_verify.verifier import verify
+from tests.release.releases import FIRST, built
 
 APPROVED = """
 import pickle, sys
@@ -62,8 +63,9 @@ def test_the_corpus_stays_approved(old, tmp_path):
     assert len(approved) > 1000 and not lost, "\n".join(lost)
 
 
-def test_each_correction_is_real(old, new, tmp_path):
-    """The release approves each, and main approves only its twin."""
+def test_each_correction_is_real(tmp_path):
+    """The first release approves each, and main approves only its twin."""
+    old = built(FIRST)
     twins = {"c5f658c2": "c5f258c2", "66dbf1": "dbf1"}
     for wrong, right in twins.items():
         for code in (wrong, right):

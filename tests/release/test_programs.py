@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from tests.release.releases import FIRST
+
 
 @pytest.fixture(scope="session")
 def programs(old, stored, profile, tmp_path_factory):
@@ -23,7 +25,7 @@ def programs(old, stored, profile, tmp_path_factory):
     return folder
 
 
-# Cases that expect an error that Linux does not give, and the check at which each now stops.
+# Cases of the first release that expect an error that Linux does not give, and where each stops.
 # tests/loader/cases has each with Linux's answer.
 CORRECTED = {
     "mremap_spans_mappings_that_are_all_writable_memory": "memory.c:80: ",  # ENOMEM for EFAULT
@@ -51,7 +53,7 @@ def test_the_runtime_cases_of_the_release_pass(old, new, stored, programs, profi
     for case in cases:
         folder = lay_out(tmp_path / case)
         done = new.run(*command, case, status=None, cwd=folder)
-        if case in CORRECTED:
+        if old.name == FIRST and case in CORRECTED:
             assert CORRECTED[case] in done.stderr, done.stderr
         elif done.returncode or (folder / "secret").read_text() != "secret":
             failures.append(f"{case} exited with {done.returncode}: {done.stderr}")
@@ -62,10 +64,19 @@ def test_a_program_of_the_release_is_still_approved(new, programs):
     new.run("occlum-verify", programs / "cases", programs / "sh")
 
 
-def test_what_main_builds_and_signs_runs_under_the_released_loader(old, new, work, profile):
+def test_what_main_builds_for_policy_1_runs_under_the_released_loader(old, new, work, profile):
     """It has a thread, and spawns a program of the release."""
     child = {"gs": "hello.signed", "mpx": "hello-mpx.signed"}[profile]
-    new.run("occlum-cc", f"--profile={profile}", "-O2", "parent.c", "-o", "parent", cwd=work)
+    new.run(
+        "occlum-cc",
+        f"--profile={profile}",
+        "--policy=1",
+        "-O2",
+        "parent.c",
+        "-o",
+        "parent",
+        cwd=work,
+    )
     new.run("occlum-verify", "parent", "--sign", "release.key", cwd=work)
     old.run("occlum-verify", "parent", "--check-signature", "--trust", "release.pub", cwd=work)
     for version in (old, new):

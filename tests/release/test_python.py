@@ -43,6 +43,7 @@ def test_it_behaves_the_same(old, new, stored):
 def test_a_stored_report_reads_back_whole(old, new, stored):
     report = old.run("occlum-verify", "wipe.elf", "--format=json", status=1, cwd=stored).stdout
     [result] = json.loads(report)["results"]
+    result.pop("problems", None)  # derived from the findings, and no part of a Report
     script = (
         "import json, sys; from occlum_verify.verifier import Report\n"
         "print(json.dumps(Report.from_dict(json.load(sys.stdin)).to_dict()))"

@@ -1,4 +1,4 @@
-"""Main's rewriter makes the same objects as a release's, byte for byte, from the same assembly."""
+"""For policy 1, main's rewriter makes a release's objects, byte for byte, of the same assembly."""
 
 import json
 import subprocess
@@ -13,6 +13,7 @@ from occlum_verify.toolchain._libc.build import musl_assembly, overlay_assembly
 from occlum_verify.toolchain._source import LIBC_MARK, Source
 from occlum_verify.toolchain._tools import HERE, read_text
 from tests.assurance.compiler import campaign
+from tests.release.releases import LATEST, built
 from tests.support import programs, sources
 from tests.support.toolchain import kept_source
 from tests.toolchain import test_features, test_rewriter
@@ -22,8 +23,14 @@ PROGRAMS = ("lua", "sqlite", "zstd", "tcc")
 TORTURE_TESTS = 200
 
 
+@pytest.fixture(scope="session")
+def old():
+    """The releases make the same bytes as each other, so one stands for all."""
+    return built(LATEST)
+
+
 def compiled(path, flags) -> Source:
-    command = [*gcc_command(Options(["-w", *flags])), "-S", str(path), "-o", "file.s"]
+    command = [*gcc_command(Options(["--policy=1", "-w", *flags])), "-S", str(path), "-o", "file.s"]
     words = [_cache.tool_identity("gcc"), *(each.replace(HERE, "") for each in command[:-3])]
     folder = sources.cached(
         f"{path.stem}-{_cache.key(words, [path])}",

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.release import service
 from tests.release.compare import FREE, assert_kept, losses
 
-VARYING = FREE | {"id", "created", "block", "download", "location"}
+VARYING = FREE | {"id", "created", "block", "download", "location", "next"}
 INFORMATIVE = {"description", "summary", "title", "example", "examples"}
 
 
@@ -147,7 +147,8 @@ def test_mains_client_uses_the_released_service_but_for_its_revision(old, new, c
         assert "revision" in error["message"]
     [package] = old.bin.parent.glob("lib/*/site-packages/occlum_verify")
     copy = shutil.copytree(package, work / "python/occlum_verify")
-    (copy / "verifier/_revision.py").write_text(f"VERIFIER_REVISION = {revision(new)}\n")
+    [module] = copy.glob("verifier/*revision.py")
+    module.write_text(f"VERIFIER_REVISION = {revision(new)}\n")
     expected = remote(old, clients[0], work, "hello.elf wipe.elf", status=1)
     with service.serving(old, work, PYTHONPATH=copy.parent) as client:
         use_remotely(new, client, old, work, expected)
