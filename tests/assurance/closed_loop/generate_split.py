@@ -18,6 +18,7 @@ class SplitGenerator(Generator):
         self._kinds += [self._call] * 6 + [self._return, self._control_branch] * 2
         self._kinds += [self._control, self._control_load, self._switch] * 4
         self._kinds += [self._control_copy, self._control_arithmetic, self._frame] * 2
+        self._kinds += [self._three_blocks] * 2
 
     def program(self, profile):
         self._controls = [RSP]
@@ -98,6 +99,13 @@ class SplitGenerator(Generator):
             return [op(opcode, digit, memory, wide, prefix)]
         prefix = rng.choice((b"\x64", b"\x65", b"\x66", b"\x67")) * self._rarely(0.05)
         return [op(b"\x8b", self._any(), memory, not self._rarely(0.05), prefix), SLOT]
+
+    def _three_blocks(self):
+        """A fact crosses a block that the quick analysis skips, and which may end it."""
+        register, new_block = self._any(), b"\x75\x00"
+        first = self._confine(register) + self._access(Memory(register))[: self._rarely(0.8)]
+        middle = op(self._rng.choice(_COPIES), self._any(), self._any())
+        return [*first, new_block, middle, new_block, *self._access(Memory(register))]
 
     def _frame(self):
         return [op(b"\x8d", R15, Memory(R15, self._offset())), *self._access(Memory(R15))]
