@@ -36,17 +36,19 @@ def draw(path: Path, unit: str, names: list[str], series: dict[str, list[Spread 
 
 
 def main(figures: Path, images: Path) -> None:
-    programs = json.loads((figures / "overhead.json").read_text())["programs"]
+    overhead = json.loads((figures / "overhead.json").read_text())
+    programs = overhead["programs"]
     variants = {
         "gs ÷ the same libc": "gs_over_own_libc",
-        "gs ÷ stock musl": "gs",
+        "gs, policy 1 ÷ the same libc": "gs_policy_1_over_own_libc",
         "Wasmtime ÷ stock musl": "wasmtime",
     }
     series = {
         label: [program["time"].get(key) for program in programs.values()]
         for label, key in variants.items()
     }
-    draw(images / "overhead.png", "time ÷ native (lower is better)", list(programs), series)
+    unit = f"time ÷ native (lower is better)\n{overhead['cpu']}"
+    draw(images / "overhead.png", unit, list(programs), series)
 
     rows = json.loads((figures / "verification.json").read_text())
     names = [f"{row['program']}\n{row['profile']}\n{row['code_mb']:.2f} MB" for row in rows]

@@ -4,7 +4,8 @@
 
 The parts are `time` (gs beside native and Wasmtime), `counts` (instructions and mpx checks
 executed, by valgrind) and `build` (occlum-cc beside gcc, and its first use). Times are CPU
-seconds, interleaved, and each figure is a ratio within one run.
+seconds, interleaved, and each figure is a ratio within one run. `gs` is policy 2, and
+`gs_policy_1` is the older policy.
 """
 
 import argparse
@@ -81,8 +82,9 @@ def measure_time(name: str, folder: Path, rounds: int) -> Figures:
     files = {
         "native": peers.native(name, folder / "native"),
         "native_own_libc": peers.native(name, folder / "own", own_libc=True),
-        "gs": program(name, "gs"),
-        "gs_flto": program(name, "gs", "-flto"),
+        "gs": program(name, "gs2"),
+        "gs_flto": program(name, "gs2", "-flto"),
+        "gs_policy_1": program(name, "gs1"),
     }
     granted = [
         str(folder),
@@ -102,12 +104,17 @@ def measure_time(name: str, folder: Path, rounds: int) -> Figures:
             peers.run_wasm, module, arguments, text, folder / "out"
         )
     times = interleaved(runs, rounds)
+    ours = [each for each in files if each.startswith("gs")]
     sizes = {each: _objects.Elf(path.read_bytes()).code_size for each, path in files.items()}
     return {
         "native_seconds": round(statistics.median(times["native"]), 3),
         "time": {each: ratio(times[each], times["native"]) for each in runs if each != "native"}
-        | {"gs_over_own_libc": ratio(times["gs"], times["native_own_libc"])},
-        "code_size": {each: round(sizes[each] / sizes["native"], 3) for each in ("gs", "gs_flto")},
+        | {f"{each}_over_own_libc": ratio(times[each], times["native_own_libc"]) for each in ours},
+        "code_size": {each: round(sizes[each] / sizes["native"], 3) for each in ours}
+        | {
+            f"{each}_over_own_libc": round(sizes[each] / sizes["native_own_libc"], 3)
+            for each in ours
+        },
     }
 
 
@@ -136,13 +143,14 @@ def measure_counts(name: str, folder: Path) -> Figures:
     total = executed([str(baseline), *arguments], folder, text).total()
     figures: Figures = {"instructions": {}, "checks": {}}
     for variant, path in {
-        "gs": program(name, "gs"),
+        "gs": program(name, "gs2"),
+        "gs_policy_1": program(name, "gs1"),
         "mpx": program(name, "mpx"),
         "mpx_every_check": program(name, "mpx", "--no-check-elimination"),
     }.items():
         counts = executed([runner, str(path), *arguments], folder, text)
         figures["instructions"][variant] = round(counts.total() / total, 3)
-        if variant != "gs":
+        if variant.startswith("mpx"):
             listing = subprocess.check_output(["objdump", "-d", str(path)], text=True)
             checks: Counter[bool] = Counter()
             for address, register in re.findall(r"(?m)^ *(\w+):.*\tbndcl +(%\w+),%bnd0", listing):
@@ -179,12 +187,13 @@ def measure_build(folder: Path, rounds: int) -> Figures:
 
 
 def measure_first_use(folder: Path) -> Figures:
-    """The first link in each profile, from an empty cache, on all the cores that are allowed."""
+    """The first link for each target, from an empty cache, on all the cores that are allowed."""
     compiler = str(Path(sys.executable).with_name("occlum-cc"))
     figures: Figures = {"cores": len(os.sched_getaffinity(0))}
     with tempfile.TemporaryDirectory() as empty:
-        for profile in ("gs", "mpx"):
-            command = ["env", f"OCCLUM_CC_CACHE={empty}", compiler, f"--profile={profile}"]
+        choices = {"gs": "--policy=2", "gs_policy_1": "--policy=1", "mpx": "--profile=mpx"}
+        for profile, choice in choices.items():
+            command = ["env", f"OCCLUM_CC_CACHE={empty}", compiler, choice]
             started = time.monotonic()
             cpu = cpu_seconds([*command, str(ROOT / "samples/hello.c")], folder)
             figures[profile] = {"wall": round(time.monotonic() - started, 1), "cpu": round(cpu, 1)}
@@ -205,6 +214,11 @@ def geomeans(programs: dict[str, Figures]) -> Figures:
     }
 
 
+def cpu_name() -> str:
+    found = re.search(r"(?m)^model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return found[1] if found else "unknown"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", default=PROGRAMS)
@@ -213,7 +227,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     parts = options.only.split(",")
-    results: Figures = {"rounds": options.rounds, "programs": {}}
+    results: Figures = {"cpu": cpu_name(), "rounds": options.rounds, "programs": {}}
+    print("cpu", results["cpu"], flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name in options.programs if {"time", "counts"} & set(parts) else ():

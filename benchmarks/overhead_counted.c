@@ -1,5 +1,6 @@
-/* Runs a program of either profile with no sandbox, so that valgrind can count its instructions.
-   All of it lies below 4 GiB, where a gs window with base 0 is; the mpx checks run as NOPs. */
+/* Runs a program of any profile and policy with no sandbox, so that valgrind can count its instructions.
+   All of it lies below 4 GiB, where a gs window with base 0 is; the mpx checks run as NOPs.
+   The control area has base 0 too. */
 #define _GNU_SOURCE
 #include <elf.h>
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 enum { BASE_PAGE = 0x10000, STACK = 0x30000000, STACK_SIZE = 8 << 20, BIAS = 0x40000000 };
+enum { CONTROL = 0x31000000, POLICY_IN_NOTE = 20 };
 
 static char *map(uintptr_t address, size_t size)
 {
@@ -33,6 +35,11 @@ int main(int argc, char **argv)
                                              each->p_filesz, (off_t)each->p_offset) < 0)
             return 125;
 
+    int policy = 1;
+    for (const Elf64_Phdr *each = segments; each < segments + header->e_phnum; each++)
+        if (each->p_type == PT_NOTE)
+            policy = *(const int *)(BIAS + each->p_vaddr + POLICY_IN_NOTE);
+
     char *gate = map(BASE_PAGE, 8192) + 4096;
     memcpy(gate, "\x0f\x1f\x84\x1b" "OCLM\x0f\x05\xc3", 11); /* label; syscall; ret */
     uintptr_t *stack = (void *)(low + STACK_SIZE - 4096), *next = stack;
@@ -45,6 +52,10 @@ int main(int argc, char **argv)
     const uintptr_t rest[] = {0, 0, AT_PHDR, (uintptr_t)segments, AT_PHENT, sizeof *segments,
                               AT_PHNUM, header->e_phnum, AT_PAGESZ, 4096, 48, (uintptr_t)gate, 0, 0};
     memcpy(next, rest, sizeof rest);
-    __asm__ volatile("mov %0,%%rsp; jmp *%1" : : "r"(stack), "r"(BIAS + header->e_entry) : "memory");
+    void *first = policy == 2 ? (void *)(map(CONTROL, STACK_SIZE) + STACK_SIZE - 4096) : stack;
+    __asm__ volatile("mov %0,%%rsp; mov %1,%%r15; jmp *%2"
+                     :
+                     : "a"(first), "c"(stack), "d"(BIAS + header->e_entry)
+                     : "memory");
     __builtin_unreachable();
 }

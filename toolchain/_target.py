@@ -1,6 +1,6 @@
 """What a build is for: a version of the policy, and one of its profiles."""
 
-DEFAULT_POLICY = 1  # of the gs profile, for code that can take it
+DEFAULT_POLICY = 2  # of the gs profile, for code that can take it
 
 
 class Target:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from occlum_verify.toolchain._tools import include_flags, libc_sources
+from occlum_verify.verifier import stages
 from tests.support import loader
 from tests.support.programs import program
 from tests.support.sources import run, source
@@ -20,7 +21,8 @@ HERE = Path(__file__).parent
 COMPILER = Path(sys.executable).with_name("occlum-cc")
 VARIANTS = [
     *PROFILES,
-    pytest.param("gs -flto", marks=pytest.mark.slow),
+    pytest.param("gs2 -flto", marks=pytest.mark.slow),
+    pytest.param("gs1 -flto", marks=pytest.mark.slow),
     pytest.param("mpx -flto", marks=pytest.mark.slow),
     pytest.param("mpx --no-check-elimination", marks=pytest.mark.slow),
 ]
@@ -90,6 +92,11 @@ def test_tcc(profile, tmp_path):
     sandboxed(program("tcc", profile), *arguments, tmp_path / "inside.o", options=options)
     native("tcc", *arguments, tmp_path / "outside.o")
     assert (tmp_path / "inside.o").read_bytes() == (tmp_path / "outside.o").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["lua", "sqlite", pytest.param("zstd", marks=pytest.mark.slow)])
+def test_the_quick_analysis_is_enough_for_policy_2(name):
+    assert stages.check(program(name, "gs2").read_bytes(), None).analysis.quick
 
 
 def test_make_builds_bzip2(tmp_path, text):

@@ -8,7 +8,7 @@ import pytest
 
 from occlum_verify.verifier import verify
 from tests.support import loader
-from tests.support.toolchain import PROFILES, occlum_cc
+from tests.support.toolchain import PROFILES, choice, occlum_cc
 from tests.toolchain import ld_options
 
 PROGRAM = Path(__file__).with_name("linked.c")
@@ -55,6 +55,7 @@ def outcome(words, capfd, *flags) -> str:
     [
         ("--profile=gs", False),
         slow("--profile=gs", True),
+        slow("--policy=1", True),
         slow("--profile=mpx", True),
         slow("-DNESTED", False),
         slow("-flto", False),
@@ -73,8 +74,8 @@ def test_all_that_ld_lists(flags, every_use, capfd):
 @pytest.mark.parametrize("words", ["-z pack-relative-relocs", "-zpack-relative-relocs", "@packed"])
 def test_packed_relocations_are_undone(words, profile, capfd):
     Path("packed").write_text("-z pack-relative-relocs")
-    prepare(f"--profile={profile}")
-    assert outcome(words.split(), capfd, f"--profile={profile}") == "works"
+    prepare(*choice(profile))
+    assert outcome(words.split(), capfd, *choice(profile)) == "works"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from occlum_verify.verifier import verify
 from tests.support import loader, sources
-from tests.support.toolchain import PROFILES
+from tests.support.toolchain import PROFILES, choice, target
 
 VERSION = "2.44"
 HERE = Path(__file__).parent
@@ -34,9 +34,9 @@ def environment():
 @pytest.mark.parametrize("profile", PROFILES)
 def test_a_program_is_approved_and_runs(environment, profile, tmp_path):
     hello, output = HERE.parents[1] / "samples/hello.c", tmp_path / "hello.elf"
-    command = ["occlum-cc", f"--profile={profile}", "-O2", hello, "-o", output]
+    command = ["occlum-cc", *choice(profile), "-O2", hello, "-o", output]
     subprocess.run(command, env=environment, check=True)
-    assert verify(output.read_bytes()).profile == profile
+    assert verify(output.read_bytes()).profile == target(profile).profile
     assert loader.run(loader.approve(output), "new").stdout == b"Hello, new!\n"
 
 

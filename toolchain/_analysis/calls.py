@@ -4,6 +4,7 @@ from occlum_verify.toolchain._ir.insn import CALL, INDIRECT_CALL, INDIRECT_JUMP,
 from occlum_verify.toolchain._ir.unit import Block, Function, Unit
 
 MAX_SITES = 4
+_SLOW_CALLS = 2
 COLD_SECTIONS = (".text.startup", ".text.unlikely", ".text.exit")
 
 # A site in any other section may be one that the linker drops.
@@ -21,6 +22,26 @@ def public_blocks(units: list[Unit], exported: set[str] | None) -> set[Block]:
         for name in unit.globals & unit.named.keys()
         if exported is None or name in exported or name in taken
     }
+
+
+def quick_returns(function: Function) -> set[Block]:
+    """Those that some path reaches without several calls, a system call or cold code."""
+    found = set()
+    fewest = {function.blocks[0]: 0}
+    work = list(fewest)
+    while work:
+        block = work.pop()
+        calls = fewest[block] + _SLOW_CALLS * block.section.startswith(COLD_SECTIONS)
+        for insn in block.body:
+            if CALL <= insn.kind < JUMP:
+                calls += _SLOW_CALLS if insn.op == "syscall" else 1
+        if calls < _SLOW_CALLS and block.last.kind == RETURN:
+            found.add(block)
+        for successor in function.unit.successors(block)[0]:
+            if successor.function is function and calls < fewest.get(successor, _SLOW_CALLS):
+                fewest[successor] = calls
+                work.append(successor)
+    return found
 
 
 class CallGraph:

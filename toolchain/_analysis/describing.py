@@ -2,7 +2,7 @@
 
 The frame's address stays where it is natively, on the data stack, since locals are found from it.
 The return address is always at (%rsp). A debugger needs real addresses, so where the rule starts
-from an offset, such as a frame pointer, it adds the window's base, which is the top half of %r15.
+from an offset, such as a frame pointer, it adds the window's base, which is the top half of %rip.
 """
 
 from collections.abc import Iterable
@@ -19,10 +19,11 @@ from occlum_verify.toolchain._ir.isa import SP
 from occlum_verify.toolchain._ir.split import DATA_STACK
 
 _SAVED_AT, _VALUE_IS = 0x10, 0x16  # DW_CFA_expression and DW_CFA_val_expression
-_REGISTER_PLUS, _LOAD = 0x70, 0x06  # DW_OP_breg0 and DW_OP_deref
+_REGISTER_PLUS, _LOAD, _PLUS = 0x70, 0x06, 0x23  # DW_OP_breg0, DW_OP_deref and DW_OP_plus_uconst
 _RETURN_ADDRESS = 16
 _RSP = DWARF_NUMBER[SP]
-_PLUS_BASE = (_REGISTER_PLUS + DATA_STACK, 0, 0x08, 32, 0x25, 0x08, 32, 0x24, 0x22)  # >> 32 << 32 +
+# + (%rip >> 32 << 32)
+_PLUS_BASE = (_REGISTER_PLUS + _RETURN_ADDRESS, 0, 0x08, 32, 0x25, 0x08, 32, 0x24, 0x22)
 _IN_EVERY_FUNCTION = [
     Directive(".cfi_val_offset", DATA_STACK, 0),
     Directive(".cfi_escape", _SAVED_AT, _RETURN_ADDRESS, 2, _REGISTER_PLUS + _RSP, 0),
@@ -104,8 +105,24 @@ class Describer:
         """What must be said before the next instruction."""
         if self._true is None or self._true == self._told:
             return []
-        (register, offset), told = self._true, self._told
-        self._told = self._true
+        was_unsplit = self._told is not None and self._told[0] == SP
+        return [*self._definition(self._true), *(_IN_EVERY_FUNCTION if was_unsplit else ())]
+
+    def unsplit(self, size: int) -> list[Note]:
+        """As `news`, where %rsp is `size` below the hole, which holds the control pointer."""
+        if not self._native.described or self._told == (SP, size):
+            return []
+        self._told = SP, size
+        control = [_REGISTER_PLUS + _RSP, *_signed(size), _LOAD]
+        return [
+            Directive(".cfi_def_cfa", _RSP, size + 8),
+            Directive(".cfi_escape", _SAVED_AT, _RETURN_ADDRESS, len(control), *control),
+            Directive(".cfi_escape", _VALUE_IS, _RSP, len(control) + 2, *control, _PLUS, 8),
+        ]
+
+    def _definition(self, rule: tuple[int, int]) -> list[Note]:
+        (register, offset), told = rule, self._told
+        self._told = rule
         if register != DATA_STACK:
             expression = [_REGISTER_PLUS + DWARF_NUMBER[register], *_signed(offset), *_PLUS_BASE]
         elif offset < 0:

@@ -4,10 +4,18 @@ from collections.abc import Callable
 
 from occlum_verify.toolchain._ir import isa
 from occlum_verify.toolchain._ir.guards import in_window
-from occlum_verify.toolchain._ir.insn import Insn, NoRoom, make
+from occlum_verify.toolchain._ir.insn import (
+    INDIRECT_CALL,
+    INDIRECT_JUMP,
+    RETURN,
+    STRING,
+    Insn,
+    NoRoom,
+    make,
+)
 from occlum_verify.toolchain._ir.isa import SP
 from occlum_verify.toolchain._ir.operands import R64, Memory
-from occlum_verify.toolchain._ir.split import DATA_STACK, SPILL
+from occlum_verify.toolchain._ir.split import AT_ENTRY, DATA_STACK, SPILL
 from occlum_verify.toolchain._ir.unit import Block
 
 RED_ZONE = 128
@@ -64,6 +72,41 @@ def _arguments(block: Block, call: Insn) -> int:
     if function.written or function.unit.has_static_chain_calls or "." in call.target:
         return isa.ARGUMENTS
     return isa.ARGUMENTS & ~(1 << isa.R10)
+
+
+def top_half_is_live(jump: Block, register: int) -> bool:
+    """Whether what follows the block's last instruction may see the register's upper 32 bits."""
+    unit, bit = jump.function.unit, 1 << register
+    # gcc passes nothing in %rax but a count, which it sets just before the call.
+    passed = isa.ARGUMENTS if jump.function.written else isa.ARGUMENTS & ~(1 << isa.AX)
+    work, seen = [jump], {jump}
+    while work:
+        inside, leaves = unit.successors(block := work.pop())
+        in_frame = block.last.kind == INDIRECT_JUMP and block.jump_bias != AT_ENTRY
+        if leaves and not in_frame and bit & (passed | isa.CALLEE_SAVED):
+            return True
+        for successor in inside:
+            for insn in successor.body:
+                if _reads_top_half(insn, register) or (insn.op == "call" and passed & bit):
+                    return True
+                if insn.kills & bit:
+                    break
+            else:
+                if successor not in seen:
+                    seen.add(successor)
+                    work.append(successor)
+    return False
+
+
+def _reads_top_half(insn: Insn, register: int) -> bool:
+    """Under policy 2 an access ignores it, and so does a jump."""
+    if not insn.reads & 1 << register or insn.kind in (INDIRECT_JUMP, INDIRECT_CALL):
+        return False
+    if insn.kind in (RETURN, STRING) or isa.IMPLICIT.get(insn.op, (0, 0))[0] & 1 << register:
+        return True
+    if insn.memory and insn.memory.registers & 1 << register and insn.op == "lea":
+        return True
+    return R64[register] in insn.operands or (insn.op == "imul" and len(insn.operands) == 1)
 
 
 def free(block: Block, position: int, count: int, avoid: int) -> list[int]:

@@ -26,6 +26,8 @@ options, so it can stand in as CC. The first link for a profile and policy build
   --no-rewrite            assemble the files as they are, for code that is sandboxed by hand
   -flto                   when linking, rewrite all objects together, for cheaper returns
   -c, -S, -E, -o FILE     as in gcc; -S writes the rewritten assembly
+  -print-file-name=occlum.gdb
+                          name the script that lets gdb debug a program under occlum-load
   --version, --help
 
 examples:
@@ -62,6 +64,7 @@ def _run(arguments: list[str]) -> None:
         "-h": _HELP,
         "--version": f"occlum-cc {VERSION}",
         "-dumpmachine": "x86_64-linux-musl",
+        "-print-file-name=occlum.gdb": os.path.join(tools.HERE, "_driver", "occlum.gdb"),
     }
     options = Options(arguments)
     for flag in options.compiler:

@@ -144,7 +144,7 @@ class _File:
                 return self._rewrite(tools.read_text(path), target)
             except Unsupported as error:
                 if isinstance(error, NoRoom) and self._compiled:
-                    flags = _LEAVE_ROOM + (["-ffixed-r10"] if target is GS_2 else [])
+                    flags = _LEAVE_ROOM + (["-ffixed-r10"] if "two free" in str(error) else [])
                 elif self._compiled and error.where == self.name and not messages:
                     flags = ["-w", "-g1"]
                 else:

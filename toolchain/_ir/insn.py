@@ -92,6 +92,12 @@ class Insn:
         return any(isinstance(each, Register) and each.is_high_byte for each in self.operands)
 
     @property
+    def stack_step(self) -> int | None:
+        """The constant that it adds to %rsp, if that is what it does."""
+        is_step = self.result == isa.SP and self.sum and self.sum[:2] == (isa.SP, None)
+        return self.sum[3] if self.sum and is_step else None
+
+    @property
     def only_touches(self) -> bool:
         """`or $0` on memory and its like, which serve as a fence or a probe."""
         return self.op in ("or", "add") and bool(self.operands) and _constant(self.operands[0]) == 0

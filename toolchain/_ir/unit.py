@@ -57,7 +57,10 @@ class Block:
         self.cases: list[Case] = []  # that table's entries, which are in a later block's lead
         self.labelled = False  # it needs the policy's label
         self.entry = False  # it assumes what a label does, and so asks that of its predecessors
-        self.bias = self.jump_bias = AT_ENTRY  # at its start, and at an indirect jump: see split.py
+        # Under policy 2 (see split.py):
+        self.bias = self.jump_bias = AT_ENTRY  # at its start, and at an indirect jump
+        self.depth: int | None = None  # of the stack at its start, in an irregular function
+        self.unsplit = 0  # if %rsp is the data stack here, how far that is below the hole
         # What guarding its accesses found:
         self.facts: State = {}  # known at its end
         self.checks: list[tuple[int, int]] = []  # (position, register) of each that might move
@@ -100,6 +103,10 @@ class Unit:
     def local(self, name: str) -> Block | None:
         """The block that a branch to `name` is sure to reach, if it is in this file."""
         return None if name in self.weak else self.named.get(name)
+
+    def blame(self, error: Unsupported, block: Block, insn: Insn | None = None) -> Unsupported:
+        error.where = self.locate(block.line, insn.source if insn else "")
+        return error
 
     def successors(self, block: Block) -> tuple[list[Block], bool]:
         """Where control goes next in this file, and whether it may leave by a tail call."""

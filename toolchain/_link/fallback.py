@@ -6,7 +6,7 @@ from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._ir.insn import Unsupported
-from occlum_verify.toolchain._link.inputs import Loaded, name_of
+from occlum_verify.toolchain._link.inputs import Loaded, find, name_of
 from occlum_verify.toolchain._link.policy import is_for
 from occlum_verify.toolchain._objects import Elf
 from occlum_verify.toolchain._rewriter import rewrite
@@ -15,7 +15,9 @@ from occlum_verify.toolchain._target import GS, GS_2
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
 
-def for_policy_1(arguments: list[str], loaded: list[Loaded], scratch: Scratch) -> list[str]:
+def for_policy_1(
+    arguments: list[str], folders: list[str], loaded: list[Loaded], scratch: Scratch
+) -> list[str]:
     """New arguments for ld, with copies in the place of the files that hold such objects.
 
     The scratch folder must then be the first in which ld seeks libraries.
@@ -26,7 +28,10 @@ def for_policy_1(arguments: list[str], loaded: list[Loaded], scratch: Scratch) -
         if is_for(Elf(data), GS_2)
     }
     copies: dict[str, str] = {}
-    for path in dict.fromkeys(path for path, _, data in loaded if data in remade):
+    # ld's trace names a member of a thin archive as a file of its own.
+    found = filter(None, (find(each, folders) for each in arguments))
+    thin = [path for path in found if objects.read(path).startswith(objects.THIN_ARCHIVE)]
+    for path in dict.fromkeys([*(path for path, _, data in loaded if data in remade), *thin]):
         # A file that was sought, by -l or by a script, is found again by its name.
         name = os.path.basename(path)
         is_named = path in arguments

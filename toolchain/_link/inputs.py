@@ -32,9 +32,8 @@ def loaded(trace: str) -> tuple[list[Loaded], bool]:
     for line in trace.splitlines():
         if os.path.isfile(line):
             data = objects.read(line)
-            if data.startswith((objects.ARCHIVE, objects.THIN_ARCHIVE)):
-                archives[line] = objects.members_of(line, data)
-                complete &= data.startswith(objects.ARCHIVE)
+            if data.startswith(objects.ARCHIVE):
+                archives[line] = objects.members(data)
             elif Elf(data).sections:
                 found.append((line, "", data))
             else:

@@ -104,7 +104,7 @@ def _agree_on_policy(request: Request, arguments: list[str], scratch: Scratch) -
         return arguments
     from occlum_verify.toolchain._link.fallback import for_policy_1
 
-    arguments = for_policy_1(arguments, loaded(), scratch)
+    arguments = for_policy_1(arguments, folders, loaded(), scratch)
     request.library_folders = [scratch.folder, *folders]
     return arguments
 

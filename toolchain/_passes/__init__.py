@@ -13,6 +13,7 @@ from occlum_verify.toolchain._passes import (
     accesses_split,
     bit_tests,
     constants,
+    epilogues,
     hoist,
     indirect,
     labels,
@@ -30,6 +31,8 @@ from occlum_verify.toolchain._passes import (
     thread_local,
     trampolines,
     traps,
+    unsplit_plan,
+    unsplit_stack,
     written_calls,
 )
 from occlum_verify.toolchain._target import GS, GS_2, MPX, POLICY_1, TARGETS, Target
@@ -39,6 +42,7 @@ PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
     (trampolines.run, TARGETS),
     (written_calls.run, TARGETS),
     (split_fitness.run, (GS_2,)),
+    (unsplit_plan.run, (GS_2,)),
     (split_frames.run, (GS_2,)),
     (simplify.run, TARGETS),
     (split_pushes.run, (GS_2,)),
@@ -55,7 +59,9 @@ PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
     (split_labels.run, (GS_2,)),
     (padding.run, TARGETS),
     (settle.run, POLICY_1),
+    (unsplit_stack.run, (GS_2,)),
     (split_stack.run, (GS_2,)),
+    (epilogues.run, (GS_2,)),
     # From here on, what is added must obey the policy by itself.
     (accesses_gs.run, (GS,)),
     (accesses_mpx.run, (MPX,)),

@@ -1,7 +1,8 @@
 """Under policy 2, sends through %gs each access that is not close to %r15, and keeps %r15 near.
 
 Pointers are offsets, so nothing is known of any other register. Every block starts and ends with
-what a label assumes of %r15, so no proof reaches further than its block.
+what a label assumes of %r15, so no proof reaches further than its block. In an unsplit
+block it is %rsp that is near, and stays where it is.
 
 Needs: the final calls, jumps and returns, and operands that the policy allows. It does not look
 inside a sequence.
@@ -11,7 +12,7 @@ Gives: every access is safe, and %r15 is fit for a label at each call and at the
 import functools
 
 from occlum_verify.toolchain._analysis import facts
-from occlum_verify.toolchain._analysis.liveness import free, live
+from occlum_verify.toolchain._analysis.liveness import RED_ZONE, free, live
 from occlum_verify.toolchain._ir import isa
 from occlum_verify.toolchain._ir.directives import Note
 from occlum_verify.toolchain._ir.guards import SKIP, STACK_SLACK, TO_SKIP, WINDOW_BASE, in_window
@@ -24,7 +25,6 @@ from occlum_verify.toolchain._ir.unit import Block, Program, State
 _KEY = 1 << DATA_STACK
 _AT_LABEL = (-STACK_SLACK, STACK_SLACK)
 _PROBE = make("test", R8[isa.AX], Memory(DATA_STACK))  # a byte, which any store can forward
-_SLOT = in_window(DATA_STACK, LATE_SPILL)
 
 
 def run(program: Program) -> None:
@@ -35,7 +35,7 @@ def run(program: Program) -> None:
 
 def _guarded(block: Block) -> list[Insn]:
     body: list[Insn] = []
-    state: State = {_KEY: _AT_LABEL}
+    state: State = {1 << isa.SP: (0, 0)} if block.unsplit else {_KEY: _AT_LABEL}
     optimize = block.function.unit.optimize
     for position, insn in enumerate(block.body):
         memory = insn.memory
@@ -43,7 +43,7 @@ def _guarded(block: Block) -> list[Insn]:
             body += _confine_stack(block, position, is_cut=body[-1].op in ("mov", "lea"))
             state = {_KEY: (0, 0)}
             continue
-        if insn.kind >= CALL and insn.kind != TRAP:
+        if insn.kind >= CALL and insn.kind != TRAP and not block.unsplit:
             body += _settle(block, position, state)
             state = {_KEY: _AT_LABEL}
         elif insn.kind == STRING:
@@ -53,10 +53,10 @@ def _guarded(block: Block) -> list[Insn]:
                 insn = _through_gs(insn)
             elif insn.size:
                 facts.accessed(state, insn, memory)
-        if insn.writes & _KEY:
+        if insn.writes & _KEY and not block.unsplit:
             facts.apply(state, insn, {})
         body.append(insn)
-    if block.last.kind < CALL and block.next:
+    if block.last.kind < CALL and block.next and not block.next.unsplit:
         body += _settle(block, len(block.body), state)
     return body
 
@@ -73,11 +73,18 @@ def _settle(block: Block, position: int, state: State) -> list[Insn]:
     fact = state.get(_KEY)
     if fact and fact[0] >= -STACK_SLACK and fact[1] <= STACK_SLACK:
         return []
-    if facts.reaches(fact, 0, 4):
-        if not live(block, position, FLAGS):
-            return [_PROBE]
-        if spare := free(block, position, 1, 0):
-            return [make("movzbl", Memory(DATA_STACK), R32[spare[0]])]
+    is_close, flags_live = facts.reaches(fact, 0, 4), live(block, position, FLAGS)
+    if is_close and not flags_live:
+        return [_PROBE]
+    for spare in free(block, position, 1, 0):
+        if is_close:
+            return [make("movzbl", Memory(DATA_STACK), R32[spare])]
+        if not flags_live:  # %r15 stays whole, for a debugger that finds the frame by it
+            return [
+                make("mov", R32[DATA_STACK], R32[spare]),
+                make("add", WINDOW_BASE, R64[spare]),
+                make("mov", R64[spare], R64[DATA_STACK]),
+            ]
     return _confine_stack(block, position, is_cut=False)
 
 
@@ -100,7 +107,8 @@ def _add_base(block: Block, position: int, registers: tuple[int, ...], avoid: in
     steps += [make("lea", Memory(base, 0, each), R64[each]) for each in registers]
     if spare:
         return [*steps, make("mov", Immediate(0), R32[base])]
-    return [make("mov", R64[base], _SLOT), *steps, make("mov", _SLOT, R64[base])]
+    slot = in_window(isa.SP, -RED_ZONE) if block.unsplit else in_window(DATA_STACK, LATE_SPILL)
+    return [make("mov", R64[base], slot), *steps, make("mov", slot, R64[base])]
 
 
 def _string(block: Block, position: int) -> Insn:

@@ -6,7 +6,13 @@ Gives: each is a sequence that reaches only a label. A switch may get new blocks
 
 from functools import partial
 
-from occlum_verify.toolchain._analysis.liveness import RED_ZONE, free, live, move_stack
+from occlum_verify.toolchain._analysis.liveness import (
+    RED_ZONE,
+    free,
+    live,
+    move_stack,
+    top_half_is_live,
+)
 from occlum_verify.toolchain._ir.directives import Note
 from occlum_verify.toolchain._ir.guards import SKIP, TO_SKIP, guarded, in_window, memory_guard
 from occlum_verify.toolchain._ir.insn import (
@@ -58,7 +64,7 @@ def _guard(program: Program, block: Block, position: int) -> list[Insn]:
         if not unused:
             raise NoRoom("this jump's guard needs a free register; leave %r11 unused")
         scratch = unused[0]
-        if target.policy == 2 and not block.table and _is_kept(block, position, address):
+        if target.policy == 2 and not block.table and top_half_is_live(block, address):
             unused = free(block, position + 1, 2, 1 << address)
             if unused == [R11] and function.written and not _may_pass_chain(function):
                 unused.append(R10)
@@ -76,12 +82,6 @@ def _guard(program: Program, block: Block, position: int) -> list[Insn]:
             raise NeedsPolicy1("this transfer's guard needs %r10 and %r11, and one may be in use")
         return [_by_copy(insn, address, R11, R10)]
     return [insn.done_by(*guarded(target, insn.op, address, scratch))]
-
-
-def _is_kept(block: Block, position: int, address: int) -> bool:
-    """Whether the address may be read after the jump. gcc never passes one to a call in %rax."""
-    arguments = address != AX or block.function.written
-    return bool(live(block, position + 1, 1 << address, arguments=arguments))
 
 
 def _by_copy(insn: Insn, address: int, copy: int, scratch: int) -> Insn:

@@ -15,7 +15,6 @@ from occlum_verify.toolchain._ir.unit import Block, Program
 # A sum that leaves the window, as a loop's biased pointer may, must not wrap at 32 bits. Nothing
 # lies within these distances of the window's ends.
 _NEAR = range(-0x10000, 0x1000)
-_NEAR_SYMBOL = range(-0x10000, 1 << 30)
 
 
 def run(program: Program) -> None:
@@ -42,7 +41,8 @@ def _cut_address(block: Block, position: int) -> list[Insn]:
     insn = block.body[position]
     assert insn.memory
     result, address = insn.result, insn.memory.displacement
-    if address.addend in _NEAR_SYMBOL or insn.op != "lea":
+    size = block.function.unit.data_sizes.get(address.term, 0)
+    if address.addend in _NEAR or 0 <= address.addend <= size or insn.op != "lea":
         return [make(insn.op, insn.memory, R32[result])]
     rest = Memory(result, address.addend)
     return [make("lea", relative(address.term), R32[result]), make("lea", rest, R64[result])]

@@ -10,17 +10,16 @@ Needs: every call and jump of the program, since it counts them.
 Gives: no `ret`. Every call and return is a sequence. Global functions that need it are `labelled`.
 """
 
-from occlum_verify.toolchain._analysis.calls import COLD_SECTIONS, CallGraph, Site
+from occlum_verify.toolchain._analysis.calls import CallGraph, Site, quick_returns
 from occlum_verify.toolchain._ir.directives import Directive, Label, Note
 from occlum_verify.toolchain._ir.guards import LABEL, guarded
-from occlum_verify.toolchain._ir.insn import CALL, JUMP, RETURN, Insn, make
+from occlum_verify.toolchain._ir.insn import CALL, Insn, make
 from occlum_verify.toolchain._ir.isa import CX, R10, R11
 from occlum_verify.toolchain._ir.operands import R64, Destination, relative
 from occlum_verify.toolchain._ir.unit import Block, Function, Program, Unit
 from occlum_verify.toolchain._target import Target
 
 _MAX_SLOW_SITES = 2  # more compares than this take more room than labels and a shared return
-_SLOW_CALLS = 2
 
 _Direct = dict[Function, list[Site]]  # the functions that return by compares, and to where
 
@@ -29,7 +28,7 @@ def run(program: Program) -> None:
     graph = CallGraph(program.units, program.exported)
     for block in graph.public:
         block.labelled = True
-    slow = {each for each in graph.returning if not each.written and _is_slow(each)}
+    slow = {each for each in graph.returning if not each.written and not quick_returns(each)}
     direct = {
         function: sites
         for function, sites in graph.return_sites.items()
@@ -92,25 +91,6 @@ def _finish_calls(
 def _ends(block: Block, position: int) -> bool:
     """Whether gcc put nothing after this call, and so knows that it does not return."""
     return position + 1 == len(block.body) and not block.next and not block.function.written
-
-
-def _is_slow(function: Function) -> bool:
-    """Whether every path to a return makes several calls or a system call, or runs cold code."""
-    fewest = {function.blocks[0]: 0}
-    work = list(fewest)
-    while work:
-        block = work.pop()
-        calls = fewest[block] + _SLOW_CALLS * block.section.startswith(COLD_SECTIONS)
-        for insn in block.body:
-            if CALL <= insn.kind < JUMP:
-                calls += _SLOW_CALLS if insn.op == "syscall" else 1
-        if calls < _SLOW_CALLS and block.last.kind == RETURN:
-            return False
-        for successor in function.unit.successors(block)[0]:
-            if successor.function is function and calls < fewest.get(successor, _SLOW_CALLS):
-                fewest[successor] = calls
-                work.append(successor)
-    return True
 
 
 def _guarded_return(target: Target, address: int, scratch: int) -> list[Insn]:

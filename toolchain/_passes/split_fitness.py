@@ -4,7 +4,7 @@ gcc's own code obeys the ABI. In all other code this follows the stack pointer, 
 function leaves its return address alone, stays on its stack, and ends as deep as it began.
 
 Needs: the code as it was written.
-Gives: no %r15, no `pushf`, and no use of setjmp but a direct call. It changes nothing.
+Gives: no `pushf`, and no use of setjmp but a direct call. `Block.depth`, where it is known.
 """
 
 from occlum_verify.toolchain._analysis.liveness import live
@@ -22,7 +22,7 @@ from occlum_verify.toolchain._ir.insn import (
 )
 from occlum_verify.toolchain._ir.isa import AX, BP, FLAGS, SP
 from occlum_verify.toolchain._ir.operands import R64, Register
-from occlum_verify.toolchain._ir.split import DATA_STACK, RETURNS_TWICE
+from occlum_verify.toolchain._ir.split import RETURNS_TWICE
 from occlum_verify.toolchain._ir.unit import Block, Program, Unit
 
 # The registers that point into the stack, each with its distance above the return address if known.
@@ -30,6 +30,7 @@ _Pointers = dict[int, int | None]
 
 _STACK_CALLS = {15: "rt_sigreturn", 56: "clone", 435: "clone3"}
 _SENDS_SIGNAL = {"raise", "kill", "pthread_kill", "sigsuspend"}
+_INDIRECT_SETJMP = "setjmp is reached other than by a direct call"
 _RETURN_ADDRESS = "this reads or changes a return address"
 
 
@@ -37,6 +38,10 @@ def run(program: Program) -> None:
     for unit in program.units:
         unit.replace(_objection, _refuse)
         unit.replace(lambda insn: insn.op == "syscall", _check_system_call)
+        if unit.named_by_data & RETURNS_TWICE:
+            error = NeedsPolicy1(_INDIRECT_SETJMP)
+            error.where = unit.locate(0, "")
+            raise error
         _check_coroutines(unit)
         if any(function.is_irregular for function in unit.functions):
             _Paths(unit).check()
@@ -44,12 +49,10 @@ def run(program: Program) -> None:
 
 def _objection(insn: Insn) -> str:
     named = [each for each in insn.operands if isinstance(each, Register) and each.width]
-    if (insn.reads | insn.writes) & 1 << DATA_STACK and insn.kind != RETURN:
-        return "this uses %r15"
     if insn.op == "pushf":
         return "pushf needs the real stack"
     if RETURNS_TWICE.intersection((*insn.symbols, "" if insn.kind == CALL else insn.target)):
-        return "setjmp is reached other than by a direct call"
+        return _INDIRECT_SETJMP
     if insn.writes & 1 << SP and insn.op != "leave":
         if insn.op not in ("mov", "lea", "add", "sub", "and") or named[-1] is not R64[SP]:
             return "this may switch stacks"
@@ -70,21 +73,13 @@ def _check_system_call(block: Block, position: int) -> list[Insn]:
 def _check_coroutines(unit: Unit) -> None:
     """A coroutine can be made by setjmp in a handler on its own stack, which then returns."""
     used = {insn.target for insn in unit.instructions()}
-    if unit.named_by_data & RETURNS_TWICE:
-        raise _at(unit, 0, "", "setjmp is reached other than by a direct call")
     if "sigaltstack" in used and used & _SENDS_SIGNAL:
         for function in unit.functions:
             calls = {insn.target: insn for block in function.blocks for insn in block.body}
             saves = sorted(calls.keys() & RETURNS_TWICE)
             if saves and function.name in unit.address_taken and "sigaltstack" not in calls:
                 reason = "a handler that calls setjmp may be making a coroutine"
-                raise _at(unit, function.blocks[0].line, calls[saves[0]].source, reason)
-
-
-def _at(unit: Unit, line: int, source: str, reason: str) -> NeedsPolicy1:
-    error = NeedsPolicy1(reason)
-    error.where = unit.locate(line, source)
-    return error
+                raise unit.blame(NeedsPolicy1(reason), function.blocks[0], calls[saves[0]])
 
 
 class _Paths:
@@ -105,6 +100,8 @@ class _Paths:
                 self._reach(block, {SP: None if block.name == "_start" else 0})
         while self._work:
             self._walk(self._work.pop())
+        for block, pointers in self._known.items():
+            block.depth = None if (at := pointers[SP]) is None else -at
 
     def _is_start(self, block: Block) -> bool:
         """Any label whose address is taken may be called."""
@@ -127,7 +124,7 @@ class _Paths:
             if insn.writes & 1 << SP and insn.kills & FLAGS and live(block, position + 1, FLAGS):
                 reason = "this tests the stack pointer's own value"
             if reason:
-                raise _at(unit, block.line, insn.source, reason)
+                raise unit.blame(NeedsPolicy1(reason), block, insn)
         last = block.last
         inside, leaves = unit.successors(block)
         if last.kind == INDIRECT_JUMP and leaves:
@@ -135,9 +132,9 @@ class _Paths:
         leaves |= last.kind == RETURN or any(map(self._is_start, inside))
         if leaves and pointers[SP] != 0 and not _may_not_return(block):
             reason = "this may switch stacks, or return to an address of its own"
-            raise _at(unit, block.line, last.source, reason)
+            raise unit.blame(NeedsPolicy1(reason), block, last)
         if leaves and last.kind != RETURN and _passes_return_address(pointers):
-            raise _at(unit, block.line, last.source, _RETURN_ADDRESS)
+            raise unit.blame(NeedsPolicy1(_RETURN_ADDRESS), block, last)
         for successor in inside:
             if successor.function.is_irregular and not self._is_start(successor):
                 self._reach(successor, pointers)

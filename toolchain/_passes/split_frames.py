@@ -65,6 +65,8 @@ def _fill(block: Block, position: int, frame: Frame) -> list[Insn]:
     """Code that fills the hole, if the instruction needs that."""
     insn, function = block.body[position], block.function
     memory = insn.memory
+    if block.unsplit:
+        return []
     if insn.result == BP and insn.sum == _SETS_FRAME_POINTER:
         before = [each for each in block.body[:position] if each.kind != NOTES]
         if frame.depth == 8 or (function.written and block.entry and _saves_it(before)):
@@ -77,9 +79,7 @@ def _fill(block: Block, position: int, frame: Frame) -> list[Insn]:
     if not -8 <= memory.offset - frame.offset < 0 or insn.only_touches:
         return []
     if insn.size and insn.operands[-1] is memory and insn.op not in ("push", "cmp", "test"):
-        error = NeedsPolicy1("this changes a return address")
-        error.where = function.unit.locate(block.line, insn.source)
-        raise error
+        raise function.unit.blame(NeedsPolicy1("this changes a return address"), block, insn)
     hole = Memory(frame.register, frame.offset - 8)
     return with_scratch(block, position, hole.registers, lambda s: _copy_return_address(s, hole))
 
@@ -124,8 +124,7 @@ def _choose(function: Function, depths: _Depths) -> None:
                 block.next = None  # the call does not return
     if not agreed and leaps:
         error = NeedsPolicy1("this function's jumps cannot be followed")
-        error.where = function.unit.locate(function.blocks[0].line, "")
-        raise error
+        raise function.unit.blame(error, function.blocks[0])
     for block in () if agreed else function.blocks:
         block.bias = block.jump_bias = AT_ENTRY
 

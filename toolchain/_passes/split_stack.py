@@ -1,7 +1,8 @@
 """Moves the program's stack from %rsp to %r15, which it changes as seldom as it can.
 
 Needs: `Block.bias` and `Block.jump_bias`. Outside sequences, %rsp is only written, or is a base.
-Gives: only calls, returns and sequences use %rsp. The unwind information describes both stacks.
+Gives: only calls, returns, sequences and unsplit blocks use %rsp. The unwind information
+describes both stacks.
 """
 
 import functools
@@ -33,7 +34,11 @@ def run(program: Program) -> None:
         _separate_edges(unit)
         describer = Describer()
         for block in unit.blocks:
-            _Splitter(block, describer).run()
+            block.lead = describer.rewritten(block.lead)
+            if block.unsplit:
+                _describe_unsplit(block, describer)
+            else:
+                _Splitter(block, describer).run()
         unit.tail = describer.rewritten(unit.tail)
 
 
@@ -42,7 +47,7 @@ def _separate_edges(unit: Unit) -> None:
     blocks = []
     for block in unit.blocks:
         blocks.append(block)
-        if block.last.kind == BRANCH and block.next:
+        if block.last.kind == BRANCH and block.next and not block.unsplit:
             bias = _bias_of_target(unit, block.last)
             if bias != block.next.bias:
                 between = Block(block.function, block.section, block.line)
@@ -52,16 +57,22 @@ def _separate_edges(unit: Unit) -> None:
     unit.blocks = blocks
 
 
+def _describe_unsplit(block: Block, describer: Describer) -> None:
+    body = []
+    for insn in block.body:
+        said = (
+            describer.rewritten(insn.code)
+            if insn.kind == NOTES
+            else describer.unsplit(block.unsplit)
+        )
+        body += [notes(said)] if said else []
+        body += [insn] if insn.kind != NOTES else []
+    block.body = body
+
+
 def _bias_of_target(unit: Unit, insn: Insn) -> int:
     target = unit.local(insn.target)
     return target.bias if target else AT_ENTRY
-
-
-def _step(insn: Insn) -> int | None:
-    """The constant that it adds to %rsp, if that is what it does."""
-    if insn.result == SP and insn.sum and insn.sum[:2] == (SP, None):
-        return insn.sum[3]
-    return None
 
 
 @functools.cache
@@ -95,16 +106,16 @@ class _Splitter:
 
     def run(self) -> None:
         block, describer = self._block, self._describer
-        block.lead = describer.rewritten(block.lead)
         describer.start_block()
-        at_end = block.next.bias if block.next and block.falls else None
+        falls = block.next and block.falls and not block.next.unsplit
+        at_end = block.next.bias if block.next and falls else None
         goals = self._goals(at_end)
         for position, insn in enumerate(block.body):
             if insn.kind == NOTES:
                 self._notes += describer.rewritten(insn.code)
             elif insn.kind < CALL and not (insn.reads | insn.writes) & 1 << SP:
                 self._add(insn)
-            elif (step := _step(insn)) is not None:
+            elif (step := insn.stack_step) is not None:
                 describer.place(self._bias)
                 self._bias += step
                 goal, is_last = goals[position]
@@ -141,7 +152,7 @@ class _Splitter:
             insn = body[position]
             if insn.kind < CALL and not insn.writes & 1 << SP:
                 continue
-            if (step := _step(insn)) is not None:
+            if (step := insn.stack_step) is not None:
                 goals[position] = goal, is_last
                 goal, is_last = None if goal is None else goal - step, False
             elif insn.op != "syscall":

@@ -3,8 +3,9 @@
     python -m tests.assurance.compiler.campaign torture [--all-levels] [--json FILE]
     python -m tests.assurance.compiler.campaign csmith --count 2000 [--seed 1] [--all-levels]
 
-Every program is built in both profiles. Without --all-levels it gets one optimisation level, and
-the levels rotate. The exit status is 1 if any program that works natively does not in the sandbox.
+Every program is built for gs under each policy and for mpx, or for those named by --only. Without
+--all-levels it gets one optimisation level, and the levels rotate.
+The exit status is 1 if any program that works natively does not in the sandbox.
 """
 
 import argparse
@@ -28,7 +29,7 @@ from occlum_verify.toolchain import _cache
 from occlum_verify.toolchain._ir.insn import Unsupported
 from occlum_verify.verifier import verify
 from tests.support import loader, sources
-from tests.support.toolchain import PROFILES, kept_source, occlum_cc, rewrite_object
+from tests.support.toolchain import PROFILES, choice, kept_source, occlum_cc, rewrite_object
 
 LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
 PASSED, NO_REFERENCE = "passed", "no native reference"
@@ -117,27 +118,27 @@ def _reference(job, path, flags, folder):
     return output.read_bytes() if output.exists() else None
 
 
-def check(job) -> dict[str, str]:
+def check(job, profiles=PROFILES) -> dict[str, str]:
     """The outcome in each profile."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         path, flags = _prepare(job, folder)
         expected = _reference(job, path, flags, folder)
         if expected is None:
-            return dict.fromkeys(PROFILES, NO_REFERENCE)
+            return dict.fromkeys(profiles, NO_REFERENCE)
         flags = ["-w", "-Wno-psabi", job.level, *flags]
         if job.level in ("-O1", "-O3"):  # by default, few of these programs would get a jump table
             flags.append("--param=case-values-threshold=4")
-        return {each: _check_profile(each, path, flags, folder, expected) for each in PROFILES}
+        return {each: _check_profile(each, path, flags, folder, expected) for each in profiles}
 
 
 def _check_profile(profile, path, flags, folder, expected):
-    choice, first = f"--profile={profile}", folder / "gs.o"
+    options, first = choice(profile), folder / "gs1.o"
     objects, program = folder / f"{profile}.o", folder / f"{profile}.elf"
     reused = profile == "mpx" and first.exists() and _for_mpx(first, objects)
-    if not reused and occlum_cc(choice, *flags, "-c", path, "-o", objects):
+    if not reused and occlum_cc(*options, *flags, "-c", path, "-o", objects):
         return "did not compile"
-    if occlum_cc(choice, objects, "-o", program):
+    if occlum_cc(*options, objects, "-o", program):
         return "did not link"
     report = verify(program.read_bytes())
     if not report.approved:
@@ -157,6 +158,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--all-levels", action="store_true")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after so long")
+    parser.add_argument("--only", nargs="+", choices=PROFILES, default=PROFILES)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
@@ -165,10 +167,12 @@ def main():
     loader.loader(), loader.trust()  # before the workers fork, so that they share these
 
     started = time.monotonic()
-    totals = {profile: Counter() for profile in PROFILES}
+    totals = {profile: Counter() for profile in options.only}
     failures = []
     with Pool(options.jobs) as pool:
-        results = zip(work, pool.imap(check, work), strict=True)
+        results = zip(
+            work, pool.imap(functools.partial(check, profiles=options.only), work), strict=True
+        )
         for job, outcomes in tqdm(results, total=len(work), disable=None):
             for profile, outcome in outcomes.items():
                 fine = outcome in (PASSED, NO_REFERENCE)
@@ -179,7 +183,7 @@ def main():
                     sys.stdout.flush()
             if time.monotonic() - started > 60 * options.minutes:
                 break
-    summary = {"suite": options.suite, "runs": totals["gs"].total(), "totals": totals}
+    summary = {"suite": options.suite, "runs": totals[options.only[0]].total(), "totals": totals}
     summary["seconds"] = round(time.monotonic() - started)
     print(json.dumps(summary))
     if options.json:

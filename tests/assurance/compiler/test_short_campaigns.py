@@ -10,7 +10,7 @@ from tests.support.toolchain import PROFILES
 @pytest.mark.parametrize(("suite", "count"), [("torture", 50), ("csmith", 15)])
 def test_programs_behave_as_natively(suite, count):
     outcomes = {job: campaign.check(job) for job in campaign.jobs(suite, count=count)}
-    compared = {job: each for job, each in outcomes.items() if each["gs"] != campaign.NO_REFERENCE}
+    compared = {job: each for job, each in outcomes.items() if each["gs2"] != campaign.NO_REFERENCE}
     assert compared == {job: dict.fromkeys(PROFILES, campaign.PASSED) for job in compared}
     assert {job.level for job in compared} == set(campaign.LEVELS)
 
@@ -20,4 +20,4 @@ def test_a_miscompile_is_caught(monkeypatch):
     right = toolchain.rewritten
     monkeypatch.setattr(toolchain, "rewritten", lambda kept: right(kept).replace("xorl", "orl"))
     outcomes = campaign.check(campaign.Job("csmith", "1", "-O0"))
-    assert outcomes == {"gs": campaign.PASSED, "mpx": "wrong output"}
+    assert outcomes == {"gs2": campaign.PASSED, "gs1": campaign.PASSED, "mpx": "wrong output"}
