@@ -33,6 +33,9 @@ bool platform_misreads(const uint8_t *code, size_t size);
  */
 const char *platform_refuses_returns(void);
 
+/* Looks again at the second of those, which is slow, and which only a faulty host changes. */
+void platform_check_handlers(void);
+
 /* Whether the host's own executable bytes hold the label with this ID. */
 bool platform_holds_label(uint32_t id);
 
@@ -224,6 +227,9 @@ void platform_set_bounds(struct confinement *confinement, uint64_t first, uint64
  * thread awaits of another often comes sooner than a sleeping CPU could be woken.
  */
 bool platform_spin(const _Atomic uint32_t *word, uint32_t value, unsigned microseconds);
+
+/* The processor that the caller runs on. To spin for a thread on the same one only delays it. */
+int platform_processor(void);
 
 /* Takes an idle CPU, or returns NULL. It goes back by _put, or when `main` returns. */
 struct cpu *platform_cpu_get(void);

@@ -145,6 +145,7 @@ int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_er
 {
     if (!launch->path)
         return fail(error, "no program was named");
+    platform_check_handlers();
     int file = platform_open(launch->path, 0);
     if (file < 0)
         return fail(error, "%s: %s", launch->path, explain(file, NULL));

@@ -18,6 +18,7 @@ uint32_t xsave_components;
 static const int handled[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, KICK_SIGNAL};
 static struct sigaction host_actions[NSIG];
 static bool mpx_enforced, long_checks_misread;
+static _Atomic bool handlers_unsafe;
 static const char *unusable;
 
 static bool between(uint64_t address, const char *begin, const char *end)
@@ -239,17 +240,24 @@ const char *platform_init(void)
 }
 
 /* A CPU's thread blocks every signal but these, so no other handler can run on it. */
+void platform_check_handlers(void)
+{
+    bool unsafe = false;
+    for (size_t i = 0; i < sizeof handled / sizeof *handled; i++) {
+        struct sigaction action;
+        unsafe |= sigaction(handled[i], NULL, &action) || !(action.sa_flags & SA_ONSTACK);
+    }
+    handlers_unsafe = unsafe;
+}
+
 const char *platform_refuses_returns(void)
 {
     if (!syscall(SYS_msync, 0, OCCLUM_PAGE_SIZE, MS_ASYNC) || errno != ENOMEM)
         return "policy 2 needs address 0 to fault, and this process has memory there (the "
                "personality MMAP_PAGE_ZERO maps it)";
-    for (size_t i = 0; i < sizeof handled / sizeof *handled; i++) {
-        struct sigaction action;
-        if (sigaction(handled[i], NULL, &action) || !(action.sa_flags & SA_ONSTACK))
-            return "policy 2 needs the runtime's signal handlers, and the host has replaced one "
-                   "with a handler that lacks SA_ONSTACK";
-    }
+    if (handlers_unsafe)
+        return "policy 2 needs the runtime's signal handlers, and the host has replaced one with a "
+               "handler that lacks SA_ONSTACK";
     return NULL;
 }
 

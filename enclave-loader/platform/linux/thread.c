@@ -51,6 +51,7 @@ struct worker {
     void (*main)(struct cpu *);
     pthread_t thread;
     pid_t tid;
+    int starter; /* the processor from which it was last started */
     size_t slot;
     struct fs_slot *fs_slot;
     struct worker *next;
@@ -116,6 +117,11 @@ bool platform_spin(const _Atomic uint32_t *word, uint32_t value, unsigned micros
            __builtin_ia32_rdtsc() - start < microseconds * ticks_per_microsecond)
         __builtin_ia32_pause();
     return *word != value;
+}
+
+int platform_processor(void)
+{
+    return sched_getcpu();
 }
 
 static void set_state(struct worker *worker, enum state state)
@@ -196,10 +202,12 @@ static void *work(void *argument)
     }
     set_state(worker, IDLE);
     while (wait_while(worker, IDLE) == RUNNING) {
+        const int starter = worker->starter;
         worker->main(&worker->cpu);
         if (!join_pool(worker))
             break;
-        platform_spin(&worker->state, IDLE, IDLE_SPIN);
+        if (starter != platform_processor())
+            platform_spin(&worker->state, IDLE, IDLE_SPIN);
     }
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
     sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
@@ -264,6 +272,7 @@ void platform_cpu_put(struct cpu *cpu)
 void platform_cpu_start(struct cpu *cpu, void (*main)(struct cpu *))
 {
     ((struct worker *)cpu)->main = main;
+    ((struct worker *)cpu)->starter = platform_processor();
     set_state((struct worker *)cpu, RUNNING);
 }
 

@@ -8,6 +8,7 @@ enum { SPIN_MICROSECONDS = 30 };
 void event_notify(struct event *event)
 {
     uint32_t old = event->sequence;
+    atomic_store_explicit(&event->notifier, platform_processor() + 1, memory_order_relaxed);
     while (!atomic_compare_exchange_weak(&event->sequence, &old, (old + 2) & ~1u)) {}
     if (old & 1)
         platform_futex_wake((struct futex){&event->sequence, false}, INT_MAX, FUTEX_ANY);
@@ -18,7 +19,8 @@ int event_wait_until(struct event *event, uint32_t sequence, const struct waiter
 {
     if (waiter_interrupted(waiter))
         return -EINTR;
-    if (platform_spin(&event->sequence, sequence, SPIN_MICROSECONDS) ||
+    bool elsewhere = event->notifier != platform_processor() + 1;
+    if ((elsewhere && platform_spin(&event->sequence, sequence, SPIN_MICROSECONDS)) ||
         !atomic_compare_exchange_strong(&event->sequence, &(uint32_t){sequence}, sequence | 1))
         return 0;
     int result = platform_futex_wait(waiter->cpu, (struct futex){&event->sequence, false},

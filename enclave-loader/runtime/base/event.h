@@ -6,6 +6,7 @@
 
 struct event {
     _Atomic uint32_t sequence; /* twice the number of notifications, plus 1 if someone sleeps */
+    _Atomic int notifier; /* one more than the last one's processor */
 };
 
 void event_notify(struct event *event);

@@ -47,8 +47,10 @@ static int wipe_control_area(const struct window *window)
 
 static bool keep_spare(const struct window *window)
 {
-    const uint64_t first = window->base + FIRST_IMAGE_PAGE;
-    if (platform_map_zero(first, GS_WINDOW - FIRST_IMAGE_PAGE, PROT_NONE) ||
+    /* From the gate to the far end of the guard, so that the host has no mapping to split. */
+    const uint64_t first = window_gate(window) + PAGE;
+    const uint64_t end = window->base + GS_WINDOW + WINDOW_GUARD;
+    if (platform_map_zero(first, end - first, PROT_NONE) ||
         (window->control && wipe_control_area(window)))
         return false;
     mutex_lock(&spare_lock);
