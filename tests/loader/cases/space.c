@@ -61,6 +61,23 @@ CASE(calls_that_describe_the_system_leave_no_garbage)
 }
 
 /* 520 and 530 MiB under the default limit. */
+/* A large mapping moves as pages when it is in one piece, and is copied when it has grown in place. */
+CASE(a_large_mapping_keeps_its_contents_through_many_moves)
+{
+    size_t size = 64 * PAGE, filled = 0;
+    char *block = map(size);
+    for (int step = 0; step < 12; step++) {
+        for (; filled < size; filled += PAGE)
+            CHECK(!block[filled]), block[filled] = 1 + filled / PAGE % 251;
+        if (step % 3)
+            mmap(block + size, PAGE, PROT_NONE, MAP_FIXED_NOREPLACE | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK((block = mremap(block, size, size + 40 * PAGE, MREMAP_MAYMOVE)) != MAP_FAILED);
+        for (size_t at = 0; at < size; at += PAGE)
+            CHECK(block[at] == (char)(1 + at / PAGE % 251));
+        size += 40 * PAGE;
+    }
+}
+
 CASE(a_block_of_over_half_the_limit_can_grow)
 {
     size_t unit = soft_limit(RLIMIT_AS) < 1024 * MIB ? soft_limit(RLIMIT_AS) / 1024 : MIB;
