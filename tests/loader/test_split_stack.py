@@ -222,8 +222,8 @@ def test_endless_recursion_with_no_data_stack_ends_with_a_message():
 def test_scattered_control_pages_cannot_use_up_the_hosts_mappings():
     """The share of mappings stops it, and not the host, whose refusal has another message."""
     limit = int(Path("/proc/sys/vm/max_map_count").read_text())
-    result = run(touch(min(limit, 500_000), 8192), "2G")
-    if limit > 1_000_000:  # the area has too few pages to reach that
+    result = run(touch(min(limit, 100_000), 0x8000), "2G")
+    if limit > 240_000:  # the area has too little room to reach that
         assert result.returncode == 7
     else:
         assert CANNOT_GROW in result.stderr

@@ -60,7 +60,6 @@ CASE(calls_that_describe_the_system_leave_no_garbage)
     CHECK(sysconf(_SC_PHYS_PAGES) == (long)(info.totalram * info.mem_unit / PAGE));
 }
 
-/* 520 and 530 MiB under the default limit. */
 /* A large mapping moves as pages when it is in one piece, and is copied when it has grown in place. */
 CASE(a_large_mapping_keeps_its_contents_through_many_moves)
 {
@@ -78,6 +77,7 @@ CASE(a_large_mapping_keeps_its_contents_through_many_moves)
     }
 }
 
+/* 520 and 530 MiB under the default limit. */
 CASE(a_block_of_over_half_the_limit_can_grow)
 {
     size_t unit = soft_limit(RLIMIT_AS) < 1024 * MIB ? soft_limit(RLIMIT_AS) / 1024 : MIB;
