@@ -43,10 +43,6 @@ class Program:
             return None
         return self._table.shape(self._marks[at])
 
-    def shapes(self) -> list[Shape | None]:
-        """All that it has, and maybe others."""
-        return self._table.shapes
-
     def is_label(self, at: int) -> bool:
         return self._marks[at] & _LABEL != 0
 

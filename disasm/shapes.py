@@ -51,7 +51,7 @@ class Shape:
             self.makes_return_site = instruction.mnemonic == "call"
             self.needs_label_state |= instruction.mnemonic in ("call", "ret")
             if self.role == "add base":
-                self.control_from, self.control_to = RIP, self.register  # from its operand
+                self.control_from, self.control_to = RIP, self.register  # no register: memory
 
         self.writes = accesses.string_pointers(instruction)  # one bit for each register
         for operand in instruction.operands:

@@ -11,6 +11,7 @@ cdef class ShapeTable:
     cdef readonly list shapes
     cdef int[::1] _edges
     cdef long _nodes
+    cdef object _may_skip
 
     cpdef inline Shape lookup(self, bytes code, long at)
     @cython.locals(number=long)

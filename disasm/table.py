@@ -4,6 +4,8 @@ A decoder reads an instruction's head from left to right, and the head alone fix
 no head is the start of another, and bytes that begin with a known head have its shape.
 """
 
+from collections.abc import Callable
+
 from occlum_verify.disasm import _zydis
 from occlum_verify.disasm.flat import zeros
 from occlum_verify.disasm.policy import Policy
@@ -23,10 +25,14 @@ class TableFull(Exception):
 
 
 class ShapeTable:
-    """For one policy, since a shape holds that policy's judgement of it."""
+    """For one policy, since a shape holds that policy's judgement of it.
 
-    def __init__(self, policy: Policy) -> None:
+    A summary calls a shape quiet only if `may_skip` agrees.
+    """
+
+    def __init__(self, policy: Policy, may_skip: Callable[[Shape], bool] = lambda _: False) -> None:
         self.policy = policy
+        self._may_skip = may_skip
         self.shapes: list[Shape | None] = [None]  # no shape has the number 0
         # A node is 256 edges: 0 for none, the next node's first edge, or minus a shape's summary.
         self._edges = zeros("i", _STRIDE * MAX_NODES)
@@ -73,7 +79,9 @@ class ShapeTable:
             node = self._edges[node + byte]
         if len(self.shapes) > MAX_SHAPES:
             raise TableFull
-        flags = (QUIET if shape.quiet else 0) | (MAY_OPEN if shape.may_open else 0)
+        flags = MAY_OPEN if shape.may_open else 0
+        if shape.quiet and self._may_skip(shape):
+            flags |= QUIET
         summary = len(self.shapes) << _NUMBER_SHIFT | flags | shape.length
         self.shapes.append(shape)
         self._edges[node + head[last]] = -summary

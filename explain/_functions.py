@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from occlum_verify.common.errors import Failed
+from occlum_verify.disasm.faults import Faults
 from occlum_verify.explain import _census, _flow
 from occlum_verify.explain._code import Code
 from occlum_verify.explain._dwarf import find_lines
@@ -12,13 +13,14 @@ from occlum_verify.explain._findings import open_code
 from occlum_verify.explain._flow import Function
 from occlum_verify.explain._listing import Listing, Row
 from occlum_verify.explain._sections import Sections
+from occlum_verify.rangeanalysis.fixpoint import Analysis
 from occlum_verify.verifier.report import Report
 from occlum_verify.verifier.stages import Outcome
 
 
 def listings(data: bytes, report: Report, outcome: Outcome, name: str) -> Iterator[Listing]:
     sections = Sections(data)
-    code, functions = _find(sections, report, outcome, name)
+    code, functions = _find(sections, report, _fully_analysed(outcome), name)
     base = code.program.address
     for function in functions:
         faults = _flow.marks_of(code, report, function).faults
@@ -42,6 +44,16 @@ def listings(data: bytes, report: Report, outcome: Outcome, name: str) -> Iterat
 def graphs(data: bytes, report: Report, outcome: Outcome, name: str) -> Iterator[dict[str, Any]]:
     code, functions = _find(Sections(data), report, outcome, name)
     return (_flow.whole_drawing(code, report, function) for function in functions)
+
+
+def _fully_analysed(outcome: Outcome) -> Outcome:
+    """With all that the policy says is known, where the quick analysis approved on less."""
+    if outcome.layout and outcome.program and outcome.analysis and outcome.analysis.quick:
+        faults = Faults()
+        analysis = Analysis(outcome.program, outcome.layout, faults, False)
+        if not faults.kept:  # which only its budget could cause
+            return outcome._replace(analysis=analysis)
+    return outcome
 
 
 def _find(

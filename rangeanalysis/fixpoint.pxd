@@ -5,7 +5,7 @@ from occlum_verify.disasm.shapes cimport Shape
 from occlum_verify.rangeanalysis cimport intervals, state
 from occlum_verify.rangeanalysis.intervals cimport Pair
 from occlum_verify.rangeanalysis.state cimport State
-from occlum_verify.rangeanalysis.transfer cimport Machine, lifter_agrees
+from occlum_verify.rangeanalysis.transfer cimport Machine
 
 
 @cython.final

@@ -5,7 +5,8 @@ Entry states only ever weaken, and a block runs again whenever its own does, so 
 checked it against the least fixed point.
 
 A quick analysis follows only the stack pointers, except in a block that looks at other registers,
-and so can skip the quiet instructions. It knows less, so what it proves the full one would too.
+and so can skip the quiet instructions. It knows less, so the full one would prove all that it
+proves, budget aside.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from occlum_verify.disasm.layout import Layout
 from occlum_verify.disasm.program import Program
 from occlum_verify.disasm.registers import RIP, RSP
 from occlum_verify.rangeanalysis import intervals, state
-from occlum_verify.rangeanalysis.transfer import Machine, lifter_agrees
+from occlum_verify.rangeanalysis.transfer import Machine
 
 # The budget, so that time and memory stay linear: a flat part, plus so much for each byte of code.
 # A step is one instruction run, or one fact carried past it.
@@ -27,7 +28,7 @@ FREE_WORDS, WORDS_PER_BYTE = 1 << 22, 1
 
 def analyse(program: Program, layout: Layout, faults: Faults) -> "Analysis":
     """Under policy 2, compiled code needs little but the stack pointers, so try that first."""
-    if layout.policy.split and not faults.kept and lifter_agrees(program.shapes()):
+    if layout.policy.split and not faults.kept:
         doubts = Faults()
         analysis = Analysis(program, layout, doubts, True)
         if not doubts.kept:

@@ -35,8 +35,6 @@ cdef class Machine:
     cdef inline bint _in_data(self, Shape shape, long at, long size) except -1
 
 
-@cython.locals(shape=Shape)
-cpdef bint lifter_agrees(list shapes) except -1
 @cython.locals(effect=Effect)
 cdef inline Effect _effect(Shape shape)
 cdef Effect _find_effect(Shape shape)

@@ -96,7 +96,7 @@ class Machine:
             self.state.learn(state.control_key(shape.control_to), (0, 0))
 
     def _yields_control(self, shape: Shape, at: int) -> bool:
-        if shape.control_from != OPERAND:
+        if shape.control_from != RIP:
             return self.state.is_control(shape.control_from)
         code = self._program.code
         return self._program.in_guard(at) and shape.displacement(code, at) == CONTROL_SLOT
@@ -147,11 +147,8 @@ class Machine:
         return self._data_start <= start and start + size <= self._data_end
 
 
-def lifter_agrees(shapes: list[Shape | None]) -> bool:
-    for shape in shapes:  # noqa: SIM110, since Cython would make a generator of all()
-        if shape is not None and _effect(shape).disagrees:
-            return False
-    return True
+def lifter_agrees(shape: Shape) -> bool:
+    return not _effect(shape).disagrees
 
 
 def _effect(shape: Shape) -> Effect:

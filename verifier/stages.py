@@ -9,6 +9,7 @@ from occlum_verify.disasm.policy import Policy
 from occlum_verify.disasm.program import Program
 from occlum_verify.disasm.table import ShapeTable, TableFull
 from occlum_verify.rangeanalysis.fixpoint import Analysis, analyse
+from occlum_verify.rangeanalysis.transfer import lifter_agrees
 
 _tables: dict[Policy, ShapeTable] = {}
 _tables_lock = threading.Lock()
@@ -54,7 +55,7 @@ def _disassemble(data: bytes, layout: Layout) -> Program:
         while True:
             fresh = layout.policy not in _tables
             if fresh:
-                _tables[layout.policy] = ShapeTable(layout.policy)
+                _tables[layout.policy] = ShapeTable(layout.policy, lifter_agrees)
             try:
                 return Program(code, layout.code.vaddr, _tables[layout.policy])
             except TableFull:

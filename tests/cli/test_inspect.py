@@ -83,6 +83,12 @@ def test_a_listing_names_what_policy_2_adds(inspect):
     assert out.count("control guard") == 2
 
 
+def test_a_listing_shows_the_full_analysis_though_the_quick_one_approved(inspect):
+    snippet = "mov (%r15),%al; call f; ret; f: mov 8(%r15),%rax; ret"
+    Path("a.elf").write_bytes(elf.build(snippet, "gs2"))
+    assert "%r15 + 8 is near(8, 8): safe" in inspect("a.elf", "--function", "0x1000").out
+
+
 def test_a_function_of_a_stripped_file_is_found_by_address(inspect):
     Path("a.elf").write_bytes(elf.build("cpuid; ud2; cfi_label; rdtsc; ud2; cfi_label; pause"))
     out = inspect("a.elf", "--function", "0x1014").out

@@ -2,7 +2,7 @@
 
 import pytest
 
-from occlum_verify.rangeanalysis import effects
+from occlum_verify.rangeanalysis import effects, fixpoint
 from occlum_verify.verifier import stages
 from tests.support import elf
 
@@ -60,3 +60,14 @@ def test_the_lifter_is_asked_about_skipped_instructions_too(monkeypatch):
     monkeypatch.setattr(effects, "FORMS", dict.fromkeys(effects.FORMS, "disagrees"))
     assert outcome_of("xor %ecx,%eax; nop").faults == ()
     assert [fault.rule for fault in outcome_of("mov %ecx,%eax; nop").faults] == ["lifter-disagrees"]
+    assert outcome_of("xor %ecx,%eax; nop").analysis.quick  # whatever was verified before
+
+
+def test_each_analysis_has_the_whole_budget(monkeypatch):
+    snippet = "confine rbx,ebx; jz 1f; 1: .fill 500,1,0x90; mov (%rbx),%al"
+    monkeypatch.setattr(fixpoint, "STEPS_PER_BYTE", 0)
+    needed = outcome_of(snippet).analysis.steps
+    monkeypatch.setattr(fixpoint, "FREE_STEPS", needed)
+    assert outcome_of(snippet).faults == ()
+    monkeypatch.setattr(fixpoint, "FREE_STEPS", needed - 1)
+    assert [fault.rule for fault in outcome_of(snippet).faults] == ["analysis-budget"]
