@@ -151,7 +151,13 @@ SPLIT_FAULTS = {
         "stacks = 1 << RSP | 1 << policy.stack",
         "stacks = 1 << RSP",
     ),
-    "quick-skips-into-the-next-block": ("disasm.program", "self.starts_block(following)", "False"),
+    "quick-skips-into-the-next-block": ("disasm.program", "if self.starts_block(at):", "if False:"),
+    "quick-edge-unchecked": ("rangeanalysis.fixpoint", "self._fail(start, skipped, unfit)", "pass"),
+    "quick-call-unchecked": (
+        "rangeanalysis.fixpoint",
+        "unfit = machine.label_breach()\n                machine.enter_label()",
+        "unfit = None\n                machine.enter_label()",
+    ),
     "quick-keeps-other-registers": (
         "rangeanalysis.fixpoint",
         "self._state.forget(self._others)",

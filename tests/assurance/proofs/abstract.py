@@ -77,6 +77,14 @@ class _Facts:
             return self._verifier.intervals.top()
         return self._path.wrap(self._before(subject))
 
+    @property
+    def _held(self):
+        """The shipped methods index it by key, as they do the array."""
+        return self
+
+    def __getitem__(self, key):
+        return bool(self._verifier.operations.known(self.get(key)))
+
     def learn(self, key, fact):
         self.learned[key] = self._verifier.operations.meet(fact, self.get(key))
 
