@@ -188,7 +188,8 @@ def test_a_signing_command_is_stopped_too(here):
 
 
 def test_a_stopped_compiler_leaves_no_tool_and_no_scratch_folder(here):
-    Path("gcc").write_text("#!/bin/sh\necho $$ >&2; exec sleep 1000\n")
+    # occlum-cc holds gcc's own messages back until gcc has ended.
+    Path("gcc").write_text("#!/bin/sh\necho $$ >/proc/$PPID/fd/2; exec sleep 1000\n")
     Path("gcc").chmod(0o755)
     Path("x.c").write_text("int x;")
     environment = tools.environment(TMPDIR=os.path.abspath("scratch"))

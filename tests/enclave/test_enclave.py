@@ -75,10 +75,12 @@ def built(tmp_path_factory):
 def files(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     script = f"""
-        occlum-cc -O2 --profile={request.param} "$0" -o unsigned
+        occlum-cc -O2 --profile={request.param} --policy=1 "$0" -o unsigned
+        occlum-cc -O2 --policy=2 "$0" -o second
         occlum-key new release
         occlum-key new other
         occlum-verify unsigned --sign release.key -o signed
+        occlum-verify second --sign release.key
         for store in key binary revision; do occlum-key add $store.trust release.pub; done
         occlum-key revoke key.trust --key release.pub
         occlum-key revoke binary.trust --binary signed
@@ -123,6 +125,7 @@ def test_a_signed_program_is_admitted_and_placed(built, files):
         ("release.pub", "unsigned", "not signed"),
         ("release.pub", "changed", "does not match its signature"),
         ("release.pub", "forged", "the signature is not valid"),
+        ("release.pub", "second", "signed for a policy version or profile that this host"),
         ("other.pub", "signed", "signed by a key that is not trusted"),
         ("key.trust", "signed", "signed by a revoked key"),
         ("binary.trust", "signed", "this binary has been revoked"),
@@ -139,5 +142,5 @@ def test_the_code_never_calls_a_kernel(built):
     command = ["objdump", "--disassemble", "--section=.text", "--no-show-raw-insn", built / "admit"]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     mnemonics = set(re.findall(r"^ *\w+:\t(\w+)", listing, re.MULTILINE))
-    assert "<occlum_check>:" in listing and "enclu" in mnemonics
+    assert "<occlum_check_policies>:" in listing and "enclu" in mnemonics
     assert not mnemonics & {"syscall", "sysenter", "int", "cpuid", "rdtsc", "rdtscp"}
