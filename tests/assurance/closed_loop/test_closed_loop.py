@@ -5,6 +5,7 @@ import pytest
 
 from tests.assurance.closed_loop import campaign, harness, planted
 from tests.assurance.closed_loop.candidates import Candidate, judge
+from tests.assurance.proofs import source
 from tests.support import elf
 
 BOTH, ALL, SPLIT = ("gs", "mpx"), harness.PROFILES, ("gs2",)
@@ -49,9 +50,9 @@ def executable(tmp_path_factory):
     return harness.build(tmp_path_factory.mktemp("harness"))
 
 
-def waved_through(profile, source):
+def waved_through(profile, text):
     """As a verifier that checks nothing would pass it on."""
-    code = elf.assemble(source, profile)
+    code = elf.assemble(text, profile)
     return Candidate(profile, code, "given", [each.ip for each in iced_x86.Decoder(64, code)])
 
 
@@ -85,6 +86,11 @@ def test_nothing_that_is_approved_escapes(executable):
     assert tally.steps > 5 * tally.runs, "runs must get past their first few instructions"
     assert tally.returns > tally.swaps > 100
     assert tally.quick > 100 and tally.doubted == []
+
+
+def test_every_planted_fault_fits_the_source():
+    for name, (module, old, new) in planted.FAULTS.items():
+        assert source.Sources((module, old, new))[module], name
 
 
 @pytest.mark.parametrize(
