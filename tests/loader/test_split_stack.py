@@ -279,11 +279,10 @@ stub: cfi_label; lock incq data+72(%rip); mov $1,%r13d; cfi_guard rax,eax; call 
 """
 
 
-def watch_the_race(running, between=lambda: None):
+def watch_the_race(running):
     """Looks at the area until the threads have taken each other's returns, and signals, a lot."""
     seen, looks = set(), 0
     while looks < 50 or min(words(running.read(running.data + 64, 16))) < 1000:
-        between()
         time.sleep(0.002)
         assert running.process.poll() is None, running.finish()
         seen |= running.control_words()
@@ -310,13 +309,15 @@ def host(tmp_path_factory):
 
 def test_a_hosts_handlers_put_no_frame_in_the_area(host):
     """Each byte of input makes the host send every signal to each of its threads."""
-    with Running(RACE, lambda signed: [host, "signals", loader.trust(), signed]) as running:
-
-        def storm():
+    spin = "1: call leaf; site: incq data+64(%rip); jmp 1b; leaf: ret"
+    with Running(spin, lambda signed: [host, "signals", loader.trust(), signed]) as running:
+        for _ in range(20):
             running.process.stdin.write(b"!")
             running.hear()
-
-        watch_the_race(running, storm)
+            calls = running.read(running.data + 64, 8)
+            while running.read(running.data + 64, 8) == calls:
+                time.sleep(0.001)
+            assert running.control_words() == {running.symbols["site"]}
 
 
 @pytest.mark.parametrize(

@@ -111,14 +111,14 @@ static long free_memory(void)
     return info.freeram;
 }
 
-/* What lies above each stack is larger than the last, so that no two are at the same place. */
+/* A mapping takes the top of each stack's place, so that the next has another. */
 SANDBOX_CASE(threads_that_come_and_go_give_their_memory_back, "sysinfo describes the machine")
 {
     long before = 0;
     for (int i = 0; i < 60; i++) {
         pthread_t thread;
         pthread_attr_t attributes;
-        char *above = mmap(NULL, (i + 1) << 16, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(map(1 << 16) != MAP_FAILED);
         CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstacksize(&attributes, 256 << 10));
         CHECK(!pthread_attr_setdetachstate(&attributes, i % 2));
         last_thread = 0;
@@ -127,10 +127,9 @@ SANDBOX_CASE(threads_that_come_and_go_give_their_memory_back, "sysinfo describes
             sched_yield();
         if (i % 2 != PTHREAD_CREATE_DETACHED)
             join(thread);
-        CHECK(!munmap(above, (i + 1) << 16));
         before = i == 1 ? free_memory() : before;
     }
-    CHECK(free_memory() == before);
+    CHECK(free_memory() == before - (58 << 16));
 }
 
 /* For test_isolation.py: a chain of processes, in which each runs the next program of a list. */
