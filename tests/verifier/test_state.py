@@ -10,7 +10,7 @@ from occlum_verify.rangeanalysis import intervals, state
 
 TOP = intervals.top()
 TERMS = range(NONE + 1)  # the general registers, and the three that are none
-# What a fact can be about: ("number", register), ("control", register), or ("near", base, index, scale).
+# A fact is about ("number", register), ("control", register) or ("near", base, index, scale).
 NUMBERS = [("number", register) for register in range(NONE)]
 CONTROLS = [("control", register) for register in range(NONE)]
 SUMS = sorted(
