@@ -80,7 +80,7 @@ def programs(options):
     vetoes = 0
     for name in options.program or ("bzip2", "lua"):
         for profile in options.profile:
-            file = program(name, profile).read_bytes()
+            file = program(name, "gs1" if profile == "gs" else profile).read_bytes()
             report, start = verify(file), time.process_time()
             assert report.approved
             opinion = second_opinion(file, report, Budget(seconds=options.seconds))

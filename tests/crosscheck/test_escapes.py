@@ -15,7 +15,7 @@ from tests.assurance.closed_loop.candidates import candidates
 from tests.corpus import cases
 from tests.crosscheck.campaign import alone
 from tests.support import elf
-from tests.support.toolchain import compile_c
+from tests.support.toolchain import PROFILES, compile_c
 
 PATIENT = Budget(seconds=600, deep_steps=40, query_seconds=600)
 BOTH, SPLIT = ("gs", "mpx"), ("gs2",)
@@ -180,7 +180,7 @@ def test_generated_programs_are_not_vetoed():
         assert alone(candidate.file, candidate.profile).escapes == (), candidate.code.hex()
 
 
-@pytest.mark.parametrize("profile", BOTH)
+@pytest.mark.parametrize("profile", PROFILES)
 def test_a_compiled_program_is_not_vetoed(profile, tmp_path):
     source = "int main(int n, char **v) { int s = 0; while (n--) s += v[n][0]; return s; }"
     file = compile_c(source, tmp_path, profile).read_bytes()
