@@ -23,10 +23,11 @@ def alone(file, profile, budget=SMALL):
     return second_opinion(file, Report(profile=profile, findings=()), budget)
 
 
-def corpus_sample(per_entry, entries, seed, profiles):
+def corpus_sample(per_entry, entries, seed, profiles, topic):
     """Up to `per_entry` malicious and as many approved programs of each entry and profile."""
     rng = random.Random(seed)
     families = [family for family in cases.families() if family.profile in profiles]
+    families = [family for family in families if family.name.startswith(topic)]
     if entries is not None:
         families = rng.sample([f for f in families if cases.STAGES.get(f.rule, 0) >= 3], entries)
     for family in families:
@@ -38,7 +39,9 @@ def corpus_sample(per_entry, entries, seed, profiles):
 
 def corpus(options):
     tried, found, seen, vetoes = Counter(), Counter(), set(), 0
-    for program in corpus_sample(options.per_entry, options.entries, options.seed, options.profile):
+    for program in corpus_sample(
+        options.per_entry, options.entries, options.seed, options.profile, options.topic
+    ):
         if program.file in seen:
             continue
         seen.add(program.file)
@@ -98,6 +101,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--per-entry", type=int, default=3, help="corpus programs of each entry")
     parser.add_argument("--entries", type=int, help="only so many stage 3 and 4 entries, at random")
+    parser.add_argument("--topic", default="", help="only the entries whose names begin so")
     parser.add_argument("--generated", type=int, default=2000, help="closed-loop programs")
     parser.add_argument("--program", action="append", help="a real program; may be repeated")
     parser.add_argument("--seconds", type=float, default=Budget.seconds, help="for a real program")
