@@ -90,6 +90,12 @@ NEEDS_POLICY_1 = {
         "int main(void) { f(0); return 42; }",
         "changes a return address",
     ),
+    "C that sets the stack pointer": (
+        'register char *sp __asm__("rsp"); int getpid(void);\n'
+        "__attribute__((noipa)) void f(char *to) { sp = to; getpid(); getpid(); }\n"
+        "int main(int n, char **v) { if (n > 1) f(*v); return 42; }",
+        "switch stacks",
+    ),
     "a coroutine made by a handler": (COROUTINE, "coroutine"),
     "a pop of the return address": ("call 1f; ret\n1: pop %rcx; mov $42,%eax; ret", "return add"),
     "a read of it": (
@@ -198,7 +204,7 @@ def test_another_entry_point_has_no_hole(capfd):
     cc("-v -Wl,--entry=begin begin.s main.c twice.c plain.c")
     assert "only _start is entered" in capfd.readouterr().err
     assert policy_of() == 1
-    cc("-Wl,--entry=_start -Wl,--eh-frame-hdr main.c twice.c plain.c -Wl,--no-eh-frame-hdr")
+    cc("-Wl,-export-dynamic -Wl,--entry=_start main.c twice.c plain.c")
     assert policy_of() == 2
 
 
@@ -322,3 +328,24 @@ def test_gcc_is_heard_once_however_often_it_runs(more, capfd):
     Path("file.c").write_text(f"#error stop\n{more}\n")
     assert occlum_cc("-c", "file.c") == 1
     assert capfd.readouterr().err.count("error: #error stop") == 1
+
+
+def test_a_supplied_stacks_reservation_is_given_back():
+    """Together, these would not fit in the window."""
+    Path("file.c").write_text("""#include <pthread.h>
+        static char stack[32 << 20];
+        static __thread char local[ROOM];
+        static void *run(void *unused) { return local; }
+        int main(void) {
+            pthread_attr_t attributes;
+            pthread_attr_init(&attributes);
+            pthread_attr_setstack(&attributes, stack, sizeof stack);
+            pthread_t thread;
+            for (int i = 0; i < 200; i++)
+                if (pthread_create(&thread, &attributes, run, 0) || pthread_join(thread, 0))
+                    return 1;
+            return 42;
+        }""")
+    for room in (8, 8000):  # musl maps the larger apart from the stack
+        cc(f"-DROOM={room} file.c")
+        assert policy_of() == 2

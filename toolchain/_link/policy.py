@@ -44,8 +44,8 @@ def obstacle(arguments: list[str], loaded: Callable[[], list[Loaded]], *, asked:
     Code from elsewhere may be sandboxed by hand: for policy 1, unless policy 2 is `asked` for.
     """
     for place, argument in enumerate(arguments):
-        rest = "".join(arguments[place : place + 2])
-        if _ENTRY.match(argument) and not re.match(r"-+e(nt\w*)?=?_start\b", rest):
+        rest = " ".join(arguments[place : place + 2])
+        if _ENTRY.match(argument) and not re.match(r"-+e(nt\w*)?[= ]?_start( |$)", rest):
             return f"{argument}: only _start is entered with no return address on the stack"
     for path, member, data in loaded():
         elf = Elf(data)

@@ -52,6 +52,8 @@ def _survey(unit: Unit) -> _Depths:
                     frame.follow(part)
                 continue
             seen.append(frame.depth)
+            if not block.function.is_irregular and (reason := _objection(insn, frame)):
+                raise unit.blame(NeedsPolicy1(reason), block, insn)
             if insn.reads & 1 << SP or insn.memory:
                 fills.append((position, _fill(block, position, frame)))
         for position, code in reversed(fills):
@@ -59,6 +61,15 @@ def _survey(unit: Unit) -> _Depths:
         if seen:
             depths[block] = seen[0], seen[-1]
     return depths
+
+
+def _objection(insn: Insn, frame: Frame) -> str:
+    """gcc itself sets %rsp only while some other register holds the frame."""
+    if not frame.described:
+        return "this has no unwind information"
+    if frame.register == SP and insn.writes & 1 << SP and insn.stack_step is None:
+        return "this may switch stacks"
+    return ""
 
 
 def _fill(block: Block, position: int, frame: Frame) -> list[Insn]:
