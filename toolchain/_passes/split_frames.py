@@ -52,7 +52,7 @@ def _survey(unit: Unit) -> _Depths:
                     frame.follow(part)
                 continue
             seen.append(frame.depth)
-            if not block.function.is_irregular and (reason := _objection(insn, frame)):
+            if not block.function.is_irregular and (reason := _objection(block, position, frame)):
                 raise unit.blame(NeedsPolicy1(reason), block, insn)
             if insn.reads & 1 << SP or insn.memory:
                 fills.append((position, _fill(block, position, frame)))
@@ -63,12 +63,16 @@ def _survey(unit: Unit) -> _Depths:
     return depths
 
 
-def _objection(insn: Insn, frame: Frame) -> str:
-    """gcc itself sets %rsp only while some other register holds the frame."""
+def _objection(block: Block, position: int, frame: Frame) -> str:
+    """When gcc itself sets %rsp, another register holds the frame, or it says where that now is."""
+    insn = block.body[position]
     if not frame.described:
         return "this has no unwind information"
     if frame.register == SP and insn.writes & 1 << SP and insn.stack_step is None:
-        return "this may switch stacks"
+        following = block.body[position + 1 : position + 2]
+        said = following[0].code if following else block.next.lead if block.next else ()
+        if not any(map(Frame().follow, said)):
+            return "this may switch stacks"
     return ""
 
 
