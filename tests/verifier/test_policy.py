@@ -52,6 +52,31 @@ def test_a_lowest_policy_can_be_demanded(version, least, expected):
     assert [fault.rule for fault in faults] == expected
 
 
+@pytest.mark.parametrize("least", [0, 3])
+def test_only_a_known_policy_can_be_demanded(least):
+    assert verify(noted("", 2), require_policy=2).approved
+    with pytest.raises(ValueError, match="unknown policy"):
+        verify(noted("", 2), require_policy=least)
+
+
+@pytest.mark.parametrize(("version", "words"), [(1, "whatever address"), (2, "only the plain ret")])
+def test_a_rejected_ret_is_told_what_its_policy_allows(version, words):
+    [finding] = verify(noted("ret $8", version)).findings
+    assert words in finding.message
+
+
+@pytest.mark.parametrize("register", ["rsp", "r15"])
+def test_a_forbidden_write_of_a_stack_pointer_is_reported_once(register):
+    assert rules(noted(f"rdfsbase %{register}; cfi_label", 2)) == ["forbidden-instruction"]
+
+
+@pytest.mark.parametrize(("version", "stack"), [(1, "rsp"), (2, "r15")])
+def test_a_branch_target_that_is_no_root_assumes_no_stack(version, stack):
+    snippet = f"not %{stack}; jz 1f; {{}}; 1: ud2"
+    assert rules(noted(snippet.format("nop"), version)) == []
+    assert rules(noted(snippet.format("lodsb"), version)) == ["unproven-access"]
+
+
 def test_a_report_carries_the_files_own_policy():
     reports = [verify(file) for file in (noted("", 1, "mpx"), noted("", 2), b"")]
     entries = [report.to_dict() for report in reports]

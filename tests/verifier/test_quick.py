@@ -2,6 +2,7 @@
 
 import pytest
 
+from occlum_verify.disasm import _zydis
 from occlum_verify.rangeanalysis import effects, fixpoint
 from occlum_verify.verifier import stages
 from tests.support import elf
@@ -23,6 +24,11 @@ def outcome_of(snippet, profile="gs2"):
         "control rax,eax; nop; mov %rax,%rsp; ret",
         "confine rbp,ebp; nop; lea 8(%rbp),%r15; ret",
         "mov (%r15),%al; mov $8,%ecx; nop; lea (%r15,%rcx,2),%r15; ret",
+        "mov $8,%r14d; nop; mov (%r15,%r14,8),%al",
+        "and $31,%ebx; nop; bt %ebx,%gs:(%ecx)",
+        "control rbx,ebx; nop; mov %rbx,%rsp; ret",
+        "confine r14,r14d; nop; lea 8(%r14),%r15; ret",
+        "mov (%r15),%al; mov $8,%ebx; nop; lea (%r15,%rbx,2),%r15; ret",
         "cfi_guard rax,eax; call *%rax; mov data(%rip),%eax; ret",
     ],
 )
@@ -50,14 +56,23 @@ def test_a_skipped_instruction_still_ends_what_was_known():
 
 def test_skipped_bytes_count_as_steps():
     def steps(count):
-        return outcome_of(f".fill {count},1,0x90").analysis.steps
+        return outcome_of(f"mov (%r15),%al; .fill {count},1,0x90").analysis.steps
+
+    assert steps(100) == 8 + 100 + 2 * 3  # with the label, and two instructions that carry two facts
+
+
+def test_a_function_runs_once_however_its_callers_differ():
+    def steps(count):
+        calls = "mov (%r15),%al; call f; mov 64(%r15),%al; call f; call f; ret"
+        return outcome_of(f"jmp 1f; f: .fill {count},1,0x90; ret; 1: {calls}").analysis.steps
 
     assert steps(110) - steps(10) == 100
 
 
 def test_the_lifter_is_asked_about_skipped_instructions_too(monkeypatch):
     monkeypatch.setattr(stages, "_tables", {})
-    monkeypatch.setattr(effects, "FORMS", dict.fromkeys(effects.FORMS, "disagrees"))
+    form, _ = effects.form_of(_zydis.decode(elf.assemble("mov %ecx,%eax", "gs2", bare=True), 0))
+    monkeypatch.setitem(effects.FORMS, form, "disagrees")
     assert outcome_of("xor %ecx,%eax; nop").faults == ()
     assert [fault.rule for fault in outcome_of("mov %ecx,%eax; nop").faults] == ["lifter-disagrees"]
     assert outcome_of("xor %ecx,%eax; nop").analysis.quick  # whatever was verified before

@@ -67,6 +67,11 @@ def assert_same(facts, model, subjects):
     assert [r for r in range(NONE) if facts.mentions(r)] == sorted(mentioned - {NONE})
 
 
+def test_no_control_key_could_be_a_sums():
+    every = {state.key_of(base, NONE, scale) for base in TERMS for scale in range(-1, 10)}
+    assert every.isdisjoint(map(key, CONTROLS))
+
+
 def test_each_subject_has_a_key_of_its_own():
     assert len({key(subject) for subject in SUBJECTS}) == len(SUBJECTS)
     assert [each for each in SUBJECTS if state.is_number(key(each))] == NUMBERS
