@@ -10,7 +10,7 @@ from ._check import check_may_sign, check_signature
 from ._edit import edit_trust
 from ._errors import SigningError, SigningRefused, TrustStoreError, Untrusted
 from ._files import read_at_most, write_atomically, write_new
-from ._image import image_digest
+from ._image import image_digest, read_image
 from ._keys import PASSPHRASE_FILE, get_passphrase, new_key_pair, parse_private_key, public_pem
 from ._sign import Signed, sign_approved, sign_digest, verify_and_sign
 from ._signers import Signer, generate_signer, load_signer, secret_variables
@@ -48,6 +48,7 @@ __all__ = [
     "public_pem",
     "read_at_most",
     "read_block",
+    "read_image",
     "read_detached",
     "read_signature",
     "scan",

@@ -9,7 +9,7 @@ from occlum_verify.verifier.report import Report
 from ._block import Signature, attach, key_id, pack_block, pack_statement
 from ._check import check_may_sign
 from ._errors import SigningError
-from ._image import image_digest
+from ._image import read_image
 from ._signers import Signer, checked_signature
 from ._trust import TrustStore
 
@@ -52,16 +52,18 @@ def sign_approved(
     data: bytes, report: Report, signer: Signer, *, trust: TrustStore | None = None
 ) -> bytes:
     """The signature block for `data`. The caller vouches that `report` is on these bytes."""
-    return sign_digest(image_digest(data), report, signer, trust=trust)
+    image = read_image(memoryview(data))
+    if image.noted_policies() != {_proved(report).version}:
+        # A loader that knows only policy 1 believes the signature, and would run a `ret`.
+        raise SigningError("the report is for another policy than the file's note names")
+    return sign_digest(image.digest(), report, signer, trust=trust)
 
 
 def sign_digest(
     digest: bytes, report: Report, signer: Signer, *, trust: TrustStore | None = None
 ) -> bytes:
     """The same, for a caller that has their image digest."""
-    proved = policy.POLICIES.get((report.policy_version, report.profile or ""))
-    if proved is None or not report.approved:
-        raise SigningError("only an approval under a known policy can be signed")
+    proved = _proved(report)
     claims = Signature(
         proved.version,
         _PROFILE_NUMBERS[proved.profile],
@@ -73,3 +75,10 @@ def sign_digest(
         check_may_sign(trust, claims.key_id, claims.verifier_revision, digest, proved.version)
     statement = pack_statement(claims)
     return pack_block(statement, checked_signature(signer, statement))
+
+
+def _proved(report: Report) -> policy.Policy:
+    proved = policy.POLICIES.get((report.policy_version, report.profile or ""))
+    if proved is None or not report.approved:
+        raise SigningError("only an approval under a known policy can be signed")
+    return proved

@@ -74,6 +74,13 @@ def test_a_faulty_signer_cannot_stamp_another_policy_than_the_notes(notes, align
     assert not report or {report.policy_version} == may_be_signed_as
 
 
+@pytest.mark.parametrize(("program", "noted", "other"), [(FIRST, 1, 2), (SECOND, 2, 1)])
+def test_a_report_that_lost_its_policy_is_not_signed(program, noted, other):
+    assert verdict(support.sign(program, policy=noted)) == "ok"
+    with pytest.raises(verifier.SigningError, match="another policy"):
+        support.sign(program, policy=other)
+
+
 def test_a_store_can_demand_a_policy():
     answers = {
         lowest: [verdict(file, store(KEY, f"min-policy {lowest}")) for file in SIGNED.values()]
