@@ -80,7 +80,9 @@ class Signing:
         """Why not to ask a service for a signature. Its key and revision are checked afterwards."""
         if self.trust is not None:
             try:
-                signing.check_may_sign(self.trust, None, None, signing.image_digest(data), None)
+                image = signing.read_image(memoryview(data))
+                version = min(image.noted_policies())
+                signing.check_may_sign(self.trust, None, None, image.digest(), version)
             except SigningRefused as refusal:
                 return refusal
             except Untrusted:  # no program, as the verdict will say

@@ -42,6 +42,15 @@ def test_the_clients_store(service, what, reason):
     assert reason in done.stderr and not os.path.exists("after")
 
 
+def test_no_signature_is_asked_for_below_the_clients_lowest_policy(start, key):
+    node = start("--key", key).ready()
+    assert _key.main(["revoke", "trust.txt", "--below-policy", "2"]) == 0
+    done = sign(node, "--trust", "trust.txt", "-o", "after")
+    assert done.returncode == 2 and "min-policy" in done.stderr and not os.path.exists("after")
+    assert sign(node, "-o", "after").returncode == 0
+    assert len(node.audit()) == 1
+
+
 def test_the_services_store(start, key):
     node = start("--key", key, "--trust", "trust.txt").ready()
     assert sign(node, "-o", "before").returncode == 0
