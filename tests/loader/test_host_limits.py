@@ -39,6 +39,13 @@ def test_the_program_runs_or_the_loader_says_why_not(sandbox, limit, values, set
     assert results[-1].stdout == "ran"
 
 
+def test_a_mapping_that_slides_over_itself_grows_by_zeros_under_any_limit_on_data(sandbox):
+    limits = [["prlimit", f"--data={size << 20}"] for size in range(24, 42, 2)]
+    results = [run(sandbox, limit, "slide_down", options=["--memory=17M"]) for limit in limits]
+    assert {result.returncode for result in results} <= {0, 1}
+    assert results[-1].returncode == 0
+
+
 def test_a_limit_on_file_size_stops_only_a_write_beyond_it(sandbox):
     small = ["prlimit", "--fsize=4096"]
     assert run(sandbox, small, "exit_statuses_reach_the_parent").returncode == 0

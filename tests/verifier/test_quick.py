@@ -58,7 +58,9 @@ def test_skipped_bytes_count_as_steps():
     def steps(count):
         return outcome_of(f"mov (%r15),%al; .fill {count},1,0x90").analysis.steps
 
-    assert steps(100) == 8 + 100 + 2 * 3  # with the label, and two instructions that carry two facts
+    assert (
+        steps(100) == 8 + 100 + 2 * 3
+    )  # with the label, and two instructions that carry two facts
 
 
 def test_a_function_runs_once_however_its_callers_differ():

@@ -228,6 +228,15 @@ static void vacate(struct space *space, struct range from, struct range to)
     put_nothing(space, to.start > from.start ? from.start : higher(from.start, to.end), from.end);
 }
 
+/* For writable pages. Near its limit on data, the host may refuse to replace them. */
+static void clear(struct space *space, uint64_t start, uint64_t end, int kind)
+{
+    static const uint8_t zeros[PAGE];
+    if (put_zeros(space, start, end, kind))
+        for (; start < end; start += PAGE)
+            platform_copy((void *)start, zeros, PAGE);
+}
+
 /* For writable memory, which may be many of the host's mappings. */
 static int move_by_copying(struct space *space, struct range from, struct range to, int kind)
 {
@@ -248,7 +257,7 @@ static int move_by_copying(struct space *space, struct range from, struct range 
             platform_discard(stale, from.start + done + step - stale);
     }
     if (down)
-        put_zeros(space, higher(from.start, to.start + size), lower(from.end, to.end), kind);
+        clear(space, higher(from.start, to.start + size), lower(from.end, to.end), kind);
     vacate(space, from, to);
     return 0;
 }
@@ -264,11 +273,15 @@ static int move_pages(struct space *space, struct range from, struct range to, i
     return 0;
 }
 
-/* To move the pages saves a fault on each, but needs one mapping, and not every host can. */
+/*
+ * To move the pages saves a fault on each, but needs one mapping, and not every host can. Below the
+ * heap lies the image, whose mapping would grow into its file.
+ */
 static int move_writable(struct space *space, struct range from, struct range to, int kind)
 {
     const struct extents *extents = &space->extents;
     if (kind == READ_WRITE && from.end - from.start >= WORTH_MOVING &&
+        from.start >= space->heap_start &&
         extent_at(extents, from.start) == extent_at(extents, from.end - 1)) {
         if (!move_pages(space, from, to, kind))
             return 0;

@@ -77,6 +77,14 @@ CASE(a_large_mapping_keeps_its_contents_through_many_moves)
     }
 }
 
+SANDBOX_CASE(initialised_data_grows_into_zeros, "Linux would show more of the program's file")
+{
+    static _Alignas(PAGE) char data[64 * PAGE] = {[0 ... 64 * PAGE - 1] = 0x55};
+    char *block = mremap(data, 32 * PAGE, 256 * PAGE, MREMAP_MAYMOVE);
+    CHECK(block != MAP_FAILED && block[32 * PAGE - 1] == 0x55);
+    CHECK(!block[32 * PAGE] && !block[256 * PAGE - 1]);
+}
+
 /* 520 and 530 MiB under the default limit. */
 CASE(a_block_of_over_half_the_limit_can_grow)
 {
@@ -194,4 +202,17 @@ ROLE(print_memory)
         CHECK(!sysinfo(&info));
         dprintf(1, "%lu %lu ", info.totalram / MIB, info.freeram / MIB);
     }
+}
+
+/* For --memory=17M. Exits with 1 if mremap fails, and with 7 if an old byte shows in the new part. */
+ROLE(slide_down)
+{
+    char *block = map(8 * MIB);
+    block[0] = 7;
+    mmap(block - 12 * MIB, PAGE, PROT_READ, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *grown = mremap(block, 8 * MIB, 16 * MIB, MREMAP_MAYMOVE);
+    if (grown == MAP_FAILED)
+        exit(1);
+    CHECK(grown + 8 * MIB <= block && block < grown + 16 * MIB && grown[0] == 7);
+    exit(block[0]);
 }
