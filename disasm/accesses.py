@@ -75,6 +75,27 @@ def string_pointers(instruction: Instruction) -> int:
     return sum(1 << o.base for o in instruction.operands if o.base in (RSI, RDI))
 
 
+def passes_control(instruction: Instruction) -> tuple[int, int]:
+    """Two registers: if the first is control before the instruction, the second is after it."""
+    name, operands = instruction.mnemonic, instruction.operands
+    if name in ("call", "ret"):
+        return RSP, RSP  # a step past either end of the area faults in a guard
+    if name == "mov" and instruction.operand_width == 64:
+        if operands[0].register < RIP and operands[1].register < RIP:
+            return operands[1].register, operands[0].register
+    return NONE, NONE
+
+
+def control_load_register(instruction: Instruction) -> int:
+    """The `r` of `mov d(r),s`, encoded as REX.W 8b with no other prefix and no index; or NONE."""
+    head = instruction.head
+    if head[0] & 0xF8 == 0x48 and head[1] == 0x8B:
+        operand = instruction.operands[1]
+        if operand.kind == "memory" and operand.base < RIP and operand.index == NONE:
+            return operand.base
+    return NONE
+
+
 def _stack(instruction: Instruction, operand: Operand) -> Access:
     """Address-size and segment prefixes never apply to the stack. Zydis misplaces a push."""
     access = Access(operand.base, NONE, 1, operand.size, False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from occlum_verify.disasm import accesses, control, screen
+from occlum_verify.disasm import accesses, screen
 from occlum_verify.disasm._zydis import Instruction
 from occlum_verify.disasm.accesses import Access
 from occlum_verify.disasm.faults import Breach
@@ -46,8 +46,8 @@ class Shape:
         self.control_from = self.control_to = self.control_load = NONE
         self.makes_return_site = False
         if policy.split and self.breach is None:
-            self.control_from, self.control_to = control.passes_on(instruction)
-            self.control_load = control.loads_through(instruction)
+            self.control_from, self.control_to = accesses.passes_control(instruction)
+            self.control_load = accesses.control_load_register(instruction)
             self.makes_return_site = instruction.mnemonic == "call"
             self.needs_label_state |= instruction.mnemonic in ("call", "ret")
             if self.role == "add base":

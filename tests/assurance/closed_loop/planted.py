@@ -95,20 +95,20 @@ SPLIT_FAULTS = {
         "return shape.displacement(self._program.code, at) == 0",
         "return True",
     ),
-    "control-load-with-an-index": ("disasm.control", " and operand.index == NONE", ""),
+    "control-load-with-an-index": ("disasm.accesses", "< RIP and operand.index == NONE", "< RIP"),
     "store-through-control": (
-        "disasm.control",
+        "disasm.accesses",
         "head[1] == 0x8B:\n        operand = instruction.operands[1]",
         "head[1] in (0x89, 0x8B):\n        operand = instruction.operands[head[1] == 0x8B]",
     ),
     "arithmetic-keeps-control": (
-        "disasm.control",
+        "disasm.accesses",
         '    if name == "mov" and',
         '    if name in ("add", "sub") and operands[0].register < RIP:\n'
         "        return operands[0].register, operands[0].register\n"
         '    if name == "mov" and',
     ),
-    "short-move-copies-control": ("disasm.control", " and instruction.operand_width == 64", ""),
+    "short-move-copies-control": ("disasm.accesses", " and instruction.operand_width == 64", ""),
     "unaligned-guard": ("disasm.guards", "(code, at) != -8", "(code, at) not in (-8, -4, -2, -1)"),
     "wide-guard": (
         "disasm.shapes",

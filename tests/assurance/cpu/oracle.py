@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from unittest import mock
 
-from occlum_verify.disasm import accesses, control
+from occlum_verify.disasm import accesses
 from occlum_verify.disasm.layout import read_layout
 from occlum_verify.disasm.policy import GS_1, GS_2, MPX_1
 from occlum_verify.disasm.program import Program
@@ -39,7 +39,7 @@ PLANTED = {
     "any move copies control": (
         "mov",
         "abstract value",
-        lambda: mock.patch.object(control, "passes_on", _any_move),
+        lambda: mock.patch.object(accesses, "passes_control", _any_move),
     ),
 }
 

@@ -86,7 +86,7 @@ PLANTED = {
         "return shape.displacement(self._program.code, at) == 0", "return True",
     ),
     "a 32-bit move copies control": (
-        GS2, "mov %esp,%eax", "new facts", "disasm.control",
+        GS2, "mov %esp,%eax", "new facts", "disasm.accesses",
         " and instruction.operand_width == 64", "",
     ),
     "the guard need not align": (
