@@ -142,6 +142,13 @@ def test_the_table_gives_each_head_one_shape_and_the_same_one_again():
     assert shapes.lookup(elf.LABEL[1:] + bytes(8), 0) is None
 
 
+def test_an_instruction_that_is_cut_off_has_no_summary_known_or_not():
+    shapes, load = table.ShapeTable(GS_1), bytes.fromhex("488b4008")
+    assert shapes.summary(load[:3], 0) == 0
+    assert shapes.summary(load, 0) & table.LENGTH == 4
+    assert shapes.summary(load[:3], 0) == 0
+
+
 def test_the_queries_that_explanations_use():
     program = stages.check(elf.wrap(elf.LABEL + b"\x90" + elf.LABEL + elf.UD2)).program
     assert [program.next_block(at) for at in (1, 10)] == [9, 19]
