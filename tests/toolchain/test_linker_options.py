@@ -128,7 +128,7 @@ def test_an_entry_point_may_lead_to_the_usual_one(capfd):
     assert outcome(["-efirst"], capfd, "first.s", "-flto") == "works"
 
 
-@pytest.mark.parametrize("words", ["--wrap unused", slow("-M"), slow("aliases.ld")])
+@pytest.mark.parametrize("words", ["--wrap unused", "-M", slow("aliases.ld")])
 def test_libc_can_call_a_nested_function_whatever_the_options(words, capfd):
     prepare("-DNESTED")
     assert outcome(words.split(), capfd) == "works"

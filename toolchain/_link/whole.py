@@ -69,6 +69,7 @@ def _apart(
     arguments: list[str], loaded: list[Loaded], target: Target, scratch: Scratch
 ) -> list[str]:
     """Readies each object for trampolines by itself, in a copy that takes its file's place."""
+    loaded = list(dict.fromkeys(loaded))  # a map among the trace names a member a second time
     copies: dict[str, str] = {}
     for path in dict.fromkeys(path for path, _, _ in loaded):
         # A file that was sought, by -l or by a script, is found again by its name.
