@@ -145,7 +145,7 @@ def test_the_table_gives_each_head_one_shape_and_the_same_one_again():
 def test_an_instruction_that_is_cut_off_has_no_summary_known_or_not():
     shapes, load = table.ShapeTable(GS_1), bytes.fromhex("488b4008")
     assert shapes.summary(load[:3], 0) == 0
-    assert shapes.summary(load, 0) & table.LENGTH == 4
+    assert shapes.shape(shapes.summary(load, 0)).length == 4
     assert shapes.summary(load[:3], 0) == 0
 
 
