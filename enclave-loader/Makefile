@@ -21,7 +21,8 @@ RUNTIME := $(HOSTED) -fno-semantic-interposition -fstack-protector-strong \
 objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
 CORE_OBJECTS := $(call objects,$(CORE_SOURCES))
 SODIUM_OBJECTS := $(call objects,$(CORE_SODIUM_SOURCES))
-RUNTIME_OBJECTS := $(call objects,$(wildcard platform/$(HOST)/*.[cS] runtime/*.c runtime/*/*.c))
+RUNTIME_OBJECTS := $(call objects,$(wildcard platform/$(HOST)/*.[cS] platform/$(HOST)/*/*.c \
+                                             runtime/*.c runtime/*/*.c runtime/*/*/*.c))
 
 .PHONY: all sanitize install lint clean
 .DELETE_ON_ERROR:

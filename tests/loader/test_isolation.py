@@ -32,11 +32,11 @@ def test_the_hosts_memory_is_out_of_reach(sandbox, sanitized):
 
 
 def test_the_sweep_covers_every_call_that_is_served():
-    table = (loader.SOURCE / "runtime/syscalls/calls.def").read_text()
+    table = "".join(path.read_text() for path in loader.SOURCE.glob("runtime/syscalls/*/calls.def"))
     served = set(re.findall(r"^(?:CALL|SAME)\((\w+)", table, re.MULTILINE))
-    sweep = (HERE / "cases/sweep.c").read_text()
+    sweep = "".join(path.read_text() for path in HERE.glob("cases/sweep*.c"))
     swept = re.findall(r"(?:FAULTS\(|REFUSES\(|== end, )(\w+)", sweep)
-    plain = re.findall(r"\w+", re.search(r"^PLAIN\((.*?)\)", sweep, re.M | re.S)[1])
+    plain = re.findall(r"\w+", " ".join(re.findall(r"^PLAIN\((.*?)\)", sweep, re.M | re.S)))
     assert len(served) > 100
     assert served - {*swept, *plain} == {"set_tid_address"}  # which has lines of its own
 

@@ -15,7 +15,7 @@ struct call {
     struct file *file; /* that of a[0], for a call marked ON_FILE */
 };
 
-/* The runtime's own calls. docs/library-os.md defines them. */
+/* The runtime's own calls. docs/processes.md defines them. */
 enum {
     SYS_spawn = 1000,
     SYS_sem_open,

@@ -39,7 +39,7 @@ void add_role(const char *name, void (*run)(const char *));
 #define CASE ROLE
 #define SANDBOX_CASE(name, why) ROLE(name)
 
-/* For a case in which a line or two expect what docs/library-os.md lists as unlike Linux. */
+/* For a case in which a line or two expect what the docs list as unlike Linux. */
 #ifndef ON_LINUX
 #define ON_LINUX 0
 #endif

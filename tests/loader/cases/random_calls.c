@@ -1,7 +1,7 @@
 /*
  * For test_files.py: `random_calls FIRST,COUNT` makes one sequence of calls for each seed,
  * and prints every call with its result. It runs in a root of its own, and empties it after each.
- * It steers clear of what docs/library-os.md lists as unlike Linux, and of anything that sleeps.
+ * It steers clear of what docs/files.md lists as unlike Linux, and of anything that sleeps.
  * sendfile writes only to files: in a pipe or a socket, Linux shows later changes of the source.
  */
 #include "cases.h"

@@ -1,4 +1,4 @@
-/* The runtime's own calls on named semaphores. docs/library-os.md defines them. */
+/* The runtime's own calls on named semaphores. docs/processes.md defines them. */
 #include "syscalls/calls.h"
 
 long sys_sem_open(struct call *call)

@@ -1,4 +1,4 @@
-/* posix_spawn. docs/library-os.md defines the call and its two structures. */
+/* posix_spawn. docs/processes.md defines the call and its two structures. */
 #include "process/spawn.h"
 #include "syscalls/calls.h"
 
