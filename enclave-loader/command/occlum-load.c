@@ -59,6 +59,7 @@ static const struct option options[] = {
     {"max-threads", required_argument, NULL, 'T'},
     {"max-descriptors", required_argument, NULL, 'D'},
     {"trace", no_argument, NULL, 'x'},
+    {"explain", no_argument, NULL, 'E'},
     {"version", no_argument, NULL, 'V'},
     {"help", no_argument, NULL, 'h'},
     {0},
@@ -159,6 +160,9 @@ static void parse_arguments(int argc, char **argv)
             break;
         case 'x':
             job.log |= OCCLUM_LOG_CALLS;
+            break;
+        case 'E':
+            job.log |= OCCLUM_LOG_DENIALS;
             break;
         case 'V':
             puts("occlum-load " OCCLUM_VERSION);

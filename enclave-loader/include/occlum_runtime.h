@@ -49,9 +49,12 @@ int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char
 int occlum_grant_listen(occlum_runtime *runtime, const char *endpoint, occlum_error *error);
 int occlum_grant_connect(occlum_runtime *runtime, const char *endpoint, occlum_error *error);
 
-enum { OCCLUM_LOG_FAULTS = 1, OCCLUM_LOG_CALLS = 2 };
+enum { OCCLUM_LOG_FAULTS = 1, OCCLUM_LOG_CALLS = 2, OCCLUM_LOG_DENIALS = 4 };
 
-/* Writes lines that start with `prefix` to `fd`. The faults include refused spawns. */
+/*
+ * Writes lines that start with `prefix` to `fd`. The faults include refused spawns. Each denied
+ * path or address, and each call that is not served, is explained once, in occlum-load's terms.
+ */
 void occlum_set_log(occlum_runtime *runtime, int fd, const char *prefix, unsigned what);
 
 /* Zero every field that you do not set: zero means the default, in future fields too. */

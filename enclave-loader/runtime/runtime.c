@@ -12,7 +12,7 @@
 enum { MAX_DESCRIPTORS = 1 << 20 };
 
 /* Forgets any shortage, so that none is blamed for a later failure. */
-static const char *explain(int error, const char *why)
+static const char *reason(int error, const char *why)
 {
     enum shortage shortage = platform_take_shortage(error);
     return why ? why : shortage ? platform_shortage_text(shortage) : strerror(-error);
@@ -52,9 +52,9 @@ occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
     if (problem && line)
         fail(error, "%s:%zu: %s", trust_path, line, why);
     else if (problem)
-        fail(error, "%s: %s", trust_path, explain(problem, why));
+        fail(error, "%s: %s", trust_path, reason(problem, why));
     else if ((problem = runtime->quota ? mounts_init(&runtime->mounts) : -ENOMEM))
-        fail(error, "%s", explain(problem, NULL));
+        fail(error, "%s", reason(problem, NULL));
     if (problem) {
         occlum_runtime_free(runtime);
         return NULL;
@@ -82,6 +82,7 @@ void occlum_runtime_free(occlum_runtime *runtime)
     network_free(&runtime->network);
     mounts_free(&runtime->mounts);
     admission_destroy(&runtime->admission);
+    log_free(&runtime->log);
     quota_put(runtime->quota);
     free(runtime);
 }
@@ -148,7 +149,7 @@ int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_er
     platform_check_handlers();
     int file = platform_open(launch->path, 0);
     if (file < 0)
-        return fail(error, "%s: %s", launch->path, explain(file, NULL));
+        return fail(error, "%s: %s", launch->path, reason(file, NULL));
 
     const char *why = NULL, *const path_alone[] = {launch->path, NULL};
     struct strings strings = {0};
@@ -162,7 +163,7 @@ int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_er
     platform_file_close(file);
     if (result > 0)
         return result;
-    fail(error, "%s: %s", launch->path, explain(result, why));
+    fail(error, "%s: %s", launch->path, reason(result, why));
     error->refused = result == -EACCES;
     return -1;
 }

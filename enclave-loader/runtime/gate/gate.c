@@ -34,13 +34,26 @@ static const char *const linux_names[] = {
 #include "linux_names.inc"
 };
 
+static const char *linux_name(uint64_t number)
+{
+    return number < sizeof linux_names / sizeof *linux_names ? linux_names[number] : NULL;
+}
+
+__attribute__((cold)) static long not_served(const struct call *call)
+{
+    const char *name = linux_name(call->number);
+    if (name)
+        explain("the system call %s is not served, and no option allows it", name);
+    else
+        explain("there is no system call %" PRIu64, call->number);
+    return -ENOSYS;
+}
+
 __attribute__((cold)) static void trace(const struct call *call, const struct call_entry *entry,
                                         long result)
 {
     char text[256];
-    const char *name = entry ? entry->name : NULL;
-    if (!name && call->number < sizeof linux_names / sizeof *linux_names)
-        name = linux_names[call->number];
+    const char *name = entry ? entry->name : linux_name(call->number);
     int length =
         name ? sprintf(text, "%s(", name) : sprintf(text, "call_%" PRIu64 "(", call->number);
     for (int i = 0; i < (entry ? entry->arguments : 3); i++)
@@ -83,7 +96,10 @@ static inline void serve(struct thread *thread, const struct call_entry *entry)
         .number = reg[RAX],
         .a = {reg[RDI], reg[RSI], reg[RDX], reg[R10], reg[R8], reg[R9]},
     };
-    long result = !entry                     ? -ENOSYS
+    const unsigned logged = call.process->runtime->log.what;
+    if (logged & OCCLUM_LOG_DENIALS)
+        explain_begin();
+    long result = !entry                     ? not_served(&call)
                   : entry->flags & ON_FILE   ? serve_on_file(&call, entry)
                   : entry->flags & ON_MEMORY ? serve_on_memory(&call, entry)
                                              : entry->serve(&call);
@@ -97,7 +113,9 @@ static inline void serve(struct thread *thread, const struct call_entry *entry)
     }
     if (result < 0)
         log_shortage(&call.process->log, (int)result);
-    if (call.process->runtime->log.what & OCCLUM_LOG_CALLS)
+    if (logged & OCCLUM_LOG_DENIALS)
+        explain_end(&call.process->log, result < 0);
+    if (logged & OCCLUM_LOG_CALLS)
         trace(&call, entry, result);
 }
 
