@@ -40,6 +40,38 @@ PINS = {
         "zstd-sys-2.0.13+zstd.1.5.6/zstd/lib",
         "38ff0f21cfee8f97d94cef41359e0c89aa6113028ab0291aa8ca0038995a95aa",
     ),
+    "dash": (
+        *("apt", "dash", "dash_0.5.12.orig.tar.gz", "dash-0.5.12"),
+        "6a474ac46e8b0b32916c4c60df694c82058d3297d8b385b74508030ca4a8f28a",
+    ),
+    "busybox": (
+        *("apt", "busybox", "busybox_1.35.0.orig.tar.bz2", "busybox-1.35.0"),
+        "faeeb244c35a348a334f4a59e44626ee870fb07b6884d68c10ae8bc19f83a694",
+    ),
+    "make": (
+        *("apt", "make-dfsg", "make-dfsg_4.3.orig.tar.gz", "make-dfsg-4.3"),
+        "be4c17542578824e745f83bcd2a9ba264206187247cb6a5f5df99b0a9d1f9047",
+    ),
+    "redis": (
+        *("apt", "redis", "redis_7.0.15.orig.tar.gz", "redis-7.0.15"),
+        "4b1dc4ee6d622a09fff9c6777191209750fb5e5a725ef78ea012d6eef4c22982",
+    ),
+    "nginx": (
+        *("apt", "nginx", "nginx_1.22.1.orig.tar.gz", "nginx-1.22.1"),
+        "9ebb333a9e82b952acd3e2b4aeb1d4ff6406f72491bab6cd9fe69f0dea737f31",
+    ),
+    "libevent": (
+        *("apt", "libevent", "libevent_2.1.12-stable.orig.tar.gz", "libevent-2.1.12-stable"),
+        "92e6de1be9ec176428fd2367677e61ceffc2ee1cb119035037a27d346b0403bb",
+    ),
+    "memcached": (
+        *("apt", "memcached", "memcached_1.6.18.orig.tar.xz", "memcached-1.6.18"),
+        "35872bd25f8d29d7cc2072d23e74344530891bfd0aa4f4f64184a8ae7291164b",
+    ),
+    "posixtestsuite": (
+        *("apt", "posixtestsuite", "posixtestsuite_1.5.2.orig.tar.gz", "posixtestsuite"),
+        "15a2185672127cba851d35ec9d538ff6148defdbb75f99c7e9c50aeba0f94757",
+    ),
 }
 
 
