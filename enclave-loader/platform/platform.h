@@ -47,9 +47,6 @@ long platform_random_some(void *buffer, size_t size);
 /* The user and the group that own the files that the host makes. */
 void platform_identity(unsigned *user, unsigned *group);
 
-/* Writes a bit for each CPU that a thread may run on, and returns the size of the set. */
-int platform_affinity(void *set, size_t size);
-
 /* Opens one of the host's own paths for reading. `flags` is 0 or O_NONBLOCK. */
 int platform_open(const char *path, int flags);
 

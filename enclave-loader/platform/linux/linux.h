@@ -47,6 +47,8 @@ static inline struct timespec *host_timespec(struct timespec *out, int64_t time)
 
 bool threads_init(void);
 
+pid_t cpu_host_id(const struct cpu *cpu);
+
 /* The CPU on whose signal stack `address` lies, or NULL. */
 struct cpu *cpu_of_signal_stack(uint64_t address);
 

@@ -50,11 +50,6 @@ void platform_identity(unsigned *user, unsigned *group)
     *group = getegid();
 }
 
-int platform_affinity(void *set, size_t size)
-{
-    return (int)host(syscall(SYS_sched_getaffinity, 0, size, set));
-}
-
 int platform_open(const char *path, int flags)
 {
     return (int)host(open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | flags));

@@ -285,6 +285,11 @@ uint64_t platform_cpu_nanoseconds(const struct cpu *cpu)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+pid_t cpu_host_id(const struct cpu *cpu)
+{
+    return ((const struct worker *)cpu)->tid;
+}
+
 void platform_kick(struct cpu *cpu)
 {
     const struct worker *worker = (struct worker *)cpu;

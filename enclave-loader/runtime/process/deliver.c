@@ -4,7 +4,7 @@
  * The handler gets a copy of the interrupted context. The context itself stays out here, and only
  * it can be resumed at an instruction that is not a label.
  */
-#include "process/thread.h"
+#include "process/signals/stop.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -226,6 +226,16 @@ static void deliver_fault(struct thread *thread)
     }
 }
 
+static void act_by_default_locked(struct process *process, const struct signal_info *info)
+{
+    if (signal_ignored(process, info->signal) || info->never_fatal)
+        return;
+    if (SIGNAL_BIT(info->signal) & STOP_SIGNALS)
+        stop_begin_locked(process, info->signal);
+    else
+        process_end_locked(process, info->signal);
+}
+
 bool signal_deliver(struct thread *thread)
 {
     struct process *process = thread->process;
@@ -236,12 +246,17 @@ bool signal_deliver(struct thread *thread)
     runtime_lock(process->runtime);
     thread->cpu->attention = 0;
     struct signal_info info;
-    while (!thread->exiting && !process->exiting && !problem &&
+    while (!thread->exiting && !process->exiting && !problem && !process->stop_signal &&
            signal_take_locked(thread, ~thread->mask, &info)) {
         if (has_handler(process, info.signal))
             problem = enter_handler_locked(thread, &info);
-        else if (!signal_ignored(process, info.signal) && !info.never_fatal)
-            process_end_locked(process, info.signal);
+        else
+            act_by_default_locked(process, &info);
+    }
+    if (process->stop_signal && !thread->exiting && !process->exiting) {
+        stop_thread_locked(thread); /* and come back here, with its call still undecided */
+        runtime_unlock(process->runtime);
+        return true;
     }
     restart_call(thread, NULL, 0);
     signal_set_mask_locked(thread, thread->restore_mask ? thread->mask_to_restore : thread->mask);

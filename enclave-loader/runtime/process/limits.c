@@ -1,5 +1,6 @@
 #include "process/limits.h"
 #include "process/process.h"
+#include "process/signals/pending.h"
 
 void limits_init(struct limits *limits, uint64_t memory, uint64_t stack, uint64_t threads,
                  uint64_t descriptors)
@@ -7,6 +8,7 @@ void limits_init(struct limits *limits, uint64_t memory, uint64_t stack, uint64_
     for (int i = 0; i < RLIM_NLIMITS; i++)
         limits->of[i] = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
     limits->of[RLIMIT_CORE] = (struct rlimit){0, 0};
+    limits->of[RLIMIT_SIGPENDING] = (struct rlimit){MAX_QUEUED_SIGNALS, MAX_QUEUED_SIGNALS};
     limits->of[RLIMIT_AS] = limits->of[RLIMIT_DATA] = (struct rlimit){memory, memory};
     limits->of[RLIMIT_STACK] = (struct rlimit){stack, stack};
     limits->of[RLIMIT_NOFILE] = (struct rlimit){descriptors, descriptors};

@@ -1,4 +1,7 @@
 #include "process/process.h"
+#include "process/identity/group.h"
+#include "process/signals/pending.h"
+#include "process/signals/signalfd.h"
 #include "process/thread.h"
 
 #include <stdlib.h>
@@ -19,6 +22,9 @@ struct process *process_new(occlum_runtime *runtime, struct quota *parent_quota,
     process->limits = *limits;
     process->descriptors.limit = &process->limits.descriptors;
     process->quota = quota_new(parent_quota);
+    process->family = process->quota;
+    process->session = HOST_ID;
+    user_init(&process->user, runtime->uid, runtime->gid);
     if (process->quota) {
         process->quota->starting = true;
         return process;
@@ -54,8 +60,8 @@ struct process *process_find_locked(const occlum_runtime *runtime, int pid)
 static bool id_in_use(const occlum_runtime *runtime, int id)
 {
     for (const struct process *process = runtime->processes; process; process = process->next)
-        if (process->pid == id || process->group == id || process->job == id ||
-            thread_find_locked(process, id))
+        if (process->pid == id || process->group == id || process->session == id ||
+            process->job == id || thread_find_locked(process, id))
             return true;
     return false;
 }
@@ -97,46 +103,74 @@ void process_reap_locked(struct process *process)
     process_free(process);
 }
 
-static struct signal_info child_info(const struct process *child)
+static struct signal_info child_info(const struct process *child, int status)
 {
-    bool exited = WIFEXITED(child->status);
-    return (struct signal_info){
-        .signal = SIGCHLD,
-        .code = exited ? CLD_EXITED : CLD_KILLED,
-        .id = child->pid,
-        .uid = (int)child->runtime->uid,
-        .value = (uint64_t)(exited ? WEXITSTATUS(child->status) : WTERMSIG(child->status)),
-    };
+    struct signal_info info = {.signal = SIGCHLD,
+                               .code = CLD_KILLED,
+                               .id = child->pid,
+                               .uid = (int)child->user.uid.real,
+                               .value = (uint64_t)WTERMSIG(status)};
+    if (WIFCONTINUED(status)) {
+        info.code = CLD_CONTINUED;
+        info.value = SIGCONT;
+    } else if (!WIFSIGNALED(status)) {
+        info.code = WIFEXITED(status) ? CLD_EXITED : CLD_STOPPED;
+        info.value = (uint64_t)WEXITSTATUS(status);
+    }
+    return info;
+}
+
+/* Returns whether anybody is to wait for the process. */
+static bool tell_parent_locked(const struct process *process, int status)
+{
+    struct process *parent = process->parent;
+    if (process->job == process->pid)
+        condition_notify(&process->runtime->process_ended);
+    if (!parent)
+        return process->job == process->pid;
+    const struct action *action = &parent->actions[SIGCHLD - 1];
+    bool wanted = action->handler != (uint64_t)SIG_IGN;
+    event_notify(&parent->child_changed);
+    if (wanted && (process->zombie || !(action->flags & SA_NOCLDSTOP)))
+        signal_send_locked(parent, NULL, child_info(process, status));
+    return wanted && !(action->flags & SA_NOCLDWAIT);
+}
+
+void process_report_locked(struct process *process, int status)
+{
+    process->news = status;
+    tell_parent_locked(process, status);
+}
+
+static void announce_end_locked(struct process *process)
+{
+    if (!tell_parent_locked(process, process->status))
+        process_reap_locked(process);
 }
 
 static void become_zombie_locked(struct process *process)
 {
-    occlum_runtime *runtime = process->runtime;
-    for (struct process *other = runtime->processes, *next; other; other = next) {
+    struct process *guardian = process->parent;
+    while (guardian && !guardian->settings.adopts)
+        guardian = guardian->parent;
+    group_leave_locked(process);
+    for (struct process *other = process->runtime->processes, *next; other; other = next) {
         next = other->next;
         if (other->job == process->pid)
             process_end_locked(other, SIGKILL);
         if (other->parent != process)
             continue;
-        other->parent = NULL;
+        other->parent = guardian;
         if (other->zombie)
-            process_reap_locked(other);
+            announce_end_locked(other);
+        else if (other->settings.death_signal)
+            signal_from_runtime_locked(other, other->settings.death_signal);
     }
+    pending_drop(process, &process->pending, UINT64_MAX);
+    signalfd_forget_locked(process);
     process->zombie = true;
     process->domain = NULL;
-
-    struct process *parent = process->parent;
-    bool awaited = process->job == process->pid;
-    if (parent) {
-        const struct action *action = &parent->actions[SIGCHLD - 1];
-        awaited = action->handler != (uint64_t)SIG_IGN && !(action->flags & SA_NOCLDWAIT);
-        event_notify(&parent->child_ended);
-        signal_send_locked(parent, NULL, child_info(process));
-    } else if (awaited) {
-        condition_notify(&runtime->process_ended);
-    }
-    if (!awaited)
-        process_reap_locked(process);
+    announce_end_locked(process);
 }
 
 /* The parent hears before the memory is unmapped, which takes longer than all the rest. */
@@ -153,12 +187,18 @@ void process_finish(struct process *process)
     domain_put(domain);
 }
 
-uint64_t process_cpu_time(struct process *process)
+uint64_t process_cpu_time_locked(const struct process *process)
 {
-    runtime_lock(process->runtime);
     uint64_t time = process->cpu_time;
     for (const struct thread *thread = process->threads; thread; thread = thread->next)
         time += thread_cpu_time(thread);
+    return time;
+}
+
+uint64_t process_cpu_time(struct process *process)
+{
+    runtime_lock(process->runtime);
+    uint64_t time = process_cpu_time_locked(process);
     runtime_unlock(process->runtime);
     return time;
 }
@@ -171,8 +211,17 @@ uint64_t process_children_cpu_time(struct process *process)
     return time;
 }
 
-/* Returns a child's ID, 0 if none has ended, or -ECHILD. */
-static int take_child_locked(const struct process *parent, long which, bool keep, struct ended *end)
+/* The option of waitid that asks for what has happened to the child, or 0 if nothing has. */
+static int change_of(const struct process *child)
+{
+    if (child->zombie)
+        return WEXITED;
+    return child->exiting || !child->news ? 0 : WIFSTOPPED(child->news) ? WSTOPPED : WCONTINUED;
+}
+
+/* Returns a child's ID, 0 if none has changed, or -ECHILD. */
+static int take_child_locked(const struct process *parent, long which, int options,
+                             struct ended *end)
 {
     int result = -ECHILD;
     long group = which ? -which : parent->group;
@@ -180,14 +229,17 @@ static int take_child_locked(const struct process *parent, long which, bool keep
         if (child->parent != parent ||
             (which != -1 && which != child->pid && group != child->group))
             continue;
-        result = 0;
-        if (!child->zombie)
+        if (!child->zombie || (options & WEXITED))
+            result = 0;
+        if (!(change_of(child) & options))
             continue;
-        end->status = child->status;
-        end->info = child_info(child);
-        end->cpu_time = child->cpu_time + child->children_cpu_time;
-        if (!keep)
+        end->status = child->zombie ? child->status : child->news;
+        end->info = child_info(child, end->status);
+        end->cpu_time = process_cpu_time_locked(child) + child->children_cpu_time;
+        if (!(options & WNOWAIT) && child->zombie)
             process_reap_locked(child);
+        else if (!(options & WNOWAIT))
+            child->news = 0;
         return end->info.id;
     }
     return result;
@@ -199,46 +251,21 @@ int process_wait(struct process *parent, const struct waiter *waiter, long which
     memset(end, 0, sizeof *end);
     for (int result = 0;;) {
         runtime_lock(parent->runtime);
-        uint32_t sequence = parent->child_ended.sequence;
-        int found = take_child_locked(parent, which, options & WNOWAIT, end);
+        uint32_t sequence = parent->child_changed.sequence;
+        int found = take_child_locked(parent, which, options, end);
         runtime_unlock(parent->runtime);
         if (found || (options & WNOHANG))
             return found;
         if (result) /* after one more look, so that SIGCHLD does not hide its own child */
             return result;
-        result = event_wait(&parent->child_ended, sequence, waiter);
+        result = event_wait(&parent->child_changed, sequence, waiter);
     }
 }
 
 int process_parent_id(struct process *process)
 {
     runtime_lock(process->runtime);
-    int pid = process->parent ? process->parent->pid : 1;
+    int pid = process->parent ? process->parent->pid : HOST_ID;
     runtime_unlock(process->runtime);
     return pid;
-}
-
-static struct process *self_or_child_locked(struct process *caller, int pid)
-{
-    struct process *found = pid ? process_find_locked(caller->runtime, pid) : caller;
-    return found && (found == caller || found->parent == caller) ? found : NULL;
-}
-
-int process_group(struct process *caller, int pid)
-{
-    runtime_lock(caller->runtime);
-    const struct process *process = self_or_child_locked(caller, pid);
-    int group = process ? process->group : -ESRCH;
-    runtime_unlock(caller->runtime);
-    return group;
-}
-
-int process_set_group(struct process *caller, int pid, int group)
-{
-    runtime_lock(caller->runtime);
-    struct process *process = self_or_child_locked(caller, pid);
-    if (process)
-        process->group = group ? group : process->pid;
-    runtime_unlock(caller->runtime);
-    return process ? 0 : -ESRCH;
 }

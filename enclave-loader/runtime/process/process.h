@@ -3,16 +3,30 @@
 #define PROCESS_PROCESS_H
 
 #include "base/event.h"
+#include "base/user.h"
 #include "domain/domain.h"
 #include "fs/view.h"
 #include "process/limits.h"
 #include "process/runtime.h"
 #include "process/signal.h"
 
+/* What prctl sets. */
+struct settings {
+    int death_signal; /* for when its parent ends */
+    bool adopts;      /* its descendants' orphans */
+    bool undumpable, keeps_capabilities, no_new_privileges;
+};
+
 struct process {
     occlum_runtime *runtime;
     struct process *next, *parent; /* no parent for the host's own, or for an orphan */
-    int pid, group, job;           /* job: the ancestor that the host started */
+    int pid, group, session, job;  /* job: the ancestor that the host started */
+    const struct quota *family;    /* its founder's: see identity/kin.h */
+    struct user user;
+    struct settings settings;
+    bool has_executed;
+    bool left_terminal;  /* by TIOCNOTTY */
+    int last_foreground; /* of a terminal that hung up while it led the session */
     struct log_source log;
     uint8_t key_id[32];
     struct domain *domain;
@@ -25,11 +39,18 @@ struct process {
     bool zombie;
     int status;
     uint64_t cpu_time, children_cpu_time;
-    struct event child_ended;
+    struct event child_changed;
+
+    int stop_signal; /* 0 unless it is stopping, or has stopped */
+    bool stopped;
+    int news; /* the status of a stop or a continuation that nobody has waited for, or 0 */
 
     struct action actions[SIGNALS];
     struct pending pending;
-    struct timer *timers; /* MAX_TIMERS or NULL; the first is ITIMER_REAL */
+    int queued_signals;
+    struct signal_watch *watches;
+    struct timer *timers; /* MAX_TIMERS or NULL */
+    int timer_count;      /* none above these is used */
 
     struct descriptors descriptors;
     struct view view;
@@ -50,22 +71,23 @@ void process_end(struct process *process, int status);
 void process_finish(struct process *process);
 void process_reap_locked(struct process *process);
 
+/* Tells the parent, or the host, that the process has stopped or continued. */
+enum { CONTINUED_STATUS = 0xffff };
+void process_report_locked(struct process *process, int status);
+
 struct ended {
     int status;
     struct signal_info info;
     uint64_t cpu_time; /* with that of the children that it waited for */
 };
 
-/* `which` is as for waitpid, and the options are WNOHANG and WNOWAIT. Returns as waitpid does. */
+/* `which` is as for waitpid, and the options are as for waitid. Returns as waitpid does. */
 int process_wait(struct process *parent, const struct waiter *waiter, long which, int options,
                  struct ended *end);
 
+uint64_t process_cpu_time_locked(const struct process *process);
 uint64_t process_cpu_time(struct process *process);
 uint64_t process_children_cpu_time(struct process *process);
 int process_parent_id(struct process *process);
-
-/* `pid` is 0 or names the caller or a child. A group only selects processes for kill and wait. */
-int process_group(struct process *caller, int pid);
-int process_set_group(struct process *caller, int pid, int group);
 
 #endif

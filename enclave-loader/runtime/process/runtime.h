@@ -25,6 +25,7 @@ struct occlum_runtime {
     void (*on_gate)(struct cpu *cpu); /* where a thread's system calls go */
 
     struct process *processes;
+    struct tie *ties;
     int last_id, running; /* `running` counts threads that still use the runtime */
     bool started, stopping;
     unsigned uid, gid; /* the host's, since it owns the files that programs make */

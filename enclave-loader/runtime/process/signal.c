@@ -1,12 +1,15 @@
 #include "process/signal.h"
-#include "process/thread.h"
+#include "process/identity/group.h"
+#include "process/identity/kin.h"
+#include "process/signals/pending.h"
+#include "process/signals/signalfd.h"
+#include "process/signals/stop.h"
+#include "process/timer.h"
 
-#include <string.h>
+enum { FIRST_REAL_TIME = 32 };
 
-/* There is no job control, so the signals that would stop a process do nothing. */
 #define IGNORED_BY_DEFAULT                                                                         \
-    (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT) |       \
-     SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
+    (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT))
 
 bool signal_ignored(const struct process *process, int signal)
 {
@@ -31,33 +34,66 @@ void signal_route_locked(const struct process *process)
     }
 }
 
-void signal_send_locked(struct process *process, struct thread *thread, struct signal_info info)
+static void discard_locked(struct process *process, uint64_t set)
+{
+    pending_drop(process, &process->pending, set);
+    for (struct thread *thread = process->threads; thread; thread = thread->next)
+        pending_drop(process, &thread->pending, set);
+    signalfd_update_locked(process);
+}
+
+int signal_send_locked(struct process *process, struct thread *thread, struct signal_info info)
 {
     uint64_t bit = SIGNAL_BIT(info.signal);
-    if (process->exiting)
-        return;
-    if (info.signal == SIGKILL) {
+    if (info.signal == SIGKILL)
         process_end_locked(process, SIGKILL);
-        return;
+    if (process->exiting)
+        return 0;
+    if (bit & STOP_SIGNALS)
+        discard_locked(process, SIGNAL_BIT(SIGCONT));
+    if (info.signal == SIGCONT) {
+        discard_locked(process, STOP_SIGNALS);
+        stop_end_locked(process);
     }
     const struct thread *first = thread ? thread : process->threads;
     struct pending *pending = thread ? &thread->pending : &process->pending;
-    if ((pending->set & bit) || (signal_ignored(process, info.signal) && !(first->mask & bit)))
-        return;
-    pending->set |= bit;
-    pending->info[info.signal - 1] = info;
+    bool queues = info.signal >= FIRST_REAL_TIME || info.code == SI_TIMER;
+    if (!queues && (pending->set & bit)) { /* an acquaintance's must not disarm a ruler's */
+        pending->info[info.signal - 1].never_fatal &= info.never_fatal;
+        return 0;
+    }
+    if (signal_ignored(process, info.signal) && !(first->mask & bit))
+        return 0;
+    int error = pending_add(process, pending, info);
+    signalfd_update_locked(process);
     signal_route_locked(process);
+    return info.code == SI_USER ? 0 : error;
+}
+
+void signal_from_runtime_locked(struct process *process, int signal)
+{
+    signal_send_locked(process, NULL, (struct signal_info){.signal = signal, .code = SI_KERNEL});
 }
 
 bool signal_take_locked(struct thread *thread, uint64_t set, struct signal_info *info)
 {
-    struct pending *pending =
-        thread->pending.set & set ? &thread->pending : &thread->process->pending;
+    struct process *process = thread->process;
+    struct pending *pending = thread->pending.set & set ? &thread->pending : &process->pending;
     if (!(pending->set & set))
         return false;
-    *info = pending->info[__builtin_ctzll(pending->set & set)];
-    pending->set &= ~SIGNAL_BIT(info->signal);
+    *info = pending_take(process, pending, set);
+    if (info->code == SI_TIMER)
+        timer_taken_locked(process, info);
+    signalfd_update_locked(process);
     return true;
+}
+
+void signal_forget_thread_locked(struct thread *thread)
+{
+    pending_drop(thread->process, &thread->pending, UINT64_MAX);
+    signalfd_update_locked(thread->process);
+    if (thread->process->threads)
+        stop_check_locked(thread->process);
 }
 
 void signal_set_mask_locked(struct thread *thread, uint64_t mask)
@@ -90,11 +126,8 @@ struct action signal_exchange_action(struct process *process, int signal,
     struct action old = process->actions[signal - 1];
     if (action)
         process->actions[signal - 1] = *action;
-    if (action && signal_ignored(process, signal)) {
-        process->pending.set &= ~SIGNAL_BIT(signal);
-        for (struct thread *thread = process->threads; thread; thread = thread->next)
-            thread->pending.set &= ~SIGNAL_BIT(signal);
-    }
+    if (action && signal_ignored(process, signal))
+        discard_locked(process, SIGNAL_BIT(signal));
     runtime_unlock(process->runtime);
     return old;
 }
@@ -111,8 +144,10 @@ static bool take_or_await(struct thread *thread, uint64_t set, bool await, struc
 int signal_await(struct thread *thread, uint64_t set, int64_t deadline, struct signal_info *info)
 {
     set &= ~UNBLOCKABLE;
-    if (take_or_await(thread, set, true, info))
+    if (take_or_await(thread, set, deadline, info))
         return 0;
+    if (!deadline)
+        return -EAGAIN;
     int error = platform_sleep(thread->cpu, CLOCK_MONOTONIC, deadline);
     return take_or_await(thread, set, false, info) ? 0 : error ? error : -EAGAIN;
 }
@@ -120,7 +155,7 @@ int signal_await(struct thread *thread, uint64_t set, int64_t deadline, struct s
 static struct signal_info from_process(const struct process *sender, struct signal_info info)
 {
     info.id = sender->pid;
-    info.uid = (int)sender->runtime->uid;
+    info.uid = (int)sender->user.uid.real;
     return info;
 }
 
@@ -133,63 +168,49 @@ void signal_raise(struct thread *thread, int signal)
     runtime_unlock(process->runtime);
 }
 
-/* Quotas outlive their processes, so this holds for orphans too. */
-static bool descends(const struct process *process, const struct process *ancestor)
+static int send_if_allowed(const struct process *sender, struct process *target,
+                           struct thread *thread, struct signal_info info)
 {
-    const struct quota *quota = process->quota;
-    while (quota && quota != ancestor->quota)
-        quota = quota->parent;
-    return quota;
+    if (!process_may_signal_locked(sender, target, info.signal))
+        return -EPERM;
+    info.never_fatal = !process_rules_locked(sender, target);
+    return info.signal ? signal_send_locked(target, thread, from_process(sender, info)) : 0;
 }
 
-/*
- * A process may send anything to itself and its descendants. To others of its job that its own key
- * signed, it may send only what they handle, ignore or block, and that never ends them.
- */
-static bool may_signal(const struct process *sender, const struct process *target, int signal)
+int signal_processes_locked(struct process *sender, long which, struct signal_info info)
 {
-    if (descends(target, sender))
-        return true;
-    if (sender->job != target->job || memcmp(sender->key_id, target->key_id, sizeof sender->key_id))
-        return false;
-    return !signal || target->exiting || signal_ignored(target, signal) ||
-           target->actions[signal - 1].handler != (uint64_t)SIG_DFL ||
-           (target->threads->mask & SIGNAL_BIT(signal));
+    int result = which == HOST_ID ? -EPERM : -ESRCH;
+    long group = which ? -which : sender->group;
+    for (struct process *target = sender->runtime->processes; target; target = target->next) {
+        if (which == -1 ? target == sender : which != target->pid && group != target->group)
+            continue;
+        int error = send_if_allowed(sender, target, NULL, info);
+        result = result ? error : 0;
+    }
+    return result;
 }
 
 int signal_processes(struct process *sender, long which, struct signal_info info)
 {
-    int result = -ESRCH;
-    long group = which ? -which : sender->group;
     if (info.signal < 0 || info.signal > SIGNALS)
         return -EINVAL;
-    info = from_process(sender, info);
     runtime_lock(sender->runtime);
-    for (struct process *target = sender->runtime->processes; target; target = target->next) {
-        if (which == -1 ? target == sender : which != target->pid && group != target->group)
-            continue;
-        if (!may_signal(sender, target, info.signal)) {
-            result = result ? -EPERM : 0;
-            continue;
-        }
-        result = 0;
-        info.never_fatal = !descends(target, sender);
-        if (info.signal)
-            signal_send_locked(target, NULL, info);
-    }
+    int result = signal_processes_locked(sender, which, info);
     runtime_unlock(sender->runtime);
     return result;
 }
 
-int signal_own_thread(struct process *process, int tid, int signal)
+int signal_thread(struct process *sender, int pid, int tid, struct signal_info info)
 {
-    struct signal_info info = {.signal = signal, .code = SI_TKILL};
-    if (signal < 0 || signal > SIGNALS)
+    if (info.signal < 0 || info.signal > SIGNALS || tid <= 0)
         return -EINVAL;
-    runtime_lock(process->runtime);
-    struct thread *thread = thread_find_locked(process, tid);
-    if (thread && signal)
-        signal_send_locked(process, thread, from_process(process, info));
-    runtime_unlock(process->runtime);
-    return thread ? 0 : -ESRCH;
+    runtime_lock(sender->runtime);
+    struct thread *thread = thread_find_locked(sender, tid);
+    for (struct process *other = sender->runtime->processes; other && !thread; other = other->next)
+        thread = thread_find_locked(other, tid);
+    int result = thread && (!pid || pid == thread->process->pid)
+                     ? send_if_allowed(sender, thread->process, thread, info)
+                     : -ESRCH;
+    runtime_unlock(sender->runtime);
+    return result;
 }

@@ -31,10 +31,11 @@ struct signal_info {
     uint64_t value;
 };
 
-/* Each signal is pending at most once, real-time ones too. */
+/* signals/pending.h has the operations. */
 struct pending {
     uint64_t set;
-    struct signal_info info[SIGNALS];
+    struct signal_info info[SIGNALS]; /* the first of each number */
+    struct queued_signal *queue;      /* the rest, oldest first */
 };
 
 /* A context that a signal interrupted, and where the handler's copy of it lies. */
@@ -52,13 +53,18 @@ struct signal_stack {
 
 /* ---- signal.c -------------------------------------------------------------------------------- */
 
-/* A NULL thread means any of the process's. */
-void signal_send_locked(struct process *process, struct thread *thread, struct signal_info info);
+/* A NULL thread means any of the process's. Gives -EAGAIN if the queue is full. */
+int signal_send_locked(struct process *process, struct thread *thread, struct signal_info info);
+void signal_from_runtime_locked(struct process *process, int signal);
 void signal_raise(struct thread *thread, int signal);
 
-/* These check the sender's right, and fill in its ID. `which` is as for kill. */
+/* These check the sender's right, and fill in its ID. `which` is as for kill. `pid` may be 0. */
 int signal_processes(struct process *sender, long which, struct signal_info info);
-int signal_own_thread(struct process *process, int tid, int signal);
+int signal_processes_locked(struct process *sender, long which, struct signal_info info);
+int signal_thread(struct process *sender, int pid, int tid, struct signal_info info);
+
+/* For a thread that has just left its process's list. */
+void signal_forget_thread_locked(struct thread *thread);
 
 void signal_route_locked(const struct process *process);
 bool signal_take_locked(struct thread *thread, uint64_t set, struct signal_info *info);

@@ -1,6 +1,6 @@
 #include "process/spawn.h"
 #include "domain/control.h"
-#include "process/thread.h"
+#include "process/identity/inherit.h"
 
 #include <string.h>
 
@@ -9,9 +9,10 @@ struct process *process_new_child(struct process *parent, uint64_t defaults, int
     runtime_lock(parent->runtime);
     struct process *child = process_new(parent->runtime, parent->quota, &parent->limits);
     if (child) {
+        process_inherit_locked(child, parent, false);
         for (int i = 0; i < SIGNALS; i++)
-            if (parent->actions[i].handler == (uint64_t)SIG_IGN && !(defaults >> i & 1))
-                child->actions[i].handler = (uint64_t)SIG_IGN;
+            if (defaults >> i & 1)
+                child->actions[i].handler = (uint64_t)SIG_DFL;
         view_inherit(&child->view, &parent->view);
         child->group = group == PARENTS_GROUP ? parent->group : group;
     }
@@ -24,7 +25,7 @@ static int load(struct process *process, const struct process *parent,
                 const struct program *program, struct thread **thread, const char **why)
 {
     occlum_runtime *runtime = process->runtime;
-    struct startup startup = {program->strings, runtime->uid, runtime->gid};
+    struct startup startup = {program->strings, process->user.uid.real, process->user.gid.real};
     struct image *image;
     const _Atomic bool *given_up = &(parent ? parent : process)->exiting;
     int error = admit(&runtime->admission, program->file, given_up, &image, why);
@@ -52,6 +53,7 @@ static int publish(struct thread *thread, struct process *parent)
         process->parent = parent;
         process->job = parent ? parent->job : pid;
         process->group = process->group ? process->group : pid;
+        process->session = process->session ? process->session : pid;
         process->next = runtime->processes;
         runtime->processes = process;
         runtime->started = true;
@@ -74,6 +76,9 @@ int process_start(struct process *process, struct process *parent, const struct 
     int result = load(process, parent, program, &thread, why);
     if (!result) {
         thread->mask = mask & ~UNBLOCKABLE;
+        if (parent)
+            thread->traits = thread_calling->traits;
+        thread_name_after(thread, program->name);
         thread->fs_base = thread_stack(thread);
         thread->distance = control_first_distance(thread->domain, thread->fs_base);
         process->quota->starting = false;

@@ -1,8 +1,11 @@
 #include "process/thread.h"
 #include "domain/control.h"
+#include "process/robust.h"
 
 #include <sched.h>
 #include <stdlib.h>
+
+_Thread_local struct thread *thread_calling __attribute__((tls_model("initial-exec")));
 
 static bool on_control_fault(struct cpu *cpu, uint64_t address)
 {
@@ -65,6 +68,7 @@ void thread_add_locked(struct thread *thread, int tid)
     process->thread_count++;
     process->runtime->running++;
     platform_set_fs(thread->cpu, thread->fs_base);
+    platform_pin(thread->cpu, &thread->traits.processors);
 }
 
 struct thread *thread_find_locked(const struct process *process, int tid)
@@ -85,6 +89,7 @@ static bool thread_remove_locked(struct thread *thread)
     *link = thread->next;
     platform_set_fs(thread->cpu, 0);
     process->cpu_time += thread_cpu_time(thread);
+    signal_forget_thread_locked(thread);
     if (--process->thread_count == 0) {
         process->exiting = true;
         return true;
@@ -118,12 +123,14 @@ static void thread_main(struct cpu *cpu)
     struct thread *thread = cpu->owner;
     struct process *process = thread->process;
     occlum_runtime *runtime = process->runtime;
+    thread_calling = thread;
     do {
         platform_run(cpu);
         if (thread->deferred)
             thread->deferred(thread);
         thread->deferred = NULL;
     } while (signal_deliver(thread));
+    robust_release(thread);
     if (thread->left_size)
         release_left_stack(thread);
 
@@ -203,6 +210,7 @@ int thread_clone(const struct thread *caller, const struct clone *clone)
         thread->fs_base = clone->fs_base;
         thread->clear_tid = clone->flags & CLONE_CHILD_CLEARTID ? clone->child_tid : 0;
         thread->mask = caller->mask;
+        thread->traits = caller->traits;
         if (!domain->convention->start(domain, thread->cpu->context.reg, clone->stack,
                                        thread->distance))
             result = add_clone(thread, clone);

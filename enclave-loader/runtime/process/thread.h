@@ -2,7 +2,16 @@
 #ifndef PROCESS_THREAD_H
 #define PROCESS_THREAD_H
 
+#include "platform/scheduling.h"
 #include "process/process.h"
+
+/* What a new thread, in this process or in a child, takes over from the one that made it. */
+enum { NAME_SIZE = 16 };
+struct traits {
+    char name[NAME_SIZE];
+    int policy, nice;
+    struct processors processors; /* empty for all */
+};
 
 /* A call that gave -EINTR, until it is known whether a handler runs. */
 struct interrupted_call {
@@ -19,7 +28,9 @@ struct thread {
     struct waiter waiter;
     int tid;
     uint64_t fs_base, clear_tid, cpu_time_at_start;
-    bool exiting;
+    bool exiting, stopped;
+    struct traits traits;
+    uint64_t robust_list;
 
     /* From its stack, and from its signal stack, to the place that owns its control stack. */
     uint64_t distance, signal_distance;
@@ -37,6 +48,9 @@ struct thread {
     struct signal_frame *frames[MAX_SIGNAL_FRAMES];
     int frame_count;
 };
+
+/* The thread whose system call this host thread serves, for operations that are not given it. */
+extern _Thread_local struct thread *thread_calling __attribute__((tls_model("initial-exec")));
 
 /* The host's address of its data stack, which may be anywhere. */
 static inline uint64_t thread_stack(const struct thread *thread)

@@ -1,7 +1,16 @@
 #include "sweep.h"
 
+#include <grp.h>
+#include <sys/prctl.h>
+
 PLAIN(exit_group, getpid, getppid, getpgid, setpgid, exit, gettid, sched_yield, rt_sigreturn, pause,
       kill, tkill, tgkill, alarm, timer_getoverrun, timer_delete, getuid, geteuid, getgid, getegid)
+PLAIN(getpgrp, getsid, setsid, setuid, setgid, setreuid, setregid, setresuid, setresgid, setfsuid,
+      setfsgid, sched_get_priority_max, sched_get_priority_min, sched_getscheduler, getpriority,
+      setpriority, membarrier)
+
+/* Its pointer is followed only when the thread ends: see a_hostile_robust_list_reaches_nothing. */
+PLAIN(set_robust_list)
 
 static int with_child(void) { return start("exit_with", "0"); }
 
@@ -27,6 +36,15 @@ void sweep_processes(void)
     FAULTS(timer_create, 0, P(&(struct sigevent){.sigev_notify = SIGEV_NONE}), OUT)
     FAULTS(timer_settime, timer, 0, ZERO, OUT) FAULTS(timer_gettime, timer, OUT)
     FAULTS(getrandom, OUT, L(8)) FAULTS(uname, OUT) FAULTS(sysinfo, OUT) FAULTS(sched_getaffinity, 0, 128, OUT)
+    FAULTS(get_robust_list, 0, OUT, OUT) FAULTS(rt_tgsigqueueinfo, getpid(), getpid(), 0, ZERO)
+    FAULTS(signalfd4, -1, ZERO, 8, 0) FAULTS(signalfd, -1, ZERO, 8) FAULTS(clock_settime, 0, ZERO)
+    FAULTS(getresuid, OUT, OUT, OUT) FAULTS(getresgid, OUT, OUT, OUT) REFUSES(setgroups, 1, ZERO)
+    if (!setgroups(1, &(gid_t){1}))
+        FAULTS(getgroups, 1, OUT)
+    FAULTS(prctl, PR_SET_NAME, ZERO) FAULTS(prctl, PR_GET_NAME, OUT)
+    FAULTS(prctl, PR_GET_PDEATHSIG, OUT) FAULTS(prctl, PR_GET_CHILD_SUBREAPER, OUT)
+    FAULTS(sched_setscheduler, 0, 0, ZERO) FAULTS(sched_setparam, 0, ZERO) FAULTS(sched_getparam, 0, OUT)
+    FAULTS(sched_rr_get_interval, 0, OUT) FAULTS(sched_setaffinity, 0, 8, ZERO) FAULTS(getcpu, OUT, OUT)
     FAULTS(prlimit64, 0, RLIMIT_CORE, ZERO, OUT)
     FAULTS(sem_open, P("sweep")) FAULTS(sem_unlink, P("sweep"))
     FAULTS(sem_wait, semaphore, ZERO) FAULTS(sem_allow, semaphore, ZERO)

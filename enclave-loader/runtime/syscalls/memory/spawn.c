@@ -1,4 +1,5 @@
 /* posix_spawn. docs/processes.md defines the call and its two structures. */
+#include "process/identity/inherit.h"
 #include "process/spawn.h"
 #include "syscalls/calls.h"
 
@@ -89,7 +90,9 @@ static long spawn(const struct call *call, const char *path, const struct string
     if (!child)
         return -ENOMEM;
     struct file *program = NULL;
-    int result = descriptors_inherit(&child->descriptors, &call->process->descriptors);
+    int result = process_apply_attributes(child, call->process, wanted->flags);
+    if (!result)
+        result = descriptors_inherit(&child->descriptors, &call->process->descriptors);
     for (uint64_t i = 0; i < call->a[4] && result >= 0; i++)
         result = call->process->exiting
                      ? -EAGAIN

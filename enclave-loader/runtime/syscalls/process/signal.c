@@ -1,4 +1,5 @@
 /* Signals. */
+#include "process/signals/signalfd.h"
 #include "syscalls/calls.h"
 
 static int get_set(const struct call *call, uint64_t *set, uint64_t address, uint64_t size)
@@ -114,24 +115,64 @@ long sys_kill(struct call *call)
                             (struct signal_info){.signal = (int)call->a[1], .code = SI_USER});
 }
 
-long sys_rt_sigqueueinfo(struct call *call)
+/* The sender's ID and user are always the true ones. Only to itself may it pose as the system. */
+static int get_info(const struct call *call, struct signal_info *info, int signal, uint64_t address)
 {
     struct signal_info given;
-    if (GET(given, call->a[2]))
+    if (GET(given, address))
         return -EFAULT;
-    struct signal_info info = {.signal = (int)call->a[1], .code = SI_QUEUE, .value = given.value};
-    return (int)call->a[0] > 0 ? signal_processes(call->process, (int)call->a[0], info) : -ESRCH;
+    if ((given.code >= 0 || given.code == SI_TKILL || given.code == SI_TIMER) &&
+        (int)call->a[0] != call->process->pid)
+        return -EPERM;
+    *info = (struct signal_info){.signal = signal, .code = given.code, .value = given.value};
+    return 0;
 }
 
-/* Only to threads of the caller's own process. */
+long sys_rt_sigqueueinfo(struct call *call)
+{
+    struct signal_info info;
+    int pid = (int)call->a[0], error = get_info(call, &info, (int)call->a[1], call->a[2]);
+    return error ? error : pid > 0 ? signal_processes(call->process, pid, info) : -ESRCH;
+}
+
+long sys_rt_tgsigqueueinfo(struct call *call)
+{
+    struct signal_info info;
+    int pid = (int)call->a[0], error = get_info(call, &info, (int)call->a[2], call->a[3]);
+    if (error || pid <= 0)
+        return error ? error : -EINVAL;
+    return signal_thread(call->process, pid, (int)call->a[1], info);
+}
+
 long sys_tkill(struct call *call)
 {
-    return signal_own_thread(call->process, (int)call->a[0], (int)call->a[1]);
+    return signal_thread(call->process, 0, (int)call->a[0],
+                         (struct signal_info){.signal = (int)call->a[1], .code = SI_TKILL});
 }
 
 long sys_tgkill(struct call *call)
 {
-    if ((int)call->a[0] != call->process->pid)
-        return -ESRCH;
-    return signal_own_thread(call->process, (int)call->a[1], (int)call->a[2]);
+    if ((int)call->a[0] <= 0)
+        return -EINVAL;
+    return signal_thread(call->process, (int)call->a[0], (int)call->a[1],
+                         (struct signal_info){.signal = (int)call->a[2], .code = SI_TKILL});
+}
+
+long sys_signalfd4(struct call *call)
+{
+    struct file *file;
+    uint64_t set;
+    int fd = (int)call->a[0], flags = call->number == SYS_signalfd4 ? (int)call->a[3] : 0;
+    int error = get_set(call, &set, call->a[1], call->a[2]);
+    if (error || (flags & ~(O_CLOEXEC | O_NONBLOCK)))
+        return error ? error : -EINVAL;
+    if (fd == -1) {
+        error = signalfd_new(&file, call->process, set, flags & O_NONBLOCK);
+        return error ? error : add_file(call, file, flags & O_CLOEXEC);
+    }
+    if (!(file = descriptor_get(&call->process->descriptors, fd)))
+        return -EBADF;
+    error = signalfd_change(file, set);
+    file_put(file);
+    return error ? error : fd;
 }

@@ -1,7 +1,6 @@
 /* Randomness, identity and limits. */
 #include "syscalls/calls.h"
 
-#include <sched.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 #include <sys/utsname.h>
@@ -20,16 +19,6 @@ long sys_uname(struct call *call)
                                         .version = "occlum",
                                         .machine = "x86_64"};
     return PUT(call->a[0], name);
-}
-
-long sys_getuid(struct call *call)
-{
-    return call->process->runtime->uid;
-}
-
-long sys_getgid(struct call *call)
-{
-    return call->process->runtime->gid;
 }
 
 static uint64_t least(uint64_t a, long b)
@@ -60,13 +49,4 @@ long sys_prlimit64(struct call *call)
         return -EFAULT;
     int error = limits_exchange(call->process, (int)call->a[1], call->a[2] ? &wanted : NULL, &old);
     return error || !call->a[3] ? error : PUT(call->a[3], old);
-}
-
-long sys_sched_getaffinity(struct call *call)
-{
-    cpu_set_t set;
-    size_t size = (unsigned)call->a[1] < sizeof set ? (unsigned)call->a[1] : sizeof set;
-    long length = platform_affinity(&set, size);
-    return length > 0 && copy_out(call->process, call->a[2], &set, (size_t)length) ? -EFAULT
-                                                                                   : length;
 }

@@ -1,4 +1,5 @@
 /* Threads and futexes. */
+#include "process/robust.h"
 #include "syscalls/calls.h"
 
 #include <asm/prctl.h>
@@ -59,6 +60,22 @@ long sys_set_tid_address(struct call *call)
 {
     call->thread->clear_tid = call->a[0];
     return call->thread->tid;
+}
+
+long sys_set_robust_list(struct call *call)
+{
+    if (call->a[1] != sizeof(struct robust_head))
+        return -EINVAL;
+    call->thread->robust_list = call->a[0];
+    return 0;
+}
+
+long sys_get_robust_list(struct call *call)
+{
+    const size_t size = sizeof(struct robust_head);
+    if ((int)call->a[0] && (int)call->a[0] != call->thread->tid)
+        return -EPERM;
+    return PUT(call->a[2], size) ? -EFAULT : PUT(call->a[1], call->thread->robust_list);
 }
 
 long sys_sched_yield(struct call *call)

@@ -1,38 +1,35 @@
 /* Clocks, sleeping and timers. */
+#include "process/clock.h"
 #include "process/timer.h"
 #include "syscalls/calls.h"
 
 #include <sys/times.h>
 
-/* Other IDs could name the clocks of the host's processes and devices. */
-static bool is_wall_clock(int clock)
-{
-    return clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC ||
-           (clock >= CLOCK_MONOTONIC_RAW && clock <= CLOCK_BOOTTIME);
-}
-
-static int64_t read_clock(const struct call *call, int clock)
-{
-    if (clock == CLOCK_PROCESS_CPUTIME_ID)
-        return (int64_t)process_cpu_time(call->process);
-    if (clock == CLOCK_THREAD_CPUTIME_ID)
-        return (int64_t)thread_cpu_time(call->thread);
-    return is_wall_clock(clock) ? platform_now(clock) : -1;
-}
-
 long sys_clock_gettime(struct call *call)
 {
-    int64_t time = read_clock(call, (int)call->a[0]);
+    int64_t time = clock_read(call->thread, (int)call->a[0]);
     struct timespec result = to_timespec(time);
     return time < 0 ? -EINVAL : PUT(call->a[1], result);
 }
 
 long sys_clock_getres(struct call *call)
 {
-    if (read_clock(call, (int)call->a[0]) < 0)
+    int clock = (int)call->a[0];
+    if (clock_read(call->thread, clock) < 0)
         return -EINVAL;
-    struct timespec resolution = to_timespec(platform_resolution((int)call->a[0]));
+    struct timespec resolution =
+        to_timespec(platform_resolution(clock_is_wall(clock) ? clock : CLOCK_THREAD_CPUTIME_ID));
     return call->a[1] ? PUT(call->a[1], resolution) : 0;
+}
+
+/* The clocks are the host's, so this fails as it would for a user without the right. */
+long sys_clock_settime(struct call *call)
+{
+    int clock = (int)call->a[0];
+    if (clock != CLOCK_REALTIME && (clock >= 0 || clock_read(call->thread, clock) < 0))
+        return -EINVAL;
+    int64_t time = call->a[1] ? read_timeout(call, call->a[1]) : -EFAULT;
+    return time < 0 ? time : -EPERM;
 }
 
 long sys_gettimeofday(struct call *call)
@@ -50,15 +47,32 @@ long sys_time(struct call *call)
     return call->a[0] && PUT(call->a[0], seconds) ? -EFAULT : seconds;
 }
 
+static long sleep_on_cpu_time(const struct call *call, int clock, bool absolute, int64_t time,
+                              uint64_t rest)
+{
+    struct waiter *waiter = &call->thread->waiter;
+    int64_t now = clock_read(call->thread, clock);
+    if (now < 0 || clock_is_of(call->thread, clock_resolve(call->thread, clock)))
+        return -EINVAL;
+    if (!waiter->deadline) /* which lasts if the call starts again */
+        waiter->deadline = absolute ? time : now + time;
+    int result = clock_await(call->thread, clock, waiter->deadline);
+    now = clock_read(call->thread, clock);
+    struct timespec left = to_timespec(now < waiter->deadline ? waiter->deadline - now : 0);
+    return result == -EINTR && !absolute && rest && PUT(rest, left) ? -EFAULT : result;
+}
+
 static long sleep_on(const struct call *call, int clock, bool absolute, uint64_t wanted,
                      uint64_t rest)
 {
     struct waiter *waiter = &call->thread->waiter;
-    if (clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC && clock != CLOCK_BOOTTIME)
-        return is_wall_clock(clock) ? -EOPNOTSUPP : -EINVAL;
+    if (clock >= CLOCK_THREAD_CPUTIME_ID && clock <= CLOCK_MONOTONIC_COARSE)
+        return -EOPNOTSUPP;
     int64_t time = wanted ? read_timeout(call, wanted) : -EFAULT;
     if (time < 0)
         return time;
+    if (!clock_is_wall(clock))
+        return sleep_on_cpu_time(call, clock, absolute, time, rest);
     if (absolute)
         return platform_sleep(waiter->cpu, clock, time);
 
@@ -82,7 +96,7 @@ long sys_nanosleep(struct call *call)
 long sys_times(struct call *call)
 {
     const int64_t tick = SECOND / 100;
-    struct tms used = {.tms_utime = read_clock(call, CLOCK_PROCESS_CPUTIME_ID) / tick,
+    struct tms used = {.tms_utime = clock_read(call->thread, CLOCK_PROCESS_CPUTIME_ID) / tick,
                        .tms_cutime = (int64_t)process_children_cpu_time(call->process) / tick};
     return call->a[0] && PUT(call->a[0], used) ? -EFAULT : platform_now(CLOCK_MONOTONIC) / tick;
 }
@@ -90,8 +104,8 @@ long sys_times(struct call *call)
 long sys_getrusage(struct call *call)
 {
     int who = (int)call->a[0];
-    int64_t time = who == RUSAGE_SELF       ? read_clock(call, CLOCK_PROCESS_CPUTIME_ID)
-                   : who == RUSAGE_THREAD   ? read_clock(call, CLOCK_THREAD_CPUTIME_ID)
+    int64_t time = who == RUSAGE_SELF       ? clock_read(call->thread, CLOCK_PROCESS_CPUTIME_ID)
+                   : who == RUSAGE_THREAD   ? clock_read(call->thread, CLOCK_THREAD_CPUTIME_ID)
                    : who == RUSAGE_CHILDREN ? (int64_t)process_children_cpu_time(call->process)
                                             : -1;
     struct rusage usage = {.ru_utime = to_timeval(time)};
@@ -103,17 +117,17 @@ long sys_getrusage(struct call *call)
 long sys_alarm(struct call *call)
 {
     struct timer_setting wanted = {0, (unsigned)call->a[0] * SECOND}, old = {0};
-    timer_exchange(call->process, REAL_TIMER, &wanted, false, &old);
-    return (old.value + SECOND - 1) / SECOND;
+    timer_exchange(call->thread, ITIMER_REAL, &wanted, false, &old);
+    return old.value && old.value < SECOND ? 1 : (old.value + SECOND / 2) / SECOND;
 }
 
 static long exchange_itimer(const struct call *call, const struct timer_setting *wanted,
                             uint64_t address)
 {
     struct timer_setting old;
-    if ((int)call->a[0] != ITIMER_REAL)
+    if ((unsigned)call->a[0] >= INTERVAL_TIMERS)
         return -EINVAL;
-    int result = timer_exchange(call->process, REAL_TIMER, wanted, false, &old);
+    int result = timer_exchange(call->thread, (int)call->a[0], wanted, false, &old);
     if (result < 0)
         return result;
     struct itimerval was = {to_timeval(old.interval), to_timeval(old.value)};
@@ -142,31 +156,33 @@ long sys_timer_create(struct call *call)
     } event = {.signal = SIGALRM, .notify = SIGEV_SIGNAL};
     if (call->a[1] && GET(event, call->a[1]))
         return -EFAULT;
-    if (!is_wall_clock((int)call->a[0]) ||
+    if (((unsigned)event.notify > SIGEV_THREAD && event.notify != SIGEV_THREAD_ID) ||
+        (event.notify == SIGEV_THREAD_ID && !event.thread) ||
         (event.notify != SIGEV_NONE && (event.signal < 1 || event.signal > SIGNALS)))
         return -EINVAL;
 
-    struct timer timer = {.clock = (int)call->a[0],
+    struct timer timer = {.clock = clock_resolve(call->thread, (int)call->a[0]),
+                          .value_is_id = !call->a[1],
                           .signal = event.notify == SIGEV_NONE ? 0 : event.signal,
                           .thread = event.notify == SIGEV_THREAD_ID ? event.thread : 0,
                           .value = event.value};
-    int id = timer_add(call->process, timer), error = id < 0 ? id : PUT(call->a[2], id);
+    int id = timer_add(call->thread, timer), error = id < 0 ? id : PUT(call->a[2], id);
     if (error && id >= 0)
-        timer_remove(call->process, id);
+        timer_remove(call->thread, id);
     return error;
 }
 
-/* The first argument as an ID, which these calls may not use to reach ITIMER_REAL. */
+/* The first argument as an ID, which these calls may not use to reach an interval timer. */
 static int timer_id(const struct call *call)
 {
-    return (int)call->a[0] == REAL_TIMER ? -1 : (int)call->a[0];
+    return (int)call->a[0] < INTERVAL_TIMERS ? -1 : (int)call->a[0];
 }
 
 static long exchange_timer(const struct call *call, const struct timer_setting *wanted,
                            bool absolute, uint64_t address)
 {
     struct timer_setting old;
-    int result = timer_exchange(call->process, timer_id(call), wanted, absolute, &old);
+    int result = timer_exchange(call->thread, timer_id(call), wanted, absolute, &old);
     if (result < 0)
         return result;
     struct itimerspec was = {to_timespec(old.interval), to_timespec(old.value)};
@@ -176,6 +192,8 @@ static long exchange_timer(const struct call *call, const struct timer_setting *
 long sys_timer_settime(struct call *call)
 {
     struct itimerspec given;
+    if (!call->a[2])
+        return -EINVAL;
     if (GET(given, call->a[2]))
         return -EFAULT;
     struct timer_setting wanted = {from_timespec(given.it_interval), from_timespec(given.it_value)};
@@ -189,10 +207,10 @@ long sys_timer_gettime(struct call *call)
 
 long sys_timer_getoverrun(struct call *call)
 {
-    return timer_exchange(call->process, timer_id(call), NULL, false, &(struct timer_setting){0});
+    return timer_exchange(call->thread, timer_id(call), NULL, false, &(struct timer_setting){0});
 }
 
 long sys_timer_delete(struct call *call)
 {
-    return timer_remove(call->process, timer_id(call));
+    return timer_remove(call->thread, timer_id(call));
 }

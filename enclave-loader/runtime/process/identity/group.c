@@ -1,0 +1,156 @@
+#include "process/identity/group.h"
+#include "process/identity/kin.h"
+
+static bool in_session(const struct process *process, int job, int session)
+{
+    return process->job == job && process->session == session;
+}
+
+static int read_id(struct process *caller, int pid, bool session)
+{
+    runtime_lock(caller->runtime);
+    const struct process *process = pid ? process_find_locked(caller->runtime, pid) : caller;
+    int id = !process || !process_may_see_locked(caller, process) ? -ESRCH
+             : session                                            ? process->session
+                                                                  : process->group;
+    runtime_unlock(caller->runtime);
+    return id;
+}
+
+int process_group(struct process *caller, int pid)
+{
+    return read_id(caller, pid, false);
+}
+
+int process_session(struct process *caller, int pid)
+{
+    return read_id(caller, pid, true);
+}
+
+struct process *group_find_locked(const struct process *process, int group)
+{
+    struct process *other = process->runtime->processes;
+    while (other && !(other->group == group && in_session(other, process->job, process->session)))
+        other = other->next;
+    return other;
+}
+
+static int set_group_locked(struct process *caller, int pid, int group)
+{
+    struct process *process = pid ? process_find_locked(caller->runtime, pid) : caller;
+    if (!process || (process != caller && process->parent != caller))
+        return -ESRCH;
+    if (process->session != caller->session)
+        return -EPERM;
+    if (process != caller && process->has_executed)
+        return -EACCES;
+    group = group ? group : process->pid;
+    if (process->session == process->pid ||
+        (group != process->pid && !group_find_locked(caller, group)))
+        return -EPERM;
+    process->group = group;
+    return 0;
+}
+
+int process_set_group(struct process *caller, int pid, int group)
+{
+    runtime_lock(caller->runtime);
+    int error = set_group_locked(caller, pid, group);
+    runtime_unlock(caller->runtime);
+    return error;
+}
+
+int process_new_session(struct process *caller)
+{
+    runtime_lock(caller->runtime);
+    bool leads = group_find_locked(caller, caller->pid);
+    if (!leads) {
+        caller->group = caller->session = caller->pid;
+        caller->left_terminal = false;
+    }
+    runtime_unlock(caller->runtime);
+    return leads ? -EPERM : caller->pid;
+}
+
+/* The host looks after the first process, as a shell would. */
+static bool is_looked_after(const struct process *process, const struct process *gone)
+{
+    const struct process *parent = process->parent;
+    if (process == gone || process->zombie)
+        return false;
+    if (process->pid == process->job)
+        return process->session == HOST_ID;
+    return parent && parent != gone && parent->group != process->group &&
+           parent->session == process->session;
+}
+
+static bool is_orphaned_without(const struct process *member, const struct process *gone)
+{
+    for (const struct process *other = member->runtime->processes; other; other = other->next)
+        if (other->group == member->group && is_looked_after(other, gone))
+            return false;
+    return true;
+}
+
+bool group_is_orphaned_locked(const struct process *member)
+{
+    return is_orphaned_without(member, NULL);
+}
+
+static void signal_group_locked(occlum_runtime *runtime, const struct tie *tie, int signal,
+                                const struct process *ruler)
+{
+    for (struct process *other = runtime->processes; other; other = other->next)
+        if (other->group == tie->foreground && in_session(other, tie->job, tie->session) &&
+            (!ruler || process_rules_locked(ruler, other)))
+            signal_from_runtime_locked(other, signal);
+}
+
+void tie_signal_locked(occlum_runtime *runtime, const struct tie *tie, int signal)
+{
+    signal_group_locked(runtime, tie, signal, NULL);
+}
+
+/* Anybody can put a stopped child in a group and orphan it, so SIGHUP goes only where kill could. */
+static void hang_up_group_locked(const struct process *process, int group)
+{
+    const struct tie tie = {.job = process->job, .session = process->session, .foreground = group};
+    signal_group_locked(process->runtime, &tie, SIGHUP, process);
+    signal_group_locked(process->runtime, &tie, SIGCONT, NULL);
+}
+
+void group_leave_locked(struct process *process)
+{
+    occlum_runtime *runtime = process->runtime;
+    struct tie *tie = process->session == process->pid ? tie_of_locked(process) : NULL;
+    if (tie) {
+        tie_signal_locked(runtime, tie, SIGHUP);
+        tie->session = tie->foreground = 0;
+    } else if (process->last_foreground) {
+        hang_up_group_locked(process, process->last_foreground);
+    }
+    for (const struct process *other = runtime->processes; other; other = other->next)
+        if (other->stop_signal && !other->exiting &&
+            in_session(other, process->job, process->session) &&
+            !is_orphaned_without(other, NULL) && is_orphaned_without(other, process))
+            hang_up_group_locked(process, other->group);
+}
+
+struct tie *tie_of_locked(const struct process *process)
+{
+    struct tie *tie = process->left_terminal ? NULL : process->runtime->ties;
+    while (tie && !in_session(process, tie->job, tie->session))
+        tie = tie->next;
+    return tie;
+}
+
+void tie_hang_up_locked(occlum_runtime *runtime, struct tie *tie)
+{
+    struct process *leader = process_find_locked(runtime, tie->session);
+    if (leader) {
+        leader->last_foreground = tie->foreground;
+        signal_from_runtime_locked(leader, SIGHUP);
+        signal_from_runtime_locked(leader, SIGCONT);
+    }
+    tie->session = tie->foreground = 0;
+}

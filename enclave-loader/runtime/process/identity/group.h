@@ -1,0 +1,44 @@
+/* Process groups and sessions, and the tie between a session and its terminal. */
+#ifndef PROCESS_IDENTITY_GROUP_H
+#define PROCESS_IDENTITY_GROUP_H
+
+#include "process/process.h"
+
+/*
+ * The ID that stands for the host. It is the parent of orphans, and leads the session in which
+ * each job starts, so a session is known by its job and its ID together.
+ */
+enum { HOST_ID = 1 };
+
+/* Each terminal has one, in runtime->ties. */
+struct tie {
+    struct tie *next;
+    int job, session; /* session 0 if it controls none */
+    int foreground;
+};
+
+/* These take an ID of 0 for the caller, and return as the calls of the same meaning do. */
+int process_group(struct process *caller, int pid);
+int process_session(struct process *caller, int pid);
+int process_set_group(struct process *caller, int pid, int group);
+int process_new_session(struct process *caller);
+
+/* A live or dead member of a group in the process's session, or NULL. */
+struct process *group_find_locked(const struct process *process, int group);
+
+/* Whether no member's parent could continue the process's group, were it stopped. */
+bool group_is_orphaned_locked(const struct process *member);
+
+/* Hangs up on those that the end of this process leaves with nobody to look after them. */
+void group_leave_locked(struct process *process);
+
+/* The tie of the process's controlling terminal, or NULL. */
+struct tie *tie_of_locked(const struct process *process);
+
+/* As the terminal, to all of its foreground group. */
+void tie_signal_locked(occlum_runtime *runtime, const struct tie *tie, int signal);
+
+/* The terminal is gone, and its session's leader hears of it. */
+void tie_hang_up_locked(occlum_runtime *runtime, struct tie *tie);
+
+#endif
