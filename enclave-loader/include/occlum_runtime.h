@@ -45,6 +45,10 @@ enum { OCCLUM_READ_ONLY = 1 };
 int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char *guest,
                            unsigned flags, occlum_error *error);
 
+/* The same for one regular file. It stays that file, whatever later takes its name on the host. */
+int occlum_grant_file(occlum_runtime *runtime, const char *host, const char *guest, unsigned flags,
+                      occlum_error *error);
+
 /* An endpoint is "127.0.0.1:80" or "[::1]:80". */
 int occlum_grant_listen(occlum_runtime *runtime, const char *endpoint, occlum_error *error);
 int occlum_grant_connect(occlum_runtime *runtime, const char *endpoint, occlum_error *error);

@@ -18,6 +18,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/uio.h>
+#include <time.h>
 
 struct cpu;
 
@@ -35,21 +36,30 @@ long platform_file_list(int directory, void *entries, unsigned size);
 int platform_file_stat(int file, struct stat *status);
 int platform_file_statfs(int file, struct statfs *status);
 int platform_file_sync(int file, bool only_data);
+int platform_file_sync_all(int file); /* its whole file system */
+int platform_file_flush(int file, int64_t offset, int64_t size, unsigned flags);
 int platform_file_truncate(int file, int64_t size);
 int platform_file_allocate(int file, int mode, int64_t offset, int64_t size);
 int platform_file_advise(int file, int64_t offset, int64_t size, int advice);
-int platform_file_chmod(int file, unsigned mode);
-int platform_file_set_times(int file, const struct timespec times[2]);
 int platform_file_flags(int file);
 int platform_file_set_flag(int file, int flag, bool on); /* O_NONBLOCK or O_APPEND */
 void platform_file_close(int file);
+
+/* These serve a handle that was opened with O_PATH too, unless it is a symbolic link's. */
+int platform_file_chmod(int file, unsigned mode);
+int platform_file_set_times(int file, const struct timespec times[2]);
+int platform_file_access(int file, int mode);
+
+/* An empty regular file in memory, with no name; and F_ADD_SEALS or F_GET_SEALS. */
+int platform_memory_file(bool sealable);
+int platform_file_seals(int file, bool add, unsigned seals);
 
 /* Serves FIONREAD, TCGETS and TIOCGWINSZ, which only read the host's state. */
 int platform_file_query(int file, unsigned request, void *answer);
 
 /* A second handle that shares the first's position, flags and locks; and one that does not. */
 int platform_file_duplicate(int file);
-int platform_file_reopen(int file, int access_mode);
+int platform_file_reopen(int file, int flags);
 
 /* These locks belong to the open file. They sleep only with a CPU, and else give -EAGAIN. */
 int platform_file_lock_range(const struct cpu *cpu, int file, const struct flock *lock);
@@ -73,14 +83,15 @@ int platform_path_access(int directory, const char *name, int mode);
 long platform_path_readlink(int directory, const char *name, char *target, size_t size);
 int platform_path_symlink(int directory, const char *name, const char *target);
 int platform_path_remove(int directory, const char *name, bool is_directory);
-int platform_path_rename(int directory, const char *name, int to_directory, const char *to_name);
+int platform_path_rename(int directory, const char *name, int to_directory, const char *to_name,
+                         unsigned flags);
 int platform_path_link(int directory, const char *name, int to_directory, const char *to_name);
-int platform_path_chmod(int directory, const char *name, unsigned mode);
 int platform_path_set_times(int directory, const char *name, const struct timespec times[2]);
 
 /* These fail if the name exists. The umask that platform_umask saw does not apply. */
 int platform_path_create(int directory, const char *name, int flags, unsigned mode);
 int platform_path_mkdir(int directory, const char *name, unsigned mode);
+int platform_path_mknod(int directory, const char *name, unsigned mode); /* never a device */
 
 /*
  * Opens, with O_PATH, the directory at a path of several names, in one step that crosses no
@@ -104,6 +115,16 @@ int platform_epoll_new(void);
 int platform_epoll_change(int epoll, int operation, int file, struct epoll_event *event);
 int platform_epoll_wait(const struct cpu *cpu, int epoll, void *events, int count, int64_t timeout);
 int platform_eventfd(unsigned value, int flags);
+
+/* A timerfd. The second sets it if `wanted` is not NULL. */
+int platform_timer_new(int clock, int flags);
+int platform_timer_exchange(int timer, int flags, const struct itimerspec *wanted,
+                            struct itimerspec *old);
+
+/* An inotify that does not block. A watch is on the file of a handle, and has an ID. */
+int platform_watcher_new(void);
+int platform_watch_add(int watcher, int file, uint32_t mask);
+int platform_watch_remove(int watcher, int id);
 
 /* A pipe that does not block, with room for at least `capacity` bytes if the host allows. */
 int platform_pipe(int ends[2], size_t capacity);

@@ -47,7 +47,7 @@ long platform_random_some(void *buffer, size_t size);
 /* The user and the group that own the files that the host makes. */
 void platform_identity(unsigned *user, unsigned *group);
 
-/* Opens one of the host's own paths for reading. `flags` is 0 or O_NONBLOCK. */
+/* Opens one of the host's own paths for reading. `flags` is 0, O_NONBLOCK or O_PATH. */
 int platform_open(const char *path, int flags);
 
 /* Writes a line to a host's descriptor. It waits for room until *given_up is set. */

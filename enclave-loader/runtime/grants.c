@@ -36,8 +36,8 @@ static bool host_directory(char canonical[PATH_MAX])
     return !platform_path_current(path) && append(canonical, path);
 }
 
-int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char *guest,
-                           unsigned flags, occlum_error *error)
+static int grant_path(occlum_runtime *runtime, int (*make)(struct mount **, const char *, bool),
+                      const char *host, const char *guest, unsigned flags, occlum_error *error)
 {
     char path[PATH_MAX], cwd[PATH_MAX] = "";
     if (runtime->started || (flags & ~(unsigned)OCCLUM_READ_ONLY))
@@ -50,9 +50,11 @@ int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char
         return fail(error, "%s: %s", host, strerror(ENAMETOOLONG));
 
     struct mount *mount;
-    int problem = granted_new(&mount, host, flags & OCCLUM_READ_ONLY);
+    int problem = make(&mount, host, flags & OCCLUM_READ_ONLY);
     if (problem == -EXDEV)
         return fail(error, "%s: this file system exposes the host, and cannot be granted", host);
+    if (problem == -ENODEV)
+        return fail(error, "%s: only a directory or a regular file can be granted", host);
     if (problem == -EMFILE)
         return fail(error, "%s: %s", host, platform_shortage_text(SHORT_OF_FILES));
     if (!problem && (problem = mounts_add(&runtime->mounts, path, mount)) == -EEXIST)
@@ -64,12 +66,24 @@ int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char
     return problem ? fail(error, "%s: %s", host, strerror(-problem)) : 0;
 }
 
+int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char *guest,
+                           unsigned flags, occlum_error *error)
+{
+    return grant_path(runtime, granted_new, host, guest, flags, error);
+}
+
+int occlum_grant_file(occlum_runtime *runtime, const char *host, const char *guest, unsigned flags,
+                      occlum_error *error)
+{
+    return grant_path(runtime, granted_one_new, host, guest, flags, error);
+}
+
 /* Whether the path only leads to mounts. */
 static bool is_on_the_way(const struct point *point, const char *path)
 {
     for (size_t length; point && *path++; path += length)
         point = point_child(point, path, length = strcspn(path, "/"));
-    return point && !point->mount;
+    return point && (!point->mount || (point->mount->standing != GRANTED && point->children));
 }
 
 void grants_first_directory(const struct mounts *mounts, char path[PATH_MAX])

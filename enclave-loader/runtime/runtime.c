@@ -1,4 +1,5 @@
 /* The public functions of occlum_runtime.h, but for the grants. */
+#include "defaults.h"
 #include "file/stream.h"
 #include "gate/gate.h"
 #include "grants.h"
@@ -53,7 +54,7 @@ occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
         fail(error, "%s:%zu: %s", trust_path, line, why);
     else if (problem)
         fail(error, "%s: %s", trust_path, reason(problem, why));
-    else if ((problem = runtime->quota ? mounts_init(&runtime->mounts) : -ENOMEM))
+    else if ((problem = runtime->quota ? defaults_mount(runtime) : -ENOMEM))
         fail(error, "%s", reason(problem, NULL));
     if (problem) {
         occlum_runtime_free(runtime);
@@ -130,12 +131,12 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
         return -ENOMEM;
     char directory[PATH_MAX];
     grants_first_directory(&runtime->mounts, directory);
-    view_init(&process->view, &runtime->mounts, directory, process->quota);
     quota_restrict(process->quota, TASKS, launch->processes ? launch->processes : 2048);
     if (launch->total_memory)
         quota_restrict(process->quota, MEMORY, launch->total_memory);
-    int error = add_stdio(process, launch->stdio);
-    if (error) {
+    int error = view_init(&process->view, &runtime->mounts, directory, limits_memory(&limits),
+                          process->quota);
+    if (error || (error = add_stdio(process, launch->stdio))) {
         process_discard(process);
         return error;
     }

@@ -33,6 +33,7 @@ LIBC = {
     *("memchr", "memcmp", "memcpy", "memmem", "memmove", "memrchr", "memset", "stpcpy"),
     *("strchr", "strchrnul", "strcmp", "strcpy", "strcspn", "strlen", "strncmp", "strnlen"),
     *("strrchr", "strspn", "strtoul", "inet_pton", "snprintf", "sprintf", "vsnprintf"),
+    *("tdelete", "tfind", "tsearch"),
     *("sigabbrev_np", "strerror", "strerrorname_np"),
     *("_GLOBAL_OFFSET_TABLE_", "__stack_chk_fail"),
 }

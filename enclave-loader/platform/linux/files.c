@@ -6,7 +6,10 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/timerfd.h>
 
 enum { DEFAULT_PIPE = 64 << 10 };
 
@@ -60,6 +63,16 @@ int platform_file_sync(int file, bool only_data)
     return (int)host(only_data ? fdatasync(file) : fsync(file));
 }
 
+int platform_file_sync_all(int file)
+{
+    return (int)host(syncfs(file));
+}
+
+int platform_file_flush(int file, int64_t offset, int64_t size, unsigned flags)
+{
+    return (int)host(sync_file_range(file, offset, size, flags));
+}
+
 int platform_file_truncate(int file, int64_t size)
 {
     return (int)host(ftruncate(file, size));
@@ -73,16 +86,6 @@ int platform_file_allocate(int file, int mode, int64_t offset, int64_t size)
 int platform_file_advise(int file, int64_t offset, int64_t size, int advice)
 {
     return -posix_fadvise(file, offset, size, advice);
-}
-
-int platform_file_chmod(int file, unsigned mode)
-{
-    return (int)host(fchmod(file, mode));
-}
-
-int platform_file_set_times(int file, const struct timespec times[2])
-{
-    return (int)host(futimens(file, times));
 }
 
 int platform_file_flags(int file)
@@ -127,10 +130,40 @@ static struct proc_name proc_name(int file)
 }
 
 /* O_NONBLOCK, or it would wait for another program to give up a lease. */
-int platform_file_reopen(int file, int access_mode)
+int platform_file_reopen(int file, int flags)
 {
     const struct proc_name name = proc_name(file);
-    return (int)host(open(name.text, access_mode | O_NONBLOCK | O_CLOEXEC));
+    return (int)host(open(name.text, flags | O_NONBLOCK | O_CLOEXEC));
+}
+
+int platform_file_chmod(int file, unsigned mode)
+{
+    const struct proc_name name = proc_name(file);
+    int error = (int)host(fchmod(file, mode));
+    return error == -EBADF ? (int)host(chmod(name.text, mode)) : error;
+}
+
+int platform_file_set_times(int file, const struct timespec times[2])
+{
+    const struct proc_name name = proc_name(file);
+    int error = (int)host(futimens(file, times));
+    return error == -EBADF ? (int)host(utimensat(AT_FDCWD, name.text, times, 0)) : error;
+}
+
+int platform_file_access(int file, int mode)
+{
+    const struct proc_name name = proc_name(file);
+    return (int)host(access(name.text, mode));
+}
+
+int platform_memory_file(bool sealable)
+{
+    return (int)host(memfd_create("occlum-file", MFD_CLOEXEC | (sealable ? MFD_ALLOW_SEALING : 0)));
+}
+
+int platform_file_seals(int file, bool add, unsigned seals)
+{
+    return (int)host(fcntl(file, add ? F_ADD_SEALS : F_GET_SEALS, seals));
 }
 
 int platform_file_path(int directory, char path[PATH_MAX])
@@ -218,6 +251,33 @@ int platform_epoll_wait(const struct cpu *cpu, int epoll, void *events, int coun
 int platform_eventfd(unsigned value, int flags)
 {
     return (int)host(eventfd(value, flags | EFD_CLOEXEC));
+}
+
+int platform_timer_new(int clock, int flags)
+{
+    return (int)host(timerfd_create(clock, flags | TFD_CLOEXEC));
+}
+
+int platform_timer_exchange(int timer, int flags, const struct itimerspec *wanted,
+                            struct itimerspec *old)
+{
+    return (int)host(wanted ? timerfd_settime(timer, flags, wanted, old) : timerfd_gettime(timer, old));
+}
+
+int platform_watcher_new(void)
+{
+    return (int)host(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+}
+
+int platform_watch_add(int watcher, int file, uint32_t mask)
+{
+    const struct proc_name name = proc_name(file);
+    return (int)host(inotify_add_watch(watcher, name.text, mask));
+}
+
+int platform_watch_remove(int watcher, int id)
+{
+    return (int)host(inotify_rm_watch(watcher, id));
 }
 
 int platform_pipe(int ends[2], size_t capacity)

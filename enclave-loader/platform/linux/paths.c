@@ -41,19 +41,15 @@ int platform_path_remove(int directory, const char *name, bool is_directory)
     return (int)host(unlinkat(directory, name, is_directory ? AT_REMOVEDIR : 0));
 }
 
-int platform_path_rename(int directory, const char *name, int to_directory, const char *to_name)
+int platform_path_rename(int directory, const char *name, int to_directory, const char *to_name,
+                         unsigned flags)
 {
-    return (int)host(renameat(directory, name, to_directory, to_name));
+    return (int)host(renameat2(directory, name, to_directory, to_name, flags));
 }
 
 int platform_path_link(int directory, const char *name, int to_directory, const char *to_name)
 {
     return (int)host(linkat(directory, name, to_directory, to_name, 0));
-}
-
-int platform_path_chmod(int directory, const char *name, unsigned mode)
-{
-    return (int)host(fchmodat(directory, name, mode, AT_SYMLINK_NOFOLLOW));
 }
 
 int platform_path_set_times(int directory, const char *name, const struct timespec times[2])
@@ -97,6 +93,21 @@ int platform_path_mkdir(int directory, const char *name, unsigned mode)
         return error;
     if (!fstat(made, &status))
         fchmod(made, mode | (status.st_mode & S_ISGID));
+    close(made);
+    return 0;
+}
+
+int platform_path_mknod(int directory, const char *name, unsigned mode)
+{
+    struct stat status;
+    if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode))
+        return -EPERM;
+    int error = (int)host(mknodat(directory, name, mode, 0));
+    int made = !error && is_masked(directory, mode) ? platform_path_open(directory, name, O_PATH) : -1;
+    if (made < 0)
+        return error;
+    if (!fstat(made, &status) && (status.st_mode & S_IFMT) == (mode & S_IFMT))
+        platform_file_chmod(made, mode & ~S_IFMT);
     close(made);
     return 0;
 }

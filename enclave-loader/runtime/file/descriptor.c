@@ -15,23 +15,43 @@ static struct descriptor *find_locked(const struct descriptors *table, int fd)
     return fd >= 0 && fd < table->count && table->slots[fd].file ? &table->slots[fd] : NULL;
 }
 
-static inline struct file *get(struct descriptors *table, int fd, int refused_flags)
+static inline struct file *get(struct descriptors *table, int fd, bool any)
 {
     mutex_lock(&table->mutex);
     const struct descriptor *slot = find_locked(table, fd);
-    struct file *file = slot && !(slot->file->flags & refused_flags) ? file_hold(slot->file) : NULL;
+    bool usable = slot && !(slot->file->flags & O_PATH) && file_allows(slot->file, table->key);
+    struct file *file = usable || (slot && any) ? file_hold(slot->file) : NULL;
     mutex_unlock(&table->mutex);
     return file;
 }
 
 struct file *descriptor_get(struct descriptors *table, int fd)
 {
-    return get(table, fd, O_PATH);
+    return get(table, fd, false);
 }
 
 struct file *descriptor_get_any(struct descriptors *table, int fd)
 {
-    return get(table, fd, 0);
+    return get(table, fd, true);
+}
+
+int descriptor_error(struct descriptors *table, int fd)
+{
+    mutex_lock(&table->mutex);
+    const struct descriptor *slot = find_locked(table, fd);
+    int error = slot && !file_allows(slot->file, table->key) ? -EACCES : -EBADF;
+    mutex_unlock(&table->mutex);
+    return error;
+}
+
+int descriptor_next(struct descriptors *table, int fd)
+{
+    mutex_lock(&table->mutex);
+    while (fd < table->count && !find_locked(table, fd))
+        fd++;
+    fd = fd < table->count ? fd : -EBADF;
+    mutex_unlock(&table->mutex);
+    return fd;
 }
 
 static bool grow_locked(struct descriptors *table, int fd)

@@ -6,6 +6,7 @@
 
 struct descriptors {
     const _Atomic uint64_t *limit; /* on the numbers; set before the first is added */
+    const uint8_t *key;            /* the process's, for files that have an access list */
     struct locks *_Atomic locks;   /* if it has ever taken a record lock, which a table owns */
 
     struct mutex mutex; /* guards the rest */
@@ -13,9 +14,18 @@ struct descriptors {
     int count;
 };
 
-/* These hold the file, or give NULL. Only the second gives one that was opened with O_PATH. */
+/*
+ * These hold the file, or give NULL. Only the second gives one that was opened with O_PATH, or whose
+ * access list lacks the key.
+ */
 struct file *descriptor_get(struct descriptors *table, int fd);
 struct file *descriptor_get_any(struct descriptors *table, int fd);
+
+/* Why descriptor_get gave NULL: -EBADF or -EACCES. */
+int descriptor_error(struct descriptors *table, int fd);
+
+/* The lowest open descriptor from `fd` on, or -EBADF. */
+int descriptor_next(struct descriptors *table, int fd);
 
 /*
  * 0, -EMFILE or -ENFILE. It comes before a call that acts as it makes a file, by truncating one or

@@ -10,7 +10,8 @@
 
 #include <stdlib.h>
 
-static const struct file_ops epoll_ops = {HOST_FILE_OPS, .readiness = host_file_handle};
+static const struct file_ops epoll_ops = {HOST_FILE_OPS, .kind = "anon_inode:[eventpoll]",
+                                          .readiness = host_file_handle};
 
 int epoll_new(struct file **file, struct quota *quota)
 {

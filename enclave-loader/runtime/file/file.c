@@ -102,9 +102,16 @@ int file_backing(struct file *file, bool shared)
     return FILE_OP(file, backing, -ENODEV, shared);
 }
 
+int file_map(struct file *file, bool shared)
+{
+    int handle = file_backing(file, shared);
+    int error = handle >= 0 && file->ops->map ? file->ops->map(file) : 0;
+    return error ? error : handle;
+}
+
 /* Stops at a short write, and between steps for a signal. */
-static long send_by_copying(struct file *to, struct file *from, struct waiter *waiter,
-                            int64_t offset, size_t size)
+static long send_by_copying(struct file *to, int64_t place, struct file *from, int64_t offset,
+                            size_t size, struct waiter *waiter)
 {
     uint8_t bytes[SEND_STEP];
     long done = 0;
@@ -114,7 +121,8 @@ static long send_by_copying(struct file *to, struct file *from, struct waiter *w
         vector.iov_base = bytes;
         long got = file_read(from, &(struct io){waiter, &vector, 1, offset + done});
         vector = (struct iovec){bytes, (size_t)got};
-        long sent = got > 0 ? file_write(to, &(struct io){waiter, &vector, 1, AT_POSITION}) : got;
+        int64_t at = place == AT_POSITION ? place : place + done;
+        long sent = got > 0 ? file_write(to, &(struct io){waiter, &vector, 1, at}) : got;
         if (sent <= 0)
             return done ? done : sent;
         done += sent;
@@ -138,12 +146,40 @@ long file_send(struct file *to, struct file *from, struct waiter *waiter, int64_
     if (!from->ops->read || start < 0 || __builtin_add_overflow(start, size, &end))
         return -EINVAL;
     long sent = source >= 0 ? to->ops->write_from(to, waiter, source, &(int64_t){start}, size)
-                            : send_by_copying(to, from, waiter, start, size);
+                            : send_by_copying(to, AT_POSITION, from, start, size, waiter);
     if (sent > 0 && offset)
         *offset += sent;
     else if (sent > 0)
         from->ops->seek(from, start + sent, SEEK_SET);
     return sent;
+}
+
+long file_copy(struct file *to, int64_t place, struct file *from, int64_t start, size_t size,
+               struct waiter *waiter)
+{
+    struct stat source, target;
+    int error = file_stat(from, &source);
+    if (error || (error = file_stat(to, &target)))
+        return error;
+    if (!S_ISREG(source.st_mode) || !S_ISREG(target.st_mode))
+        return S_ISDIR(source.st_mode) || S_ISDIR(target.st_mode) ? -EISDIR : -EINVAL;
+    if (!file_readable(from) || !file_writable(to) || (file_get_flags(to) & O_APPEND))
+        return -EBADF;
+    if ((uint64_t)start + size < (uint64_t)start || (uint64_t)place + size < (uint64_t)place)
+        return -EOVERFLOW;
+    if (start < 0 || place < 0)
+        return -EINVAL;
+    if (!from->ops->backing && !source.st_size) /* a text, whose size is not known */
+        return -EXDEV;
+    int64_t count = start < source.st_size ? source.st_size - start : 0;
+    count = size < (uint64_t)count ? (int64_t)size : count;
+    if (place > INT64_MAX - count)
+        return -EFBIG;
+    if (identity_equal(identity_of(&source), identity_of(&target)) && place < start + count &&
+        start < place + count)
+        return -EINVAL;
+    return send_by_copying(to, place, from, start, count < MAX_TRANSFER ? (size_t)count : MAX_TRANSFER,
+                           waiter);
 }
 
 struct identity identity_new(void)

@@ -7,6 +7,7 @@
 
 #include "base/quota.h"
 #include "base/waiter.h"
+#include "file/caller.h"
 
 #include <errno.h>
 
@@ -31,11 +32,16 @@ static inline uint64_t io_size(const struct io *io)
     return size;
 }
 
+/* Linux sets this flag on x86-64, where libc defines it as 0. */
+enum { LARGE_FILE = 0100000 };
+
 /* For an argument that a table of operations dictates. */
 #define UNUSED __attribute__((unused))
 
 /* Each returns a negative errno on failure. Any may be NULL. */
 struct file_ops {
+    const char *kind; /* what /proc shows for a file with no path and no type */
+
     /* The caller has checked the access mode, and gives an offset only if there is `seek`. */
     long (*read)(struct file *file, struct io *io);
     long (*write)(struct file *file, struct io *io);
@@ -45,11 +51,14 @@ struct file_ops {
     int (*stat)(struct file *file, struct stat *status);
     int (*statfs)(struct file *file, struct statfs *status);
     int (*sync)(struct file *file, bool only_data);
+    int (*flush)(struct file *file, int64_t offset, int64_t size, unsigned flags); /* a range */
     int (*truncate)(struct file *file, int64_t size);
     int (*allocate)(struct file *file, int mode, int64_t offset, int64_t size);
     int (*advise)(struct file *file, int64_t offset, int64_t size, int advice);
-    int (*chmod)(struct file *file, unsigned mode); /* these two only if it is changeable */
-    int (*set_times)(struct file *file, const struct timespec times[2]);
+    int (*change)(struct file *file, const struct caller *caller,
+                  const struct change *change); /* only if it is changeable */
+    int (*seals)(struct file *file, bool add, unsigned seals);
+    int (*allow)(struct file *file, const uint8_t key[KEY_ID], const uint8_t added[KEY_ID]);
     int (*query)(struct file *file, unsigned request, void *answer); /* an ioctl that only reads */
 
     /* For flags that live somewhere besides file->flags. Only O_NONBLOCK and O_APPEND are set. */
@@ -68,6 +77,15 @@ struct file_ops {
      * what spawn and sendfile read. A kind that lives in the runtime gives a file in memory.
      */
     int (*backing)(struct file *file, bool shared);
+
+    /* Comes before each mapping, which then holds the file until it is unmapped. */
+    int (*map)(struct file *file);
+
+    /* The same regular file, with a position and flags of its own. The caller fills in the rest. */
+    int (*open_again)(struct file *file, int flags, struct quota *quota, struct file **copy);
+
+    /* The part of an `open` that sleeps, as for the other side of a FIFO. */
+    int (*await_peer)(struct file *file, struct waiter *waiter);
 
     /* A quick way to write from a host handle. Without it, sendfile reads and writes. */
     long (*write_from)(struct file *file, struct waiter *waiter, int source, int64_t *offset,
@@ -101,6 +119,7 @@ struct file {
     struct quota *quota;
     struct identity identity; /* set by every kind that takes locks or has no `stat` */
     unsigned mode;            /* as in a stat, for a kind that has no `stat` */
+    const struct access_list *access; /* who may use it, however they came by it; NULL for all */
 
     /* For a file that was opened by its path. */
     const struct mount *mount;
@@ -110,7 +129,7 @@ struct file {
     struct locks *_Atomic locks; /* if it has taken a lock in its own name */
 
     struct mutex mutex; /* guards the rest */
-    char *path;         /* where a directory was last seen; NULL for anything else */
+    char *path;         /* where it was opened, or where a directory was last seen; or NULL */
     int watched_as;     /* file/epoll.c: 1 more than the first descriptor it was watched by */
     struct alias *aliases;
 };
@@ -142,6 +161,11 @@ static inline bool file_writable(const struct file *file)
     return (file->flags & O_ACCMODE) == O_WRONLY || (file->flags & O_ACCMODE) == O_RDWR;
 }
 
+static inline bool file_allows(const struct file *file, const uint8_t key[KEY_ID])
+{
+    return !file->access || access_list_has(file->access, key);
+}
+
 long file_read(struct file *file, struct io *io);
 long file_write(struct file *file, struct io *io);
 int file_stat(struct file *file, struct stat *status);
@@ -152,9 +176,16 @@ int file_set_flag(struct file *file, int flag, bool on);
 /* The `backing` operation, or -ENODEV. */
 int file_backing(struct file *file, bool shared);
 
+/* The same for mmap. The mapping must hold the file. */
+int file_map(struct file *file, bool shared);
+
 /* As sendfile. With no offset it reads at the source's position. */
 long file_send(struct file *to, struct file *from, struct waiter *waiter, int64_t *offset,
                size_t size);
+
+/* As copy_file_range, from `start` to `place`. It works between any two file systems. */
+long file_copy(struct file *to, int64_t place, struct file *from, int64_t start, size_t size,
+               struct waiter *waiter);
 
 /* Numbers for something that the runtime makes up, which no other file has, here or on the host. */
 struct identity identity_new(void);

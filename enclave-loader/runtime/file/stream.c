@@ -35,6 +35,7 @@ int stream_from_host(struct file **file, struct quota *quota, int descriptor)
 
 static const struct file_ops eventfd_ops = {
     HOST_FILE_OPS,
+    .kind = "anon_inode:[eventfd]",
     .read = host_stream_read,
     .write = host_stream_write,
     .write_from = host_stream_write_from,

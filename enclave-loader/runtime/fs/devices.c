@@ -1,7 +1,5 @@
-/* /dev/null and its kin. Each is a mount of one file, which lies over any granted /dev. */
+/* /dev/null and its kin. */
 #include "fs/mount.h"
-
-#include <stdlib.h>
 
 enum { STEP = 4096, MEMORY_MAJOR = 1 };
 
@@ -49,52 +47,21 @@ static long stay(struct file *file UNUSED, int64_t offset UNUSED, int whence UNU
     return 0;
 }
 
-static int stat_open_device(struct file *file, struct stat *status)
+static long refuse(struct file *file UNUSED, struct io *io UNUSED)
 {
-    return file->mount->ops->stat((struct entry){file->mount, file->mount->root, "."}, status);
+    return -ENOSPC;
 }
 
-#define DEVICE_OPS .write = discard, .seek = stay, .stat = stat_open_device
-
-static const struct device {
-    const char *path;
-    unsigned minor;
-    struct file_ops ops;
-} devices[] = {
-    {"/dev/null", 3, {DEVICE_OPS, .read = read_nothing}},
-    {"/dev/zero", 5, {DEVICE_OPS, .read = read_zeros}},
-    {"/dev/random", 8, {DEVICE_OPS, .read = read_random}},
-    {"/dev/urandom", 9, {DEVICE_OPS, .read = read_random}},
-};
-
-static int device_stat(struct entry entry, struct stat *status)
-{
-    identity_stat(entry.mount->identity, S_IFCHR | 0666, status);
-    status->st_rdev = MEMORY_MAJOR << 8 | devices[entry.directory].minor;
-    return 0;
-}
-
-static int device_open(struct entry entry, struct opening *opening, struct file **file)
-{
-    *file = file_new(&devices[entry.directory].ops, sizeof **file, opening->quota, 0);
-    return *file ? 0 : -ENFILE;
-}
-
-static const struct mount_ops device_ops = {.stat = device_stat, .open = device_open};
-
-int devices_mount(struct mounts *mounts)
-{
-    int error = 0;
-    for (size_t i = 0; i < sizeof devices / sizeof *devices && !error; i++) {
-        struct mount *mount = malloc(sizeof *mount);
-        if (!mount)
-            return -ENOMEM;
-        *mount = (struct mount){.ops = &device_ops,
-                                .root = (intptr_t)i,
-                                .identity = identity_new(),
-                                .read_only = true,
-                                .is_one_file = true};
-        error = mounts_add(mounts, devices[i].path, mount);
+#define DEVICE(minor, reader, writer)                                                              \
+    {                                                                                              \
+        MEMORY_MAJOR, minor,                                                                       \
+            &(const struct file_ops){                                                              \
+                .read = reader, .write = writer, .seek = stay, .stat = device_file_stat},          \
+            NULL                                                                                   \
     }
-    return error;
-}
+
+const struct device null_device = DEVICE(3, read_nothing, discard),
+                    zero_device = DEVICE(5, read_zeros, discard),
+                    full_device = DEVICE(7, read_zeros, refuse),
+                    random_device = DEVICE(8, read_random, discard),
+                    urandom_device = DEVICE(9, read_random, discard);

@@ -3,7 +3,7 @@
  * beneath a directory that is already open, and never to follow a link.
  */
 #include "fs/granted_file.h"
-#include "fs/mount.h"
+#include "fs/watch/watch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -64,29 +64,31 @@ static int granted_locate(const struct mount *mount, intptr_t node, char path[PA
 
 static int granted_stat(struct entry entry, struct stat *status)
 {
-    return platform_path_stat(AT(entry), status);
+    return hide_mark(platform_path_stat(AT(entry), status), status);
 }
 
-static bool is_plain(const struct stat *status)
+static bool may_open(const struct stat *status, int flags)
 {
-    return S_ISREG(status->st_mode) || S_ISDIR(status->st_mode);
+    return S_ISREG(status->st_mode) || S_ISDIR(status->st_mode) ||
+           ((flags & O_PATH) && (S_ISFIFO(status->st_mode) || S_ISSOCK(status->st_mode)));
 }
 
 /*
- * Devices, FIFOs and sockets cannot be opened. That is tested before, since merely to open one can
- * act, and again after, against a race. O_NONBLOCK is for that race, and means nothing to the rest.
+ * The host is never asked to open a device, a FIFO or a socket. That is tested before, since merely
+ * to open one can act, and again after, against a race. O_NONBLOCK is for that race, and means
+ * nothing to the rest.
  */
 static int granted_open(struct entry entry, struct opening *opening, struct file **file)
 {
     struct stat *status = &opening->status;
     int flags = opening->flags | O_NONBLOCK;
-    if (!(flags & O_CREAT) && !is_plain(status))
+    if (!(flags & O_CREAT) && !may_open(status, flags))
         return -EACCES;
     int handle = flags & O_CREAT ? platform_path_create(AT(entry), flags, opening->mode)
                                  : platform_path_open(AT(entry), flags);
     if (handle < 0)
         return handle;
-    if (platform_file_stat(handle, status) || !is_plain(status) ||
+    if (platform_file_stat(handle, status) || !may_open(status, flags) ||
         (status->st_dev != entry.mount->identity.device && platform_file_exposes_host(handle))) {
         platform_file_close(handle);
         return -EACCES;
@@ -101,12 +103,21 @@ static long granted_readlink(struct entry entry, char *target, size_t size)
 
 static int granted_access(struct entry entry, int mode)
 {
+    struct stat status;
+    if (mode && !platform_path_stat(AT(entry), &status) && S_ISFIFO(status.st_mode) &&
+        !is_own_fifo(&status))
+        return -EACCES;
     return platform_path_access(AT(entry), mode);
 }
 
 static int granted_mkdir(struct entry entry, unsigned mode)
 {
     return platform_path_mkdir(AT(entry), mode);
+}
+
+static int granted_mknod(struct entry entry, unsigned mode)
+{
+    return platform_path_mknod(AT(entry), S_ISFIFO(mode) ? mode | OWN_FIFO : mode);
 }
 
 static int granted_symlink(struct entry entry, const char *target)
@@ -119,9 +130,9 @@ static int granted_remove(struct entry entry, bool is_directory)
     return platform_path_remove(AT(entry), is_directory);
 }
 
-static int granted_rename(struct entry from, struct entry to)
+static int granted_rename(struct entry from, struct entry to, unsigned flags)
 {
-    return platform_path_rename(AT(from), AT(to));
+    return platform_path_rename(AT(from), AT(to), flags);
 }
 
 static int granted_link(struct entry from, struct entry to)
@@ -129,14 +140,29 @@ static int granted_link(struct entry from, struct entry to)
     return platform_path_link(AT(from), AT(to));
 }
 
-static int granted_chmod(struct entry entry, unsigned mode)
+static int granted_path_change(struct entry entry, const struct change *change)
 {
-    return platform_path_chmod(AT(entry), mode);
+    if (change->what == CHANGE_TIMES)
+        return platform_path_set_times(AT(entry), change->times);
+    int handle = platform_path_open(AT(entry), O_PATH);
+    if (handle < 0)
+        return handle;
+    int error = granted_change(handle, entry.caller, change);
+    platform_file_close(handle);
+    return error;
 }
 
-static int granted_set_times(struct entry entry, const struct timespec times[2])
+static int granted_watch(struct entry entry, struct watch_request *request)
 {
-    return platform_path_set_times(AT(entry), times);
+    struct stat *status = &request->status;
+    int handle = platform_path_open(AT(entry), O_PATH);
+    if (handle < 0)
+        return handle;
+    bool may = !platform_file_stat(handle, status) && !platform_file_exposes_host(handle) &&
+               (may_open(status, 0) || S_ISLNK(status->st_mode) || is_own_fifo(status));
+    int id = may ? watch_on_host(handle, request) : -EACCES;
+    platform_file_close(handle);
+    return id;
 }
 
 static void granted_unmount(struct mount *mount)
@@ -145,6 +171,7 @@ static void granted_unmount(struct mount *mount)
 }
 
 static const struct mount_ops granted_ops = {
+    .type = "grant",
     .stat = granted_stat,
     .open = granted_open,
     .enter = granted_enter,
@@ -154,13 +181,15 @@ static const struct mount_ops granted_ops = {
     .leap = granted_leap,
     .parent = granted_parent,
     .locate = granted_locate,
+    .watch = granted_watch,
     .mkdir = granted_mkdir,
+    .mknod = granted_mknod,
     .symlink = granted_symlink,
     .remove = granted_remove,
     .rename = granted_rename,
     .link = granted_link,
-    .chmod = granted_chmod,
-    .set_times = granted_set_times,
+    .change = granted_path_change,
+    .sync = granted_sync,
     .unmount = granted_unmount,
 };
 

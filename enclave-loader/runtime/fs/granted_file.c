@@ -40,14 +40,49 @@ static int granted_advise(struct file *file, int64_t offset, int64_t size, int a
     return platform_file_advise(host_file_handle(file), offset, size, advice);
 }
 
-static int granted_chmod(struct file *file, unsigned mode)
+static int granted_stat(struct file *file, struct stat *status)
 {
-    return platform_file_chmod(host_file_handle(file), mode);
+    return hide_mark(host_file_stat(file, status), status);
 }
 
-static int granted_set_times(struct file *file, const struct timespec times[2])
+int granted_change(int handle, const struct caller *caller, const struct change *change)
 {
-    return platform_file_set_times(host_file_handle(file), times);
+    struct stat status;
+    if (change->what == CHANGE_TIMES)
+        return platform_file_set_times(handle, change->times);
+    int error = platform_file_stat(handle, &status);
+    if (error || change->what == CHANGE_OWNER)
+        return error ? error : may_chown(caller, &status, change) ? 0 : -EPERM;
+    unsigned mark = S_ISFIFO(status.st_mode) ? S_ISVTX : 0;
+    return S_ISLNK(status.st_mode)
+               ? -EOPNOTSUPP
+               : platform_file_chmod(handle, (change->mode & ~mark) | (status.st_mode & mark));
+}
+
+int granted_sync(const struct mount *mount)
+{
+    int handle = platform_file_reopen((int)mount->root, O_RDONLY);
+    if (handle < 0)
+        return handle;
+    int error = mount->is_one_file ? platform_file_sync(handle, false) : platform_file_sync_all(handle);
+    platform_file_close(handle);
+    return error;
+}
+
+static int granted_flush(struct file *file, int64_t offset, int64_t size, unsigned flags)
+{
+    return platform_file_flush(host_file_handle(file), offset, size, flags);
+}
+
+static int granted_file_change(struct file *file, const struct caller *caller,
+                               const struct change *change)
+{
+    return granted_change(host_file_handle(file), caller, change);
+}
+
+static int granted_open_again(struct file *file, int flags, struct quota *quota, struct file **copy)
+{
+    return granted_file_new(copy, quota, platform_file_reopen(host_file_handle(file), flags), false);
 }
 
 static int granted_backing(struct file *file, bool shared UNUSED)
@@ -82,10 +117,11 @@ static int granted_test_lock(struct file *file, struct lock_request *request)
 }
 
 #define GRANTED_OPS                                                                                \
-    HOST_FILE_OPS, .seek = host_file_seek, .sync = host_file_sync, .set_flag = host_file_set_flag, \
-                   .advise = granted_advise, .chmod = granted_chmod,                               \
-                   .set_times = granted_set_times, .takes_locks = true, .reopen = granted_reopen,  \
-                   .lock = granted_lock, .test_lock = granted_test_lock
+    .stat = granted_stat, .statfs = host_file_statfs, .query = host_file_query,                    \
+    .close = host_file_close, .seek = host_file_seek, .sync = host_file_sync,                      \
+    .set_flag = host_file_set_flag, .advise = granted_advise, .change = granted_file_change,       \
+    .takes_locks = true, .reopen = granted_reopen, .lock = granted_lock,                           \
+    .test_lock = granted_test_lock
 
 static const struct file_ops regular_ops = {
     GRANTED_OPS,
@@ -95,6 +131,8 @@ static const struct file_ops regular_ops = {
     .truncate = granted_truncate,
     .allocate = granted_allocate,
     .backing = granted_backing,
+    .flush = granted_flush,
+    .open_again = granted_open_again,
 };
 
 static const struct file_ops directory_ops = {GRANTED_OPS, .list = granted_list};

@@ -1,10 +1,9 @@
 /* Opening a file by its path. */
 #include "fs/fs.h"
+#include "ipc/fifo.h"
 
+#include <stdlib.h>
 #include <string.h>
-
-/* Linux sets this on x86-64, where libc defines it as 0. */
-enum { LARGE_FILE = 0100000 };
 
 enum {
     KEPT = O_ACCMODE | O_APPEND | O_NONBLOCK | O_DIRECTORY | O_SYNC | O_DSYNC | O_PATH,
@@ -25,7 +24,24 @@ static int check_existing(const struct place *place, int flags)
         return -ELOOP;
     if (S_ISDIR(mode) && (writes || (flags & O_CREAT)))
         return -EISDIR;
-    return writes && place->entry.mount->read_only && !S_ISCHR(mode) ? -EROFS : 0;
+    return writes && !S_ISCHR(mode) ? place_writable(place) : 0;
+}
+
+/* The file system opens the name, and the runtime the FIFO. */
+static int open_fifo(struct file **file, const struct place *place, struct opening *opening)
+{
+    const struct mount_ops *ops = place->entry.mount->ops;
+    struct opening only_path = *opening;
+    struct file *node;
+    only_path.flags = O_PATH;
+    int error = ops->access(place->entry, opening_needs(opening));
+    if (error || (error = ops->open(place->entry, &only_path, &node)))
+        return error;
+    node->identity = identity_of(&only_path.status);
+    if (identity_equal(node->identity, identity_of(&opening->status)))
+        return fifo_open(file, place->mounts, node, opening->flags, opening->quota);
+    file_put(node);
+    return -EAGAIN;
 }
 
 /* Gives -EAGAIN if the name came or went meanwhile, in a way that Linux would not show. */
@@ -35,7 +51,7 @@ static int open_place(struct file **file, struct place *place, int flags, struct
     int error = place_stat(place);
     bool creates = error == -ENOENT && (flags & O_CREAT);
     if (creates)
-        error = mount->read_only ? -EROFS : 0;
+        error = place_writable(place);
     else if (!error)
         error = check_existing(place, flags);
     if (error)
@@ -43,11 +59,12 @@ static int open_place(struct file **file, struct place *place, int flags, struct
 
     opening->flags = (flags & KEPT) | (creates ? O_CREAT : flags & O_TRUNC);
     opening->status = place->status;
-    error = mount->ops->open(place->entry, opening, file);
+    bool is_fifo = !creates && S_ISFIFO(place->status.st_mode) && !(flags & O_PATH) && mount->ops->mknod;
+    error = is_fifo ? open_fifo(file, place, opening) : mount->ops->open(place->entry, opening, file);
     bool raced = creates ? error == -EEXIST && !(flags & O_EXCL)
                          : (error == -ENOENT && (flags & O_CREAT)) ||
                                (error == -ELOOP && !(flags & O_NOFOLLOW));
-    if (error)
+    if (error || opening->as_it_is)
         return raced ? -EAGAIN : error;
 
     (*file)->flags = (flags & (KEPT | O_NOFOLLOW)) | (flags & O_PATH ? 0 : LARGE_FILE);
@@ -55,7 +72,8 @@ static int open_place(struct file **file, struct place *place, int flags, struct
     (*file)->mode = opening->status.st_mode;
     (*file)->mount = mount;
     (*file)->changeable = !mount->read_only;
-    if (!S_ISDIR(opening->status.st_mode) || ((*file)->path = strdup(place->path)))
+    free((*file)->path);
+    if (((*file)->path = strdup(place->path)))
         return 0;
     file_put(*file);
     return -ENOMEM;

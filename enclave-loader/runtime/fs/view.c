@@ -1,15 +1,22 @@
 #include "fs/view.h"
 
-void view_init(struct view *view, const struct mounts *mounts, const char *directory,
-               struct quota *quota)
+#include "fs/memory/memory.h"
+
+int view_init(struct view *view, const struct mounts *mounts, const char *directory, uint64_t memory,
+              struct quota *quota)
 {
+    view->mounts = mounts;
     /* So a program that leaves its umask alone makes nothing more open than the host would. */
-    *view = (struct view){.mounts = mounts, .umask = 022 | platform_umask()};
-    if (fs_open_directory(&view->directory, (struct path){mounts, NULL, directory}, quota))
+    view->umask = 022 | platform_umask();
+    if (!(view->caller.store = store_new(quota, memory, &view->caller)))
+        return -ENOMEM;
+    const struct path path = {mounts, NULL, directory, &view->caller};
+    if (fs_open_directory(&view->directory, path, quota))
         view->directory = NULL;
+    return 0;
 }
 
-static struct file *hold_directory(struct view *view)
+struct file *view_directory(struct view *view)
 {
     mutex_lock(&view->mutex);
     struct file *directory = view->directory ? file_hold(view->directory) : NULL;
@@ -29,22 +36,27 @@ static void set_directory(struct view *view, struct file *directory)
 
 void view_inherit(struct view *child, struct view *parent)
 {
-    *child = (struct view){
-        .mounts = parent->mounts, .umask = parent->umask, .directory = hold_directory(parent)};
+    child->mounts = parent->mounts;
+    child->umask = parent->umask;
+    child->directory = view_directory(parent);
+    child->caller.store = store_join(parent->caller.store);
 }
 
 void view_close(struct view *view)
 {
     set_directory(view, NULL);
+    if (view->caller.store)
+        store_leave(view->caller.store);
+    view->caller.store = NULL;
 }
 
 int path_get(struct path *path, struct view *view, struct descriptors *table, int from,
              const char *text)
 {
-    *path = (struct path){view->mounts, NULL, text};
+    *path = (struct path){view->mounts, NULL, text, &view->caller};
     if (!text[0] || text[0] == '/')
         return text[0] ? 0 : -ENOENT;
-    path->from = from == AT_FDCWD ? hold_directory(view) : descriptor_get_any(table, from);
+    path->from = from == AT_FDCWD ? view_directory(view) : descriptor_get_any(table, from);
     return path->from || from == AT_FDCWD ? 0 : -EBADF;
 }
 

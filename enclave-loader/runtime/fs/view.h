@@ -7,16 +7,23 @@
 
 struct view {
     const struct mounts *mounts;
+    struct caller caller; /* process_new fills in who it is, and the functions here the rest */
     _Atomic unsigned umask;
     struct mutex mutex;
     struct file *directory; /* under the mutex; NULL for the root */
 };
 
-/* For a process that the host starts. It starts at `directory` if it can, and else at the root. */
-void view_init(struct view *view, const struct mounts *mounts, const char *directory,
-               struct quota *quota);
+/*
+ * For a process that the host starts. It starts at `directory` if it can, and else at the root. It
+ * gets a new store for files in memory, of at most `memory` bytes. On failure too it must be closed.
+ */
+int view_init(struct view *view, const struct mounts *mounts, const char *directory, uint64_t memory,
+              struct quota *quota);
 void view_inherit(struct view *child, struct view *parent);
 void view_close(struct view *view);
+
+/* Held, or NULL for the root. */
+struct file *view_directory(struct view *view);
 
 /* A path as an *at call gives it, from a descriptor or AT_FDCWD. On success it must be put. */
 int path_get(struct path *path, struct view *view, struct descriptors *table, int from,

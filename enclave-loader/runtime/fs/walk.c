@@ -10,8 +10,13 @@
  * device and inode. So it follows a rename, gets the rights of the place where it is now, and is
  * lost once it has left the mounts. The one exception is a directory that was removed while it was
  * in a mount, in which no name is ever looked up.
+ *
+ * A link of /proc may lead to an open file. A directory is then found as above, and any other file
+ * ends the walk, in fs/reopened.c.
  */
 #include "fs/walk.h"
+
+#include "base/log.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,6 +71,16 @@ int place_stat(struct place *place)
     return place->status_error;
 }
 
+int place_writable(const struct place *place)
+{
+    const struct mount *mount = place->entry.mount;
+    if (mount->read_only && mount != &scaffold && mount->standing == GRANTED)
+        explain("%s is in a read-only grant: give its --dir no :ro", place->path);
+    else if (mount->read_only)
+        explain("%s is in no grant: allow it with --dir", place->path[0] ? place->path : "/");
+    return mount->read_only ? -EROFS : 0;
+}
+
 /* ---- Going down ------------------------------------------------------------------------------ */
 
 /* Adds a name to the place's. Before there is one, the place's name is ".". */
@@ -94,7 +109,7 @@ static void arrive(struct place *place, const struct mount *mount, intptr_t node
                    const struct point *point)
 {
     place_release(place);
-    place->entry = (struct entry){mount, node, "."};
+    place->entry = (struct entry){mount, node, ".", place->entry.caller};
     place->owns_node = owned;
     place->point = point;
     place->length = strlen(place->path);
@@ -168,11 +183,36 @@ static int leap(struct place *place, struct name *name, int how)
     return error;
 }
 
+static int go_to_directory(struct place *place, struct file *directory);
+
+/* Takes over the file. `stops` says that the walk may end at one that is no directory. */
+static int go_to_file(struct place *place, struct file *file, bool stops)
+{
+    if (stops && !S_ISDIR(file->mode)) {
+        arrive(place, &reopened, (intptr_t)file, true, NULL);
+        return 0;
+    }
+    drop_name(place);
+    int error = go_to_directory(place, file);
+    file_put(file);
+    return !error && place->removed ? -ENOENT : error;
+}
+
 /* If the place is a link, puts its target and then `tail`, which may lie in `rest`, into `rest`. */
-static int expand_link(struct place *place, char rest[REST], const char *tail)
+static int expand_link(struct place *place, char rest[REST], const char *tail, bool stops)
 {
     char target[PATH_MAX];
+    struct file *file;
     const struct mount_ops *ops = place->entry.mount->ops;
+    int error = ops->jump ? ops->jump(place->entry, &file) : -EINVAL;
+    if (error != -EINVAL) {
+        if (error || (error = go_to_file(place, file, stops && !*tail)))
+            return error;
+        if (strlen(tail) >= REST || ++place->links > MAX_LINKS)
+            return -ELOOP;
+        memmove(rest, tail, strlen(tail) + 1);
+        return 0;
+    }
     long length = ops->readlink ? ops->readlink(place->entry, target, sizeof target) : 0;
     if (length <= 0)
         return -EINVAL;
@@ -201,6 +241,22 @@ static int stop(struct place *place, const struct name *name, int how)
     return place->slash && !S_ISDIR(place->status.st_mode) ? -ENOTDIR : 0;
 }
 
+/* The same at a mount that is one file. */
+static int stop_at_file(const struct place *place, const struct name *name, int how)
+{
+    bool stops = name->is_last && !has(how, ENTER);
+    if (place->entry.mount->ops->readlink && !has(how, ONLY_DOWN) &&
+        (!stops || has(how, *name->end ? LOOK_UP : FOLLOW)))
+        return 1;
+    return *name->end || !stops ? -ENOTDIR : 0;
+}
+
+static int off_the_mounts(const struct place *place, const struct name *name)
+{
+    explain("%s/%s is in no grant: allow it with --dir", place->path, name->start);
+    return -ENOENT;
+}
+
 static int go_up(struct place *place);
 
 /* Walks `text` from the place's directory. */
@@ -221,7 +277,7 @@ static int walk(struct place *place, const char *text, int how)
 
         const struct point *point = point_child(place->point, name.start, name.length);
         if (place->removed || (!point && place->entry.mount == &scaffold))
-            return -ENOENT;
+            return place->removed ? -ENOENT : off_the_mounts(place, &name);
         if (!point && !stops && may_leap) {
             if ((error = leap(place, &name, how)) == -ENOENT)
                 return error;
@@ -234,8 +290,12 @@ static int walk(struct place *place, const char *text, int how)
         if (point) {
             if ((error = cross(place, point, text)))
                 return error;
-            if (place->entry.mount->is_one_file && (*text || !stops))
-                return -ENOTDIR;
+            if (!place->entry.mount->is_one_file)
+                continue;
+            if ((error = stop_at_file(place, &name, how)) != 1 ||
+                (error = expand_link(place, rest, text, stops)))
+                return error;
+            text = rest;
             continue;
         }
 
@@ -244,7 +304,7 @@ static int walk(struct place *place, const char *text, int how)
             continue;
         if (stops ? error != 1 : error != -ENOTDIR || has(how, ONLY_DOWN))
             return error;
-        if ((error = expand_link(place, rest, text)) == -EINVAL && stops) {
+        if ((error = expand_link(place, rest, text, stops)) == -EINVAL && stops) {
             drop_name(place); /* it has just been replaced, so look again */
             text = name.start;
             continue;
@@ -276,7 +336,7 @@ static int look(struct place *place, const struct sought *sought)
     const struct mount *mount = place->entry.mount;
     if (!sought->mount->ops->locate) /* nothing moves there */
         return 0;
-    if (place->point && place->point->mount)
+    if (place->point && place->point->mount && mount->identity.inode)
         return identity_equal(mount->identity, sought->identity) ? 0 : -ENOENT;
     if ((error = place_stat(place)))
         return error;
@@ -339,7 +399,8 @@ static int go_up(struct place *place)
     int error = mount->ops->parent(mount, place->entry.directory, &parent.node);
     if (error)
         return error;
-    if (!(error = mount->ops->stat((struct entry){mount, parent.node, "."}, &status))) {
+    const struct entry entry = {mount, parent.node, ".", place->entry.caller};
+    if (!(error = mount->ops->stat(entry, &status))) {
         parent.identity = identity_of(&status);
         error = reach(place, &parent);
     }
@@ -357,7 +418,7 @@ static int go_to_directory(struct place *place, struct file *directory)
     sought.node = directory->node;
     sought.identity = directory->identity;
     mutex_lock(&directory->mutex);
-    bool is_directory = directory->path;
+    bool is_directory = directory->path && S_ISDIR(directory->mode);
     strcpy(sought.path, is_directory ? directory->path : "");
     mutex_unlock(&directory->mutex);
     int error = is_directory ? reach(place, &sought) : -ENOTDIR;
@@ -374,9 +435,24 @@ static int go_to_directory(struct place *place, struct file *directory)
     return 0;
 }
 
+int place_find_granted(struct place *place, const struct mounts *mounts, const char *path)
+{
+    /* Only on the way to a grant is no other file system asked anything. */
+    const struct point *point = mounts->root;
+    const struct mount *mount = point->mount;
+    for (struct name name = {.end = path}; point && next_name(name.end, &name);)
+        if ((point = point_child(point, name.start, name.length)) && point->mount)
+            mount = point->mount;
+    if (!mount || !granted_host_path(mount))
+        return -ENOENT;
+    int error = place_find(place, (struct path){mounts, NULL, path[0] ? path : "/", NULL}, ONLY_DOWN);
+    return error || place->entry.mount == mount ? error : (place_release(place), -ENOENT);
+}
+
 int place_find(struct place *place, struct path path, int how)
 {
     place->mounts = path.mounts;
+    place->entry.caller = path.caller;
     place->owns_node = place->slash = false;
     place->links = place->steps = 0;
     go_to_root(place);

@@ -9,6 +9,7 @@ struct path {
     const struct mounts *mounts;
     struct file *from;
     const char *text;
+    const struct caller *caller;
 };
 
 /* What to do at the last name. With none of these, nothing is asked about it. */
@@ -39,7 +40,13 @@ struct place {
 
 /* The last name need not exist. On success the caller must release the place. */
 int place_find(struct place *place, struct path path, int how);
+
+/* Enters the granted directory at a canonical path, for no caller. Its node is the host's handle. */
+int place_find_granted(struct place *place, const struct mounts *mounts, const char *path);
 void place_release(struct place *place);
+
+/* 0 or -EROFS. */
+int place_writable(const struct place *place);
 
 /* Fills in place->status, once. */
 int place_stat(struct place *place);

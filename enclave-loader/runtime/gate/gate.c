@@ -72,7 +72,7 @@ static long serve_on_file(struct call *call, const struct call_entry *entry)
     call->file = entry->flags & PATH_TOO ? descriptor_get_any(table, (int)call->a[0])
                                          : descriptor_get(table, (int)call->a[0]);
     if (!call->file)
-        return -EBADF;
+        return descriptor_error(table, (int)call->a[0]);
     bool refused = (entry->flags & SOCKET_ONLY) && !call->file->ops->socket;
     long result = refused ? -ENOTSOCK : entry->serve(call);
     file_put(call->file);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_KEYS = 16, NAMES_PER_KEY = 1024 };
+enum { NAMES_PER_KEY = 1024 };
 
 struct semaphore {
     struct semaphore *next;
@@ -14,8 +14,7 @@ struct semaphore {
     int references; /* the name's, and each open file's */
     int value;
     struct event posted;
-    int key_count;
-    uint8_t keys[MAX_KEYS][KEY_ID]; /* the access list; the first is the creator's */
+    struct access_list access;
 };
 
 struct open_semaphore {
@@ -39,7 +38,16 @@ static void semaphore_close(struct file *file)
     mutex_unlock(&own->table->mutex);
 }
 
-static const struct file_ops semaphore_ops = {.close = semaphore_close};
+static int semaphore_allow(struct file *file, const uint8_t key[KEY_ID], const uint8_t added[KEY_ID])
+{
+    const struct open_semaphore *own = (struct open_semaphore *)file;
+    mutex_lock(&own->table->mutex);
+    int error = access_list_add(&own->semaphore->access, key, added);
+    mutex_unlock(&own->table->mutex);
+    return error;
+}
+
+static const struct file_ops semaphore_ops = {.allow = semaphore_allow, .close = semaphore_close};
 
 static struct open_semaphore *opened(struct file *file)
 {
@@ -50,19 +58,6 @@ void semaphores_free(struct semaphores *table)
 {
     for (struct semaphore *semaphore; (semaphore = table->named); free(semaphore))
         table->named = semaphore->next;
-}
-
-static bool lists(const struct semaphore *semaphore, const uint8_t key[KEY_ID])
-{
-    for (int i = 0; i < semaphore->key_count; i++)
-        if (!memcmp(semaphore->keys[i], key, KEY_ID))
-            return true;
-    return false;
-}
-
-static bool created_by(const struct semaphore *semaphore, const uint8_t key[KEY_ID])
-{
-    return !memcmp(semaphore->keys[0], key, KEY_ID);
 }
 
 static bool is_valid(const char *name)
@@ -83,15 +78,14 @@ static int create_locked(struct semaphore **link, const struct semaphores *table
 {
     int names = 0;
     for (const struct semaphore *other = table->named; other; other = other->next)
-        names += created_by(other, key);
+        names += access_list_made_by(&other->access, key);
     if (value > INT_MAX)
         return -EINVAL;
     if (names >= NAMES_PER_KEY || !(*link = malloc(sizeof **link)))
         return -ENOSPC;
-    **link = (struct semaphore){
-        .identity = identity_new(), .references = 1, .value = (int)value, .key_count = 1};
+    **link = (struct semaphore){.identity = identity_new(), .references = 1, .value = (int)value};
     strcpy((*link)->name, name);
-    memcpy((*link)->keys[0], key, KEY_ID);
+    access_list_init(&(*link)->access, key);
     return 0;
 }
 
@@ -113,7 +107,7 @@ int semaphore_open(struct file **file, struct semaphores *table, const char *nam
         error = flags & O_CREAT ? create_locked(link, table, name, value, key) : -ENOENT;
     else if ((flags & O_CREAT) && (flags & O_EXCL))
         error = -EEXIST;
-    else if (!lists(*link, key))
+    else if (!access_list_has(&(*link)->access, key))
         error = -EACCES;
     if (!error) {
         (own->semaphore = *link)->references++;
@@ -132,7 +126,7 @@ int semaphore_unlink(struct semaphores *table, const char *name, const uint8_t k
         return -EINVAL;
     mutex_lock(&table->mutex);
     struct semaphore **link = find_locked(table, name), *semaphore = *link;
-    int error = !semaphore ? -ENOENT : !created_by(semaphore, key) ? -EACCES : 0;
+    int error = !semaphore ? -ENOENT : !access_list_made_by(&semaphore->access, key) ? -EACCES : 0;
     if (!error) {
         *link = semaphore->next;
         release_locked(semaphore);
@@ -149,7 +143,7 @@ static int change(struct file *file, const uint8_t key[KEY_ID], int by)
         return -EINVAL;
     mutex_lock(&own->table->mutex);
     int value = own->semaphore->value;
-    if (!lists(own->semaphore, key))
+    if (!access_list_has(&own->semaphore->access, key))
         value = -EACCES;
     else if (value == (by < 0 ? 0 : INT_MAX) && by)
         value = by < 0 ? -EAGAIN : -EOVERFLOW;
@@ -196,22 +190,4 @@ int semaphore_wait(struct file *file, const uint8_t key[KEY_ID], struct waiter *
             (error = event_wait_until(posted, sequence, waiter, CLOCK_REALTIME, deadline)))
             return error;
     }
-}
-
-int semaphore_allow(struct file *file, const uint8_t key[KEY_ID], const uint8_t added[KEY_ID])
-{
-    const struct open_semaphore *own = opened(file);
-    if (!own)
-        return -EINVAL;
-    struct semaphore *semaphore = own->semaphore;
-    int error = 0;
-    mutex_lock(&own->table->mutex);
-    if (!created_by(semaphore, key))
-        error = -EACCES;
-    else if (!lists(semaphore, added) && semaphore->key_count == MAX_KEYS)
-        error = -ENOSPC;
-    else if (!lists(semaphore, added))
-        memcpy(semaphore->keys[semaphore->key_count++], added, KEY_ID);
-    mutex_unlock(&own->table->mutex);
-    return error;
 }

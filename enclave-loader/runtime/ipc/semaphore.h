@@ -7,8 +7,6 @@
 
 #include "file/file.h"
 
-enum { KEY_ID = 32 };
-
 /* All zeros is an empty table. */
 struct semaphores {
     struct mutex mutex; /* guards every semaphore too */
@@ -28,6 +26,5 @@ int semaphore_post(struct file *file, const uint8_t key[KEY_ID]);
 int semaphore_try(struct file *file, const uint8_t key[KEY_ID]);
 int semaphore_wait(struct file *file, const uint8_t key[KEY_ID], struct waiter *waiter,
                    int64_t deadline);
-int semaphore_allow(struct file *file, const uint8_t key[KEY_ID], const uint8_t added[KEY_ID]);
 
 #endif

@@ -21,6 +21,8 @@ struct process *process_new(occlum_runtime *runtime, struct quota *parent_quota,
     process->log = (struct log_source){.log = &runtime->log, .given_up = &process->exiting};
     process->limits = *limits;
     process->descriptors.limit = &process->limits.descriptors;
+    process->descriptors.key = process->key_id;
+    process->view.caller = (struct caller){process, process->key_id, &process->user, NULL};
     process->quota = quota_new(parent_quota);
     process->family = process->quota;
     process->session = HOST_ID;

@@ -13,6 +13,7 @@ struct process *process_new_child(struct process *parent, uint64_t defaults, int
         for (int i = 0; i < SIGNALS; i++)
             if (defaults >> i & 1)
                 child->actions[i].handler = (uint64_t)SIG_DFL;
+        memcpy(child->key_id, parent->key_id, sizeof child->key_id); /* until it has a program */
         view_inherit(&child->view, &parent->view);
         child->group = group == PARENTS_GROUP ? parent->group : group;
     }

@@ -48,11 +48,12 @@ CASE(files_and_directories_work)
     CHECK(!unlink("three") && !unlink("four") && !fchdir(directory) && !rmdir("a"));
 }
 
-SANDBOX_CASE(only_the_grants_and_four_devices_exist, "confinement")
+SANDBOX_CASE(only_the_grants_and_what_is_built_in_exist, "confinement")
 {
     uint64_t words[2] = {1, 1};
-    CHECK(!strcmp(listing("/"), "bin dev ro work ") && !strcmp(listing("/dev"), "null random urandom zero "));
-    FAILS(access("/etc/passwd", F_OK), ENOENT);
+    CHECK(!strcmp(listing("/"), "bin dev etc ro tmp work ") && !strcmp(listing("/tmp"), ""));
+    FAILS(access("/etc/shadow", F_OK), ENOENT);
+    FAILS(access("/dev/mem", F_OK), ENOENT);
     FAILS(open("/proc/self/mem", O_RDONLY), ENOENT);
     FAILS(mkdir("/work", 0777), EEXIST);
     FAILS(mkdir("/dev", 0777), EEXIST);

@@ -3,7 +3,7 @@
 static struct {
     const char *name;
     void (*run)(const char *);
-} roles[256], *next_role = roles;
+} roles[1024], *next_role = roles;
 
 char *region_end;
 

@@ -1,7 +1,8 @@
 #include "sweep.h"
 
 PLAIN(close, dup, dup2, dup3, lseek, fsync, fdatasync, ftruncate, fallocate, fadvise64, flock, fchmod,
-      eventfd2, fchdir, umask, epoll_create, epoll_create1, sem_post, sem_getvalue)
+      eventfd2, fchdir, umask, epoll_create, epoll_create1, sem_post, sem_getvalue, close_range,
+      sync, syncfs, sync_file_range, fchown, timerfd_create, inotify_init, inotify_init1, inotify_rm_watch)
 
 void sweep_files(void)
 {
@@ -33,4 +34,15 @@ void sweep_files(void)
     FAULTS(symlink, FILE_NAME, FILE_NAME) FAULTS(symlinkat, FILE_NAME, CWD, FILE_NAME)
     FAULTS(chmod, FILE_NAME) FAULTS(fchmodat, CWD, FILE_NAME) FAULTS(truncate, FILE_NAME)
     FAULTS(utimensat, CWD, FILE_NAME, ZERO) FAULTS(getcwd, OUT, L(99)) FAULTS(chdir, FILE_NAME)
+    FAULTS(mknod, FILE_NAME) FAULTS(mknodat, CWD, FILE_NAME) FAULTS(renameat2, CWD, FILE_NAME, CWD, FILE_NAME)
+    FAULTS(chown, FILE_NAME) FAULTS(lchown, FILE_NAME) FAULTS(fchownat, CWD, FILE_NAME)
+    FAULTS(statx, CWD, FILE_NAME, 0, 0, OUT) FAULTS(faccessat2, CWD, FILE_NAME) FAULTS(memfd_create, FILE_NAME)
+    int timer = syscall(SYS_timerfd_create, 0, 0), watcher = syscall(SYS_inotify_init);
+    FAULTS(timerfd_settime, timer, 0, ZERO, OUT) FAULTS(timerfd_gettime, timer, OUT)
+    FAULTS(inotify_add_watch, watcher, FILE_NAME, 1) FAULTS(copy_file_range, fd, ZERO, fd, ZERO, 1)
+    int in_memory = open("/tmp/file", O_RDWR | O_CREAT, 0666), text = open("/etc/passwd", O_RDONLY);
+    CHECK(write(in_memory, scratch, PAGE) == PAGE);
+    FAULTS(pread64, in_memory, OUT, L(8)) FAULTS(write, in_memory, OUT, L(8)) FAULTS(pread64, text, OUT, L(8))
+    directory = open("/tmp", O_RDONLY);
+    FAULTS(getdents64, directory, OUT, PAGE)
 }

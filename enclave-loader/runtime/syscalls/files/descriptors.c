@@ -48,6 +48,18 @@ long sys_close(struct call *call)
     return descriptor_close(&call->process->descriptors, (int)call->a[0]);
 }
 
+long sys_close_range(struct call *call)
+{
+    struct descriptors *table = &call->process->descriptors;
+    unsigned first = (unsigned)call->a[0], last = (unsigned)call->a[1], flags = (unsigned)call->a[2];
+    if (first > last || (flags & ~CLOSE_RANGE_CLOEXEC))
+        return -EINVAL;
+    for (int fd = first < INT_MAX ? (int)first : INT_MAX;
+         (fd = descriptor_next(table, fd)) >= 0 && (unsigned)fd <= last; fd++)
+        flags ? descriptor_close_on_exec(table, fd, true) : descriptor_close(table, fd);
+    return 0;
+}
+
 long sys_dup(struct call *call)
 {
     return add_file(call, file_hold(call->file), false);
@@ -126,6 +138,9 @@ static long control_open_file(const struct call *call, int command)
     case F_SETFL: /* not O_ASYNC, which would signal the host */
         error = file_set_flag(call->file, O_APPEND, call->a[2] & O_APPEND);
         return error ? error : file_set_flag(call->file, O_NONBLOCK, call->a[2] & O_NONBLOCK);
+    case F_ADD_SEALS:
+    case F_GET_SEALS:
+        return FILE_OP(call->file, seals, -EINVAL, command == F_ADD_SEALS, (unsigned)call->a[2]);
     case F_GETLK:
     case F_SETLK:
     case F_SETLKW:
@@ -156,7 +171,9 @@ long sys_fcntl(struct call *call)
     case F_GETFL:
         return file_get_flags(call->file);
     default:
-        return call->file->flags & O_PATH ? -EBADF : control_open_file(call, command);
+        return call->file->flags & O_PATH            ? -EBADF
+               : file_allows(call->file, table->key) ? control_open_file(call, command)
+                                                     : -EACCES;
     }
 }
 

@@ -1,6 +1,8 @@
 /* Reading, writing and the other calls on an open file. */
 #include "syscalls/calls.h"
 
+#include <sys/statvfs.h>
+
 long after_write(const struct call *call, long result)
 {
     if (result == -EPIPE)
@@ -68,6 +70,37 @@ long sys_sendfile(struct call *call)
                                                                 : after_write(call, result);
 }
 
+/* The offset at `address`, or the file's position. */
+static int read_offset(const struct call *call, struct file *file, uint64_t address, int64_t *offset)
+{
+    if (address)
+        return GET(*offset, address);
+    *offset = FILE_OP(file, seek, -1, 0, SEEK_CUR);
+    return 0;
+}
+
+static int write_offset(const struct call *call, struct file *file, uint64_t address, int64_t offset)
+{
+    return address ? PUT(address, offset) : FILE_OP(file, seek, 0, offset, SEEK_SET) < 0 ? -EINVAL : 0;
+}
+
+long sys_copy_file_range(struct call *call)
+{
+    int64_t start, place;
+    struct file *from = call->file, *to = descriptor_get(&call->process->descriptors, (int)call->a[2]);
+    if (!to)
+        return -EBADF;
+    long done = read_offset(call, from, call->a[1], &start);
+    if (!done && !(done = read_offset(call, to, call->a[3], &place)))
+        done = (unsigned)call->a[5] ? -EINVAL
+                                    : file_copy(to, place, from, start, call->a[4], &call->thread->waiter);
+    if (done > 0 && (write_offset(call, from, call->a[1], start + done) ||
+                     write_offset(call, to, call->a[3], place + done)))
+        done = -EFAULT;
+    file_put(to);
+    return done;
+}
+
 long sys_lseek(struct call *call)
 {
     return FILE_OP(call->file, seek, -ESPIPE, (int64_t)call->a[1], (int)call->a[2]);
@@ -82,8 +115,11 @@ long sys_fstat(struct call *call)
 
 long sys_fstatfs(struct call *call)
 {
+    enum { FLAGS_ARE_VALID = 0x20 };
     struct statfs status;
     int error = file_statfs(call->file, &status);
+    if (call->file->mount && !call->file->changeable)
+        status.f_flags |= ST_RDONLY | FLAGS_ARE_VALID;
     return error ? error : PUT(call->a[1], status);
 }
 
@@ -97,6 +133,30 @@ long sys_getdents64(struct call *call)
 long sys_fsync(struct call *call)
 {
     return FILE_OP(call->file, sync, -EINVAL, call->number == SYS_fdatasync);
+}
+
+long sys_sync_file_range(struct call *call)
+{
+    enum { WAITS = SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WAIT_AFTER };
+    int64_t end, offset = (int64_t)call->a[1], size = (int64_t)call->a[2];
+    if (((unsigned)call->a[3] & ~(WAITS | SYNC_FILE_RANGE_WRITE)) || offset < 0 || size < 0 ||
+        __builtin_add_overflow(offset, size, &end))
+        return -EINVAL;
+    if (!call->file->ops->sync)
+        return -ESPIPE;
+    return FILE_OP(call->file, flush, 0, offset, size, (unsigned)call->a[3]);
+}
+
+long sys_syncfs(struct call *call)
+{
+    return call->file->mount ? mount_sync(call->file->mount) : 0;
+}
+
+long sys_sync(struct call *call)
+{
+    for (const struct mount *mount = call->process->view.mounts->list; mount; mount = mount->next)
+        mount_sync(mount);
+    return 0;
 }
 
 long sys_ftruncate(struct call *call)
@@ -118,9 +178,4 @@ long sys_fadvise64(struct call *call)
 {
     return FILE_OP(call->file, advise, call->file->ops->seek ? 0 : -ESPIPE, (int64_t)call->a[1],
                    (int64_t)call->a[2], (int)call->a[3]);
-}
-
-long sys_fchmod(struct call *call)
-{
-    return fs_fchmod(call->file, (unsigned)call->a[1]);
 }

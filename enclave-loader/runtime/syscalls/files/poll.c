@@ -81,6 +81,13 @@ static long select_sets(const struct call *call, int64_t timeout)
     return found;
 }
 
+/* After a wait of `timeout` that may have begun before a restart. */
+static int64_t time_still_left(const struct call *call, int64_t timeout)
+{
+    return call->thread->waiter.deadline ? time_left(call->thread->waiter.deadline) : timeout;
+}
+
+/* As on Linux, a timeout that cannot be written back is no error. */
 long sys_select(struct call *call)
 {
     struct timeval time;
@@ -88,7 +95,14 @@ long sys_select(struct call *call)
         return select_sets(call, NEVER);
     if (GET(time, call->a[4]))
         return -EFAULT;
-    return from_timeval(time) < 0 ? -EINVAL : select_sets(call, from_timeval(time));
+    int64_t timeout = from_timeval(time);
+    if (timeout < 0)
+        return -EINVAL;
+    long result = select_sets(call, timeout);
+    time = to_timeval(time_still_left(call, timeout));
+    if (timeout)
+        PUT(call->a[4], time);
+    return result;
 }
 
 long sys_pselect6(struct call *call)

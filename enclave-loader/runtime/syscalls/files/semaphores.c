@@ -54,5 +54,5 @@ long sys_sem_allow(struct call *call)
 {
     uint8_t added[KEY_ID];
     return GET(added, call->a[1]) ? -EFAULT
-                                  : semaphore_allow(call->file, call->process->key_id, added);
+                                  : FILE_OP(call->file, allow, -EINVAL, call->process->key_id, added);
 }

@@ -51,9 +51,9 @@ static long map_file(const struct call *call)
 {
     struct file *file = descriptor_get(&call->process->descriptors, (int)call->a[4]);
     if (!file)
-        return -EBADF;
+        return descriptor_error(&call->process->descriptors, (int)call->a[4]);
     bool shared = call->a[3] & MAP_SHARED;
-    int backing = file_backing(file, shared);
+    int backing = file_map(file, shared);
     if (backing >= 0 && shared && file->changeable)
         admission_distrust_timestamps(&call->process->runtime->admission, backing);
     long result = backing < 0 ? backing : map(call, backing);
