@@ -246,6 +246,10 @@ void platform_run(struct cpu *cpu);
 /* Raises attention, and gets the CPU out of the domain or out of a call that blocks. */
 void platform_kick(struct cpu *cpu);
 
+/* The same for another CPU, by a bit of attention that it can clear without losing a kick. */
+enum { NUDGED = 2 };
+void platform_nudge(struct cpu *cpu);
+
 /* ---- Futexes. A function that takes a CPU gives -EINTR if attention is raised meanwhile. ----- */
 
 struct futex {

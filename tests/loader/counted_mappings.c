@@ -15,6 +15,8 @@ enum { PAGES = 24, STEPS = 60, STACK = 2 };
 static struct space space;
 static char history[STEPS][64];
 
+void file_put(struct file *file UNUSED) { abort(); } /* no mapping here holds one */
+
 static void check(int steps)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -36,7 +38,7 @@ static bool change(int step, int file)
     static const char *const names[] = {"map", "map", "map", "unmap", "protect", "remap"};
     int what = rand() % 6, page = rand() % PAGES, count = 1 + rand() % 3;
     int protection = protections[rand() % 4];
-    struct backing backing = {rand() % 8 ? ZEROS : file, rand() % 3 == 0, 0};
+    struct backing backing = {.file = rand() % 8 ? ZEROS : file, .shared = rand() % 3 == 0};
     uint64_t at = space.extents.start + page * PAGE, size = count * PAGE;
     snprintf(history[step], sizeof *history, "%s %d+%d, protection %d, file %d, shared %d",
              names[what], page, count, protection, backing.file, backing.shared);
@@ -64,6 +66,7 @@ int main(int argc, char **argv)
         space = (struct space){
             .extents = {.start = start, .end = start + PAGES * PAGE},
             .limit = PAGES * PAGE,
+            .forks = round % 2,
             .quota = quota,
         };
         if (!start || space_record(&space, stack - PAGE, PAGE, USE_GUARD) ||

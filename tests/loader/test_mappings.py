@@ -6,7 +6,8 @@ from pathlib import Path
 from tests.support import loader
 
 ROUNDS = 1000
-RUNTIME = ["runtime/domain/space.c", "runtime/domain/extents.c", "runtime/base/quota.c"]
+RUNTIME = [f"runtime/domain/{name}.c" for name in ("space", "extents", "source")]
+RUNTIME += ["runtime/base/quota.c"]
 
 
 def test_no_change_makes_a_mapping_that_is_not_counted(tmp_path):

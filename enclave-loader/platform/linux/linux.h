@@ -26,6 +26,9 @@ static inline long host(long result)
     return result < 0 ? host_failure(errno) : result;
 }
 
+/* Maps inaccessible pages exactly there, if nothing is: it mends a hole in a reservation. */
+int reserve_at(uint64_t address, uint64_t size);
+
 /* The soft value of an RLIMIT_*, which is UINT64_MAX if there is none. */
 uint64_t host_limit(int resource);
 

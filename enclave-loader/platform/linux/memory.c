@@ -1,5 +1,6 @@
 /* Address space for domains. */
 #include "platform/linux/linux.h"
+#include "platform/pages.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,8 +13,8 @@
 /* In units of 4 GiB: above a sanitizer's shadow, and far below where Linux puts the host. */
 enum { FIRST_WINDOW = 0x1100, LAST_WINDOW = 0x4ff0, ATTEMPTS = 200 };
 
-/* Maps exactly there or nowhere. A hint, since qemu-user ignores MAP_FIXED_NOREPLACE. */
-static int reserve_at(uint64_t address, uint64_t size)
+/* By a hint, since qemu-user ignores MAP_FIXED_NOREPLACE. */
+int reserve_at(uint64_t address, uint64_t size)
 {
     void *got = mmap((void *)address, size, PROT_NONE, ANONYMOUS, -1, 0);
     if (got == MAP_FAILED)
@@ -57,6 +58,11 @@ static int replace(uint64_t address, uint64_t size, int protection, int flags, i
 int platform_map_zero(uint64_t address, uint64_t size, int protection)
 {
     return replace(address, size, protection, ANONYMOUS, -1, 0);
+}
+
+int platform_map_shared(uint64_t address, uint64_t size, int protection)
+{
+    return replace(address, size, protection, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 }
 
 int platform_map_file(uint64_t address, uint64_t size, int protection, bool shared, int file,

@@ -297,6 +297,12 @@ void platform_kick(struct cpu *cpu)
         syscall(SYS_tgkill, getpid(), worker->tid, KICK_SIGNAL);
 }
 
+void platform_nudge(struct cpu *cpu)
+{
+    if (!atomic_fetch_or(&cpu->attention, NUDGED))
+        syscall(SYS_tgkill, getpid(), ((struct worker *)cpu)->tid, KICK_SIGNAL);
+}
+
 void platform_yield(void)
 {
     sched_yield();

@@ -35,6 +35,14 @@ static bool worth_committing(const struct domain *domain, uint64_t page)
            !extents_free(&domain->space.extents, owner, PAGE);
 }
 
+static int map(struct domain *domain, uint64_t start, uint64_t end)
+{
+    domain->window.control_remapped = true;
+    int64_t result = space_map(&domain->control, start, end - start, AT_EXACTLY_IF_FREE, READ_WRITE,
+                               (struct backing){.file = ZEROS});
+    return result < 0 ? (int)result : 0;
+}
+
 static int commit(struct domain *domain, uint64_t page)
 {
     struct space *control = &domain->control;
@@ -44,10 +52,13 @@ static int commit(struct domain *domain, uint64_t page)
     while (end - start < COMMIT_STEP && end - start + PAGE <= space_room(control) &&
            worth_committing(domain, start - PAGE))
         start -= PAGE;
-    domain->window.control_remapped = true;
-    int64_t result = space_map(control, start, end - start, AT_EXACTLY_IF_FREE, READ_WRITE,
-                               (struct backing){.file = ZEROS});
-    return result < 0 ? (int)result : 0;
+    return map(domain, start, end);
+}
+
+int control_commit_range(struct domain *domain, uint64_t start, uint64_t end)
+{
+    const uint64_t warm = window_warm_control(&domain->window);
+    return start < warm ? map(domain, start, end < warm ? end : warm) : 0;
 }
 
 int control_commit(struct domain *domain, uint64_t address)

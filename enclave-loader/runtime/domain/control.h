@@ -1,6 +1,7 @@
 /*
  * A domain's control area: the 4 GiB where policy 2 keeps return addresses. Every aligned word in
- * it is zero or a return site. So the runtime only ever puts zeros here, and reads.
+ * it is zero or a return site. So the runtime puts only zeros here, and words that it has read from
+ * such an area.
  *
  * A program may point %rsp anywhere in it. Its pages are therefore inaccessible until they are
  * first touched, and are then charged like the heap's, in bytes and in mappings.
@@ -39,6 +40,9 @@ uint64_t control_first_distance(const struct domain *domain, uint64_t stack);
 
 /* Makes the word at this address accessible, and some below it. Takes the address space's lock. */
 int control_commit(struct domain *domain, uint64_t address);
+
+/* The same for whole pages of a domain that does not run yet. */
+int control_commit_range(struct domain *domain, uint64_t start, uint64_t end);
 
 /*
  * Gives back the pages that were owned by this range of data, if all of it is free. It does nothing

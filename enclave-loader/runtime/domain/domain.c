@@ -6,10 +6,10 @@
 enum {
     STACK_GUARD = 0x100000,
     MPX_SLIDE = 16 << 20,
-    FIXED_MAPPINGS = 8, /* link page, base page, gate, code, three guards, a split of the data */
+    FIXED_MAPPINGS = 7, /* link page, base page, gate, code, three guards */
 };
 
-static int fill(struct domain *domain, const struct image *image, uint64_t bias, const char **why)
+static int fill(struct domain *domain, struct image *image, uint64_t bias, const char **why)
 {
     struct space *space = &domain->space;
     uint64_t stack = domain->stack_start, size = domain->stack_end - stack;
@@ -20,7 +20,13 @@ static int fill(struct domain *domain, const struct image *image, uint64_t bias,
         (error = platform_protect(stack, size, READ_WRITE)) ||
         (domain->window.control && (error = control_init(domain))))
         return error;
+    domain_confine(domain);
+    return 0;
+}
 
+void domain_confine(struct domain *domain)
+{
+    const struct space *space = &domain->space;
     struct confinement *confinement = &domain->confinement;
     confinement->code_start = domain->program.code_start;
     confinement->code_end = domain->program.code_end;
@@ -32,10 +38,9 @@ static int fill(struct domain *domain, const struct image *image, uint64_t bias,
                             domain->window.label);
     else
         confinement->gs_base = domain->window.base;
-    return 0;
 }
 
-static struct domain *allocate(const struct convention *convention, bool mpx, uint64_t size,
+struct domain *domain_allocate(const struct convention *convention, bool mpx, uint64_t size,
                                struct quota *quota)
 {
     if (!quota_charge(quota, MAPPINGS, FIXED_MAPPINGS))
@@ -43,14 +48,19 @@ static struct domain *allocate(const struct convention *convention, bool mpx, ui
     struct domain *domain = aligned_alloc(alignof(struct domain), sizeof *domain);
     if (domain)
         *domain = (struct domain){.convention = convention, .references = 1};
-    if (domain && !window_open(&domain->window, mpx, convention->split, size))
+    if (domain && !window_open(&domain->window, mpx, convention->split, size)) {
+        domain->origin = convention->split ? domain->window.base : 0;
+        domain->space = (struct space){.forks = convention->split,
+                                       .quota = quota_hold(quota),
+                                       .fixed_mappings = FIXED_MAPPINGS};
         return domain;
+    }
     free(domain);
     quota_refund(quota, MAPPINGS, FIXED_MAPPINGS);
     return NULL;
 }
 
-int domain_new(struct domain **result, const struct image *image, uint64_t memory, uint64_t stack,
+int domain_new(struct domain **result, struct image *image, uint64_t memory, uint64_t stack,
                struct quota *quota, const char **why)
 {
     const occlum_image *checked = &image->checked;
@@ -79,23 +89,17 @@ int domain_new(struct domain **result, const struct image *image, uint64_t memor
     platform_random(&slide, sizeof slide);
     slide = slide % ((mpx ? MPX_SLIDE : room - span - above) + 1) & -PAGE;
 
-    struct domain *domain = allocate(convention, mpx, mpx ? span + slide : GS_WINDOW, quota);
+    struct domain *domain = domain_allocate(convention, mpx, mpx ? span + slide : GS_WINDOW, quota);
     if (!domain)
         return -ENOMEM;
-    domain->origin = convention->split ? domain->window.base : 0;
     uint64_t start = domain->window.base + slide;
     uint64_t bias = start + FIRST_IMAGE_PAGE - checked->code_address;
     uint64_t data = bias + checked->data_address;
     domain->stack_start = data + checked->data_size + STACK_GUARD;
     domain->stack_end = domain->stack_start + stack;
-    domain->space = (struct space){
-        .extents = {.start = data, .end = start + span},
-        .limit = memory,
-        .heap_start = domain->stack_end,
-        .brk = domain->stack_end,
-        .quota = quota_hold(quota),
-        .fixed_mappings = FIXED_MAPPINGS,
-    };
+    domain->space.extents = (struct extents){.start = data, .end = start + span};
+    domain->space.limit = memory;
+    domain->space.heap_start = domain->space.brk = domain->stack_end;
     int error = fill(domain, image, bias, why);
     if (error)
         domain_put(domain);
@@ -115,6 +119,9 @@ static void refund(struct domain *domain)
     space_refund(&domain->space);
     if (domain->space.partner)
         space_refund(&domain->control);
+    if (domain->program.image)
+        image_end_use(domain->program.image);
+    domain->program.image = NULL;
 }
 
 void domain_refund_early(struct domain *domain)

@@ -20,14 +20,20 @@ struct domain {
     uint64_t origin; /* what the program's pointers count from */
     struct space space, control;
     uint64_t stack_start, stack_end;
+    uint64_t arguments_start, arguments_end; /* the program's pointers to its argv's strings */
     _Atomic int references;
 };
 
 /* `memory` limits data and heap. A failure returns a negative errno, and may set *why. */
-int domain_new(struct domain **domain, const struct image *image, uint64_t memory, uint64_t stack,
+int domain_new(struct domain **domain, struct image *image, uint64_t memory, uint64_t stack,
                struct quota *quota, const char **why);
 struct domain *domain_hold(struct domain *domain);
 void domain_put(struct domain *domain);
+
+/* The first and the last step of making one: an empty window, and what the CPU is told. */
+struct domain *domain_allocate(const struct convention *convention, bool mpx, uint64_t size,
+                               struct quota *quota);
+void domain_confine(struct domain *domain);
 
 /* Refunds the quota ahead of a domain_put, which is slow, if the caller is the only holder. */
 void domain_refund_early(struct domain *domain);

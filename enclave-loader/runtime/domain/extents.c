@@ -9,7 +9,7 @@ bool extents_grow(struct extents *extents, size_t capacity)
     if (!list)
         return false;
     if (!extents->count)
-        list[extents->count++] = (struct extent){extents->start, USE_FREE};
+        list[extents->count++] = (struct extent){extents->start, USE_FREE, NULL};
     extents->list = list;
     extents->capacity = capacity;
     return true;
@@ -50,7 +50,8 @@ uint64_t extents_charged(const struct extents *extents, uint64_t start, uint64_t
     return count_bytes(extents, start, end, use_is_charged);
 }
 
-void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t use)
+void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t use,
+                 struct source *source)
 {
     if (start == end)
         return;
@@ -61,12 +62,22 @@ void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t 
     size_t first = extent_at(extents, start), last = extent_at(extents, end), count = 0;
     size_t kept = first + (list[first].start < start), after = extents->count - last - 1;
     if (kept == 0 || list[kept - 1].use != use)
-        added[count++] = (struct extent){start, use};
+        added[count++] = (struct extent){start, use, source_hold(source)};
     if (end < extents->end && list[last].use != use)
-        added[count++] = (struct extent){end, list[last].use};
+        added[count++] = (struct extent){end, list[last].use, source_hold(list[last].source)};
+    for (size_t i = kept; i <= last; i++)
+        source_put(list[i].source);
     memmove(list + kept + count, list + last + 1, after * sizeof *list);
     memcpy(list + kept, added, count * sizeof *list);
     extents->count = kept + count + after;
+}
+
+void extents_drop_sources(struct extents *extents)
+{
+    for (size_t i = 0; i < extents->count; i++) {
+        source_put(extents->list[i].source);
+        extents->list[i].source = NULL;
+    }
 }
 
 bool extents_free(const struct extents *extents, uint64_t start, uint64_t size)
@@ -95,13 +106,14 @@ uint64_t extents_find_free(const struct extents *extents, uint64_t size)
 
 int64_t extents_new_use(struct extents *extents, int kind)
 {
-    return ++extents->last_serial << 8 | kind;
+    return ++extents->last_serial << KIND_BITS | kind;
 }
 
 /* To the host, zeros differ only in their protection, and free pages are zeros with none. */
 static bool host_may_join(int64_t use, int kind)
 {
-    return (is_mapped(use) ? use & (READ_WRITE | KIND_FILE) : PROT_NONE) == (kind & READ_WRITE);
+    const int seen = READ_WRITE | KIND_FILE | KIND_IMAGE;
+    return (is_mapped(use) ? use & seen : PROT_NONE) == (kind & READ_WRITE);
 }
 
 /*

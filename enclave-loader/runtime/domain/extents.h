@@ -3,6 +3,7 @@
 #define DOMAIN_EXTENTS_H
 
 #include "domain/page.h"
+#include "domain/source.h"
 
 #include <stdbool.h>
 
@@ -10,9 +11,12 @@
 enum {
     KIND_FILE = 0x08,
     KIND_SHARED = 0x10,
-    KIND_UNCHARGED = 0x20, /* the first thread's stack, which has a limit of its own */
+    KIND_UNCHARGED = 0x20, /* the first thread's stack, or what its source has paid for */
     KIND_MOVED = 0x40,     /* by platform_move, after which the host joins nothing to it */
-    KIND = 0xff,
+    KIND_IMAGE = 0x80,     /* the program's data: a file to the host, but not to the program */
+    KIND_POOL = 0x100,     /* zeros that forks share */
+    KIND_BITS = 9,
+    KIND = (1 << KIND_BITS) - 1,
 };
 
 /* A use is one of these two, or a kind with a serial number above it. */
@@ -30,6 +34,7 @@ static inline bool use_is_charged(int64_t use)
 struct extent {
     uint64_t start;
     int64_t use;
+    struct source *source; /* held, or NULL. The use settles which. */
 };
 
 struct extents {
@@ -45,7 +50,11 @@ struct extents {
 bool extents_grow(struct extents *extents, size_t capacity);
 
 /* Needs room for two more extents. */
-void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t use);
+void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t use,
+                 struct source *source);
+
+/* Lets go of the sources, once the extents will no longer be used. */
+void extents_drop_sources(struct extents *extents);
 
 /* The index of the last extent that starts at or before the address. */
 size_t extent_at(const struct extents *extents, uint64_t address);

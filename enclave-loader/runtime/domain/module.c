@@ -2,8 +2,9 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <string.h>
 
-static int map_sealed(const struct image *image, uint64_t code, uint64_t data)
+static int map_sealed(const struct image *image, uint64_t code, uint64_t data, struct space *space)
 {
     const occlum_image *checked = &image->checked;
     uint64_t filled = checked->data_initialized;
@@ -12,7 +13,9 @@ static int map_sealed(const struct image *image, uint64_t code, uint64_t data)
         error = platform_map_file(code, checked->code_size, READ_EXECUTE, false, image->sealed, 0);
     if (error || !filled)
         return error;
-    return platform_map_file(data, filled, READ_WRITE, false, image->sealed, checked->code_size);
+    struct backing file = {.file = image->sealed, .offset = checked->code_size, .kind = KIND_IMAGE};
+    int64_t result = space_map(space, data, filled, AT_EXACTLY, READ_WRITE, file);
+    return result < 0 ? (int)result : 0;
 }
 
 static int copy(const struct image *image, uint32_t label_id, uint64_t code, uint64_t data,
@@ -45,7 +48,7 @@ static int protect_constants(const occlum_image *image, uint64_t bias, struct sp
     return error;
 }
 
-int module_place(struct module *module, const struct image *image, uint64_t bias,
+int module_place(struct module *module, struct image *image, uint64_t bias,
                  const struct window *window, struct space *space, const char **why)
 {
     const occlum_image *checked = &image->checked;
@@ -54,9 +57,29 @@ int module_place(struct module *module, const struct image *image, uint64_t bias
                               .code_end = code + checked->code_size,
                               .bias = bias,
                               .approval = checked->approval};
+    if (space->forks && !(module->image = image_use(image, space->quota)))
+        return -ENFILE;
     int error = space_record(space, data, checked->data_size, READ_WRITE);
     if (!error)
-        error = image->sealed >= 0 ? map_sealed(image, code, data)
+        error = image->sealed >= 0 ? map_sealed(image, code, data, space)
                                    : copy(image, window_label_id(window), code, data, why);
     return error ? error : protect_constants(checked, bias, space);
+}
+
+int module_copy(struct module *module, const struct module *original, uint64_t distance)
+{
+    const uint64_t code = original->code_start + distance;
+    const uint64_t size = original->code_end - original->code_start;
+    *module = (struct module){.code_start = code,
+                              .code_end = code + size,
+                              .bias = original->bias + distance,
+                              .approval = original->approval,
+                              .image = image_use(original->image, NULL)};
+    if (module->image->sealed >= 0)
+        return platform_map_file(code, size, READ_EXECUTE, false, module->image->sealed, 0);
+    int error = platform_protect(code, size, READ_WRITE);
+    if (error)
+        return error;
+    memcpy((void *)code, (const void *)original->code_start, size);
+    return platform_protect(code, size, READ_EXECUTE);
 }

@@ -10,11 +10,15 @@ struct module {
     uint64_t code_start, code_end;
     uint64_t bias; /* a host's address, less the same place's address in the file */
     occlum_approval approval;
+    struct image *image; /* in use, if the domain can fork */
     const struct module *next;
 };
 
 /* Places the code, and the data, which must fall in free pages of the space. May set *why. */
-int module_place(struct module *module, const struct image *image, uint64_t bias,
+int module_place(struct module *module, struct image *image, uint64_t bias,
                  const struct window *window, struct space *space, const char **why);
+
+/* Places the code of a module that has its image, `distance` away in another gs window. */
+int module_copy(struct module *module, const struct module *original, uint64_t distance);
 
 #endif

@@ -1,4 +1,5 @@
 #include "domain/space.h"
+#include "platform/pages.h"
 
 #include <errno.h>
 
@@ -38,6 +39,7 @@ static int64_t settle(struct space *space, int64_t result)
 
 void space_refund(struct space *space)
 {
+    extents_drop_sources(&space->extents);
     quota_refund(space->quota, MEMORY, (long)space->bytes);
     quota_refund(space->quota, MAPPINGS, (long)(space->mappings + space->fixed_mappings));
     space->bytes = space->mappings = space->fixed_mappings = 0;
@@ -49,11 +51,12 @@ static uint64_t growth(const struct space *space, uint64_t start, uint64_t size,
     return new_size - extents_charged(&space->extents, start, start + size);
 }
 
-int space_record(struct space *space, uint64_t start, uint64_t size, int64_t use)
+int space_record_source(struct space *space, uint64_t start, uint64_t size, int64_t use,
+                        struct source *source)
 {
     if (!prepare(space, use_is_charged(use) ? size : 0, 1))
         return -ENOMEM;
-    extents_set(&space->extents, start, start + size, use);
+    extents_set(&space->extents, start, start + size, use, source);
     return 0;
 }
 
@@ -74,7 +77,7 @@ static int put_nothing(struct space *space, uint64_t start, uint64_t end)
         end = extent_end(extents, extent_at(extents, end));
     int error = platform_map_zero(start, end - start, PROT_NONE);
     if (!error)
-        extents_set(extents, start, end, USE_FREE);
+        extents_set(extents, start, end, USE_FREE, NULL);
     return error;
 }
 
@@ -83,18 +86,38 @@ static int put_zeros(struct space *space, uint64_t start, uint64_t end, int kind
     struct extents *extents = &space->extents;
     int error = start < end ? platform_map_zero(start, end - start, kind & READ_WRITE) : 0;
     if (start < end && !error)
-        extents_set(extents, start, end, extents_fresh_use(extents, start, end, kind));
+        extents_set(extents, start, end, extents_fresh_use(extents, start, end, kind), NULL);
     return error;
 }
 
-static int put_file(struct space *space, uint64_t start, uint64_t end, int kind,
-                    struct backing backing)
+static int put_source(struct space *space, uint64_t start, uint64_t end, int kind,
+                      struct backing backing)
 {
-    int error = platform_map_file(start, end - start, kind & READ_WRITE, backing.shared,
-                                  backing.file, backing.offset);
+    const uint64_t size = end - start;
+    struct source model = {.handle = backing.file,
+                           .shift = backing.offset - start,
+                           .file = backing.owner,
+                           .paid = kind & KIND_UNCHARGED ? size : 0,
+                           .paid_total = &space->paid};
+    struct source *source =
+        kind & KIND_POOL ? source_new_pool(model, space->quota) : source_new(model);
+    if (!source)
+        return -ENOMEM;
+    int error = kind & KIND_POOL ? platform_map_shared(start, size, kind & READ_WRITE)
+                                 : platform_map_file(start, size, kind & READ_WRITE, backing.shared,
+                                                     backing.file, backing.offset);
     if (!error)
-        extents_set(&space->extents, start, end, extents_new_use(&space->extents, kind | KIND_FILE));
+        extents_set(&space->extents, start, end, extents_new_use(&space->extents, kind), source);
+    source_put(source);
     return error;
+}
+
+static int kind_of(const struct space *space, struct backing backing)
+{
+    int kind = backing.kind | (backing.shared ? KIND_SHARED : 0);
+    if (backing.file != ZEROS)
+        return kind & KIND_IMAGE ? kind : kind | KIND_FILE;
+    return backing.shared && space->forks ? kind | KIND_FILE | KIND_POOL | KIND_UNCHARGED : kind;
 }
 
 /* ---- Mapping --------------------------------------------------------------------------------- */
@@ -109,11 +132,13 @@ int64_t space_map(struct space *space, uint64_t start, uint64_t size, enum posit
         return -ENOMEM;
     if (position == AT_EXACTLY_IF_FREE && !extents_free(extents, start, size))
         return -EEXIST;
-    if (!prepare(space, growth(space, start, size, size), 1))
+    const int kind = protection | kind_of(space, backing);
+    const uint64_t more = growth(space, start, size, size);
+    if (more > space_room(space) || !prepare(space, use_is_charged(kind) ? more : 0, 1))
         return -ENOMEM;
-    int kind = protection | (backing.shared ? KIND_SHARED : 0);
-    int error = backing.file == ZEROS ? put_zeros(space, start, start + size, kind)
-                                      : put_file(space, start, start + size, kind, backing);
+    int error = kind & (KIND_FILE | KIND_IMAGE)
+                    ? put_source(space, start, start + size, kind, backing)
+                    : put_zeros(space, start, start + size, kind);
     return settle(space, error ? error : (int64_t)start);
 }
 
@@ -146,7 +171,7 @@ int space_protect(struct space *space, uint64_t start, uint64_t size, int protec
         int error = prepare(space, 0, 1) ? platform_protect(at, stop - at, protection) : -ENOMEM;
         if (error)
             return error;
-        extents_set(extents, at, stop, extents_new_use(extents, wanted));
+        extents_set(extents, at, stop, extents_new_use(extents, wanted), extents->list[i].source);
     }
     return 0;
 }
@@ -197,7 +222,7 @@ static uint64_t higher(uint64_t a, uint64_t b)
 /* The kind of a range that is mapped and all alike, as a program can tell; or -1. */
 static int one_kind(const struct extents *extents, uint64_t start, uint64_t size)
 {
-    const int visible = READ_WRITE | KIND_FILE | KIND_SHARED;
+    const int visible = READ_WRITE | KIND_FILE | KIND_SHARED | KIND_POOL;
     size_t i = extent_at(extents, start), last = extent_at(extents, start + size - 1);
     int kind = extents->list[i].use & visible;
     while (++i <= last)
@@ -264,13 +289,52 @@ static int move_by_copying(struct space *space, struct range from, struct range 
 
 static int move_pages(struct space *space, struct range from, struct range to, int kind)
 {
+    struct extents *extents = &space->extents;
+    const struct extent *first = &extents->list[extent_at(extents, from.start)];
+    struct source *source = NULL;
+    kind |= KIND_MOVED | (first->use & KIND_IMAGE);
+    if (first->source) {
+        struct source model = *first->source;
+        model.shift -= to.start - from.start;
+        model.paid = 0; /* it is charged from now on */
+        if (!(source = source_new(model)))
+            return -ENOMEM;
+    }
     int error = platform_move(from.start, from.end - from.start, to.start, to.end - to.start);
-    if (error)
-        return error;
-    extents_set(&space->extents, to.start, to.end,
-                extents_new_use(&space->extents, kind | KIND_MOVED));
-    vacate(space, from, to);
-    return 0;
+    if (!error) {
+        extents_set(extents, to.start, to.end, extents_new_use(extents, kind), source);
+        vacate(space, from, to);
+    }
+    source_put(source);
+    return error;
+}
+
+/* Shared zeros keep the size that they were made with, so they grow by new ones beside them. */
+static int64_t grow_pool(struct space *space, struct range from, uint64_t size, int protection,
+                         bool stays)
+{
+    struct extents *extents = &space->extents;
+    const uint64_t old_size = from.end - from.start;
+    const uint64_t place = stays ? from.start : extents_find_free(extents, size);
+    size_t parts = extent_at(extents, from.end - 1) - extent_at(extents, from.start) + 1;
+    if (!place || !prepare(space, 0, parts + 2))
+        return -ENOMEM;
+    int64_t added = space_map(space, place + old_size, size - old_size, AT_EXACTLY, protection,
+                              (struct backing){.file = ZEROS, .shared = true});
+    if (added < 0 || stays)
+        return added < 0 ? added : (int64_t)place;
+    int error = 0;
+    for (uint64_t at = from.start, stop; at < from.end && !error; at = stop) {
+        const size_t i = extent_at(extents, at);
+        const uint64_t to = place + (at - from.start);
+        stop = lower(extent_end(extents, i), from.end);
+        if (!(error = platform_share(at, stop - at, to)))
+            extents_set(extents, to, to + (stop - at),
+                        extents_new_use(extents, extents->list[i].use & KIND),
+                        extents->list[i].source);
+    }
+    put_nothing(space, error ? place : from.start, error ? place + size : from.end);
+    return error ? error : (int64_t)place;
 }
 
 /*
@@ -304,6 +368,8 @@ int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t
 
     struct range from = {start, start + size};
     bool stays = extents_free(extents, from.end, new_size - size);
+    if ((kind & KIND_POOL) && (stays || may_move))
+        return grow_pool(space, from, new_size, kind & READ_WRITE, stays);
     if (stays && !(kind & KIND_FILE)) {
         int64_t added = space_map(space, from.end, new_size - size, AT_EXACTLY, kind & READ_WRITE,
                                   (struct backing){.file = ZEROS, .shared = kind & KIND_SHARED});

@@ -14,9 +14,11 @@
 struct space {
     struct mutex lock; /* callers hold it, but to read the constant extents.start and .end */
     struct extents extents;
-    uint64_t limit;              /* on extents.charged, with the partner's */
+    uint64_t limit;              /* on extents.charged and `paid`, with the partner's */
     const struct space *partner; /* NULL, or one that shares the limit and the lock */
     uint64_t heap_start, brk;
+    uint64_t paid; /* the sum of its sources' */
+    bool forks;    /* otherwise no other space can see its shared zeros, and private ones will do */
 
     /* What is taken from the quota. Between calls `bytes` equals extents.charged. */
     struct quota *quota;
@@ -25,11 +27,12 @@ struct space {
 };
 
 /* What a mapping shows. */
-enum { ZEROS = -1 };
 struct backing {
     int file; /* a host's handle, or ZEROS */
     bool shared;
     uint64_t offset;
+    struct file *owner; /* of the handle, which the mapping then holds; NULL for the image's */
+    int kind;           /* KIND_IMAGE; KIND_UNCHARGED if the owner has paid for it; or 0 */
 };
 
 enum position { AT_HINT, AT_EXACTLY, AT_EXACTLY_IF_FREE };
@@ -37,14 +40,21 @@ enum position { AT_HINT, AT_EXACTLY, AT_EXACTLY_IF_FREE };
 /* How many more bytes the limit allows. */
 static inline uint64_t space_room(const struct space *space)
 {
-    return space->limit - space->bytes - (space->partner ? space->partner->bytes : 0);
+    const struct space *partner = space->partner;
+    return space->limit - space->bytes - space->paid - (partner ? partner->bytes + partner->paid : 0);
 }
 
 /* Gives all back to the quota, once no more will be mapped. It may be called again. */
 void space_refund(struct space *space);
 
 /* Records and charges free pages that the caller maps itself, as an image's data is. */
-int space_record(struct space *space, uint64_t start, uint64_t size, int64_t use);
+int space_record_source(struct space *space, uint64_t start, uint64_t size, int64_t use,
+                        struct source *source);
+
+static inline int space_record(struct space *space, uint64_t start, uint64_t size, int64_t use)
+{
+    return space_record_source(space, start, size, use, NULL);
+}
 
 /* These two return the address. */
 int64_t space_map(struct space *space, uint64_t start, uint64_t size, enum position position,

@@ -64,11 +64,14 @@ int startup_prepare(struct domain *domain, const struct image *image, const stru
     platform_random((void *)random, 16);
     uint64_t *word = (uint64_t *)top;
     *word++ = strings->arguments;
-    for (int list = 0; list < 2; list++, *word++ = 0)
+    domain->arguments_start = to_guest(domain, text);
+    for (int list = 0; list < 2; list++, *word++ = 0) {
+        domain->arguments_end = to_guest(domain, text);
         for (size_t i = list ? strings->variables : strings->arguments; i--;) {
             *word++ = to_guest(domain, text);
             text += strlen((const char *)text) + 1;
         }
+    }
     memcpy(word, auxiliary, sizeof auxiliary);
 
     platform_clear_context(context);

@@ -14,6 +14,30 @@ void image_put(struct image *image)
     free(image);
 }
 
+struct image *image_use(struct image *image, struct quota *quota)
+{
+    mutex_lock(&image->lock);
+    if (!image->users && quota_charge(quota, HOST_FILES, 1))
+        image->payer = quota_hold(quota);
+    bool paid = image->payer;
+    image->users += paid;
+    image->references += paid;
+    mutex_unlock(&image->lock);
+    return paid ? image : NULL;
+}
+
+void image_end_use(struct image *image)
+{
+    mutex_lock(&image->lock);
+    if (--image->users == 0) {
+        quota_refund(image->payer, HOST_FILES, 1);
+        quota_put(image->payer);
+        image->payer = NULL;
+    }
+    mutex_unlock(&image->lock);
+    image_put(image);
+}
+
 /* Where mpx domains can live alongside, gs code must not hold their labels. No ID is 0. */
 static void clear_label_ids(uint8_t *code, size_t size)
 {

@@ -2,6 +2,7 @@
 #ifndef IMAGE_IMAGE_H
 #define IMAGE_IMAGE_H
 
+#include "base/quota.h"
 #include "image/trust.h"
 
 struct image {
@@ -10,6 +11,10 @@ struct image {
     int sealed; /* the placed code, then the data, for domains to share; negative if each copies */
     _Atomic int references;
     struct image *next;
+
+    struct mutex lock; /* guards the rest */
+    long users;
+    struct quota *payer;
 };
 
 static inline bool image_is_mpx(const struct image *image)
@@ -21,6 +26,13 @@ static inline bool image_is_mpx(const struct image *image)
 int image_new(struct image **image, const struct trust *trust, int file, size_t limit,
               const char **why);
 void image_put(struct image *image);
+
+/*
+ * Holds it for a domain that may fork. While it has such users, the first one's quota is charged for
+ * its open file. Returns NULL if there is no room for that.
+ */
+struct image *image_use(struct image *image, struct quota *quota);
+void image_end_use(struct image *image);
 
 /* Writes the code, and the initialised data over zeros. */
 bool image_copy(const struct image *image, uint32_t label_id, uint8_t *code, uint8_t *data);

@@ -42,8 +42,8 @@ int snapshot_take(struct snapshot *snapshot, int file, size_t limit)
                 return -ENOMEM;
             snapshot->bytes = bytes;
         }
-        long got =
-            read_at(file, snapshot->bytes + snapshot->size, capacity - snapshot->size, AT_POSITION);
+        long got = read_at(file, snapshot->bytes + snapshot->size, capacity - snapshot->size,
+                           S_ISREG(snapshot->status.st_mode) ? (int64_t)snapshot->size : AT_POSITION);
         if (got == 0)
             return 0;
         if (got < 0 && got != -EINTR)

@@ -34,7 +34,7 @@ long sys_brk(struct call *call)
     return pointer_or_error(call, (int64_t)space_of(call)->brk);
 }
 
-static long map(const struct call *call, int file)
+static long map(const struct call *call, int handle, struct file *file)
 {
     uint64_t start = start_of(call), flags = call->a[3];
     enum position position = flags & MAP_FIXED_NOREPLACE ? AT_EXACTLY_IF_FREE
@@ -42,7 +42,7 @@ static long map(const struct call *call, int file)
                                                          : AT_HINT;
     if (start % PAGE && position != AT_HINT)
         return -EINVAL;
-    struct backing backing = {file, flags & MAP_SHARED, call->a[5]};
+    struct backing backing = {handle, flags & MAP_SHARED, call->a[5], file, 0};
     return pointer_or_error(call, space_map(space_of(call), start % PAGE ? 0 : start,
                                             pages(call->a[1]), position, (int)call->a[2], backing));
 }
@@ -56,7 +56,7 @@ static long map_file(const struct call *call)
     int backing = file_map(file, shared);
     if (backing >= 0 && shared && file->changeable)
         admission_distrust_timestamps(&call->process->runtime->admission, backing);
-    long result = backing < 0 ? backing : map(call, backing);
+    long result = backing < 0 ? backing : map(call, backing, file);
     file_put(file);
     return result;
 }
@@ -68,7 +68,7 @@ long sys_mmap(struct call *call)
         return error;
     if (!call->a[1] || !(call->a[3] & (MAP_SHARED | MAP_PRIVATE)) || call->a[5] % PAGE)
         return -EINVAL;
-    return call->a[3] & MAP_ANONYMOUS ? map(call, ZEROS) : map_file(call);
+    return call->a[3] & MAP_ANONYMOUS ? map(call, ZEROS, NULL) : map_file(call);
 }
 
 long sys_munmap(struct call *call)

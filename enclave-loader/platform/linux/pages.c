@@ -1,0 +1,111 @@
+/* Shared pages, and which private ones have been written. */
+#include "platform/pages.h"
+#include "platform/linux/linux.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+enum { PAGE = 4096 };
+
+int platform_share(uint64_t from, uint64_t size, uint64_t to)
+{
+    if (syscall(SYS_mremap, from, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) >= 0)
+        return 0;
+    int error = host_mapping_failure(errno);
+    reserve_at(to, size);
+    return error;
+}
+
+int platform_shared_file(uint64_t size)
+{
+    if (size > host_limit(RLIMIT_FSIZE)) /* to try would raise SIGXFSZ */
+        return -EFBIG;
+    int file = (int)host(memfd_create("occlum-shared", MFD_CLOEXEC));
+    int error = file < 0 ? 0 : (int)host(ftruncate(file, (off_t)size));
+    if (error)
+        close(file);
+    return error ? error : file;
+}
+
+void platform_use_huge_pages(uint64_t address, uint64_t size, bool use)
+{
+    madvise((void *)address, size, use ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+/* mincore will not do: it leaves out pages that are in swap. */
+static _Atomic int pagemap = -1;
+
+static int open_pagemap(void)
+{
+    int none = -1;
+    if (pagemap >= 0)
+        return 0;
+    int file = (int)host(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
+    if (file >= 0 && !atomic_compare_exchange_strong(&pagemap, &none, file))
+        close(file);
+    return file < 0 ? file : 0;
+}
+
+/* PAGEMAP_SCAN, of Linux 6.7, which steps over what has no page table. Older headers lack it. */
+static int scan(uint64_t *start, uint64_t end, struct page_run *runs, int capacity)
+{
+    enum { IS_FILE = 4, IS_PRESENT = 8, IS_SWAPPED = 16, IS_ZERO_PAGE = 32, BATCH = 64 };
+    struct {
+        uint64_t start, end, categories;
+    } found[BATCH] = {0};
+    struct {
+        uint64_t size, flags, start, end, walk_end, found, capacity, most_pages;
+        uint64_t inverted, all_of, any_of, returned;
+    } request = {.size = sizeof request,
+                 .start = *start,
+                 .end = end,
+                 .found = (uint64_t)found,
+                 .capacity = (uint64_t)(capacity < BATCH ? capacity : BATCH),
+                 .inverted = IS_FILE | IS_ZERO_PAGE,
+                 .all_of = IS_FILE | IS_ZERO_PAGE,
+                 .any_of = IS_PRESENT | IS_SWAPPED};
+    int count = ioctl(pagemap, _IOWR('f', 16, request), &request);
+    for (int i = 0; i < count; i++)
+        runs[i] = (struct page_run){found[i].start, found[i].end};
+    if (count >= 0)
+        *start = request.walk_end;
+    return count;
+}
+
+/* The same from a word for each page. */
+static int read_entries(uint64_t *start, uint64_t end, struct page_run *runs, int capacity)
+{
+    enum { IS_FILE = 1, IS_SWAPPED = 2, IS_PRESENT = 4, FLAGS_SHIFT = 61, BATCH = 2048 };
+    uint64_t entries[BATCH], pages = (end - *start) / PAGE;
+    ssize_t got = pread(pagemap, entries, (pages < BATCH ? pages : BATCH) * sizeof *entries,
+                        (off_t)(*start / PAGE * sizeof *entries));
+    int count = 0;
+    for (ssize_t i = 0; i < got / (ssize_t)sizeof *entries; i++, *start += PAGE) {
+        uint64_t flags = entries[i] >> FLAGS_SHIFT;
+        if ((flags & IS_FILE) || !(flags & (IS_PRESENT | IS_SWAPPED)))
+            continue;
+        if (count && runs[count - 1].end == *start)
+            runs[count - 1].end += PAGE;
+        else if (count < capacity)
+            runs[count++] = (struct page_run){*start, *start + PAGE};
+        else
+            break;
+    }
+    return got > 0 ? count : -EIO;
+}
+
+/* A process that is not dumpable may not open its pagemap. Then any page may have been written. */
+int platform_written(uint64_t *start, uint64_t end, struct page_run *runs, int capacity)
+{
+    int count = open_pagemap();
+    if (count == -EACCES || count == -ENOENT) {
+        runs[0] = (struct page_run){*start, end};
+        *start = end;
+        return 1;
+    }
+    if (!count && (count = scan(start, end, runs, capacity)) < 0)
+        count = read_entries(start, end, runs, capacity);
+    return count;
+}

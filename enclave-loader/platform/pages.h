@@ -1,0 +1,31 @@
+/* What fork and shared memory need of a host. As in platform.h, these leave no hole. */
+#ifndef PLATFORM_PAGES_H
+#define PLATFORM_PAGES_H
+
+#include "platform/platform.h"
+
+/* Maps zeros that platform_share can show at a second place. */
+int platform_map_shared(uint64_t address, uint64_t size, int protection);
+
+/* Shows part of such a mapping at `to` as well, with the same protection. */
+int platform_share(uint64_t from, uint64_t size, uint64_t to);
+
+/* Returns a file of zeros in memory, or a negative errno. */
+int platform_shared_file(uint64_t size);
+
+struct page_run {
+    uint64_t start, end;
+};
+
+/*
+ * Lists the pages of private mappings that may differ from what was mapped there, from *start up to
+ * `end`. Returns how many runs it stored, or a negative errno, and moves *start past what it saw.
+ */
+int platform_written(uint64_t *start, uint64_t end, struct page_run *runs, int capacity);
+
+#define HUGE_PAGE (UINT64_C(2) << 20)
+
+/* A hint for the faults to come. The host then joins the range to none of its neighbours. */
+void platform_use_huge_pages(uint64_t address, uint64_t size, bool use);
+
+#endif

@@ -1,0 +1,119 @@
+#include "domain/fork/fork.h"
+#include "domain/control.h"
+#include "platform/pages.h"
+
+static int map_again(const struct extent *extent, uint64_t size, uint64_t distance)
+{
+    const struct source *source = extent->source;
+    const uint64_t to = extent->start + distance;
+    const int protection = extent->use & READ_WRITE;
+    if (!source)
+        return protection ? platform_protect(to, size, protection) : 0;
+    if (source->pool)
+        return platform_share(extent->start, size, to);
+    return platform_map_file(to, size, protection, extent->use & KIND_SHARED, source->handle,
+                             extent->start + source->shift);
+}
+
+static bool copy_source(struct space *child, struct source *source, uint64_t distance)
+{
+    struct source model = *source;
+    model.shift -= distance;
+    model.paid_total = &child->paid;
+    return source->copy || (source->copy = source_new(model));
+}
+
+/* Gives the child the parent's mappings, with none of what was written to the private ones. */
+static int copy_layout(struct space *child, const struct space *parent, uint64_t distance)
+{
+    const struct extents *from = &parent->extents;
+    int error = 0;
+    for (size_t i = 0; i < from->count && !error; i++) {
+        const struct extent *extent = &from->list[i];
+        uint64_t size = extent_end(from, i) - extent->start;
+        if (extent->use == USE_FREE)
+            continue;
+        if (extent->source && !copy_source(child, extent->source, distance))
+            error = -ENOMEM;
+        else
+            error = space_record_source(child, extent->start + distance, size, extent->use,
+                                        extent->source ? extent->source->copy : NULL);
+        if (!error && extent->use != USE_GUARD)
+            error = map_again(extent, size, distance);
+    }
+    for (size_t i = 0; i < from->count; i++)
+        if (from->list[i].source) {
+            source_put(from->list[i].source->copy);
+            from->list[i].source->copy = NULL;
+        }
+    child->extents.last_serial = from->last_serial;
+    child->extents.hid_pages = from->hid_pages;
+    return error;
+}
+
+/* Each word is read once, and is zero or a return site. So it is in the child. */
+static int copy_control(struct domain *child, const struct domain *parent)
+{
+    const struct extents *from = &parent->control.extents;
+    const uint64_t distance = child->window.control - parent->window.control;
+    for (size_t i = 0; i < from->count; i++) {
+        uint64_t start = from->list[i].start, end = extent_end(from, i);
+        if (from->list[i].use == USE_FREE)
+            continue;
+        int error = control_commit_range(child, start + distance, end + distance);
+        if (error)
+            return error;
+        for (uint64_t at = start; at < end; at += sizeof(uint64_t)) {
+            uint64_t word = *(const volatile uint64_t *)at;
+            if (word)
+                *(uint64_t *)(at + distance) = forked_address(child, word);
+        }
+    }
+    return 0;
+}
+
+static int fill(struct domain *child, const struct domain *parent)
+{
+    const uint64_t distance = child->window.base - parent->window.base;
+    const struct space *from = &parent->space;
+    child->stack_start = parent->stack_start + distance;
+    child->stack_end = parent->stack_end + distance;
+    child->arguments_start = parent->arguments_start;
+    child->arguments_end = parent->arguments_end;
+    child->space.extents.start = from->extents.start + distance;
+    child->space.extents.end = from->extents.end + distance;
+    child->space.limit = from->limit;
+    child->space.heap_start = from->heap_start + distance;
+    child->space.brk = from->brk + distance;
+    int error;
+    if ((error = module_copy(&child->program, &parent->program, distance)) ||
+        (error = control_init(child)) || (error = copy_layout(&child->space, from, distance)) ||
+        (error = copy_control(child, parent)))
+        return error;
+    domain_confine(child);
+    return copy_written(&from->extents, &child->space.extents, distance);
+}
+
+int domain_fork(struct domain **result, struct domain *parent, struct quota *quota)
+{
+    if (platform_refuses_returns())
+        return -EAGAIN;
+    struct domain *child = domain_allocate(parent->convention, false, GS_WINDOW, quota);
+    if (!child)
+        return -ENOMEM;
+    mutex_lock(&parent->space.lock);
+    int error = fill(child, parent);
+    mutex_unlock(&parent->space.lock);
+    if (error)
+        domain_put(child);
+    else
+        *result = child;
+    return error ? -ENOMEM : 0;
+}
+
+void domain_fork_registers(const struct domain *child, const struct domain *parent, uint64_t *reg)
+{
+    reg[RIP] = forked_address(child, reg[RIP]);
+    reg[R15] = forked_address(child, reg[R15]);
+    reg[RSP] += child->window.control - parent->window.control;
+}
