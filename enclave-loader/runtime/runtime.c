@@ -140,7 +140,8 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
         process_discard(process);
         return error;
     }
-    return process_start(process, NULL, &(struct program){file, launch->path, strings}, 0, why);
+    const struct program program = {file, launch->path, "", strings};
+    return process_start(process, NULL, &program, 0, why);
 }
 
 int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_error *error)

@@ -105,8 +105,8 @@ def test_a_fault_is_placed_in_the_program(sandbox):
 
 @gs_only
 def test_trace_shows_calls_that_are_not_served(sandbox):
-    trace = sandbox.run("there_is_no_fork", options=["--trace"]).stderr.decode()
-    assert re.search(r"^\[2\] fork\(.*\) = -ENOSYS$", trace, re.MULTILINE)
+    trace = sandbox.run("there_is_no_ptrace", options=["--trace"]).stderr.decode()
+    assert re.search(r"^\[2\] ptrace\(.*\) = -ENOSYS$", trace, re.MULTILINE)
     assert "[2] exit_group(0) = 0" in trace
 
 

@@ -1,4 +1,5 @@
 #include "gate/gate.h"
+#include "process/start/siblings.h"
 #include "syscalls/calls.h"
 
 #include <inttypes.h>
@@ -142,7 +143,12 @@ void gate(struct cpu *cpu)
     if (entry && (entry->flags & DEFERRED)) {
         thread->deferred = serve_deferred;
         cpu->attention = 1;
-    } else {
-        serve(thread, entry);
+        return;
     }
+    const bool has_siblings = thread->process->thread_count > 1; /* only it could make the first */
+    if (has_siblings)
+        thread_cross(thread, true);
+    serve(thread, entry);
+    if (has_siblings)
+        thread_cross(thread, false);
 }

@@ -141,6 +141,7 @@ static bool keep_context(struct thread *thread, uint64_t address)
         return false;
     saved->context = thread->cpu->context;
     saved->address = address;
+    saved->inherited = false;
     saved->at_gate_return = saved->context.reg[RIP] == thread->gate_return;
     thread->frames[thread->frame_count++] = saved;
     return true;
@@ -286,14 +287,19 @@ static const char *resume(struct thread *thread, struct signal_frame *saved)
 {
     const struct domain *domain = thread->domain;
     uint64_t *reg = saved->context.reg, shown[REGISTERS];
+    if (saved->at_gate_return) /* for a signal that comes before it has gone on */
+        thread->gate_return = reg[RIP];
     struct user_context copy;
     if (domain_read(domain, &copy, saved->address + offsetof(struct frame, context), sizeof copy))
         return "its signal frame is no longer mapped";
     domain->convention->show(domain, reg, shown);
-    if (memcmp(copy.reg, shown, sizeof shown)) {
+    if (saved->inherited || memcmp(copy.reg, shown, sizeof shown)) {
         uint64_t rip = to_host(domain, copy.reg[RIP]);
         if (!(saved->at_gate_return && rip == reg[RIP]) && !domain_is_label(domain, rip))
-            return "a signal handler edited its context to resume at what is not a label";
+            return saved->inherited
+                       ? "it was forked in a signal handler, and cannot return to the instruction "
+                         "that the signal interrupted in its parent"
+                       : "a signal handler edited its context to resume at what is not a label";
         if (!domain_owns(domain, to_host(domain, copy.reg[RSP]), 0))
             return "a signal handler edited its context to resume with %rsp outside its data";
         domain->convention->accept(domain, reg, copy.reg);

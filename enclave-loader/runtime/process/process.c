@@ -39,6 +39,7 @@ static void process_free(struct process *process)
 {
     quota_put(process->quota);
     free(process->timers);
+    free(process->exe);
     free(process);
 }
 

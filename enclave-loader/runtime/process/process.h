@@ -30,11 +30,16 @@ struct process {
     struct log_source log;
     uint8_t key_id[32];
     struct domain *domain;
+    char *exe; /* the program's path in the sandbox, or "" */
     struct quota *quota;
     struct limits limits;
 
     struct thread *threads;
-    uint64_t thread_count;
+    _Atomic uint64_t thread_count;
+    _Atomic int pauses; /* start/siblings.h */
+    struct condition threads_changed;
+    bool borrows;          /* after a vfork, the domain is another's */
+    struct thread *lender; /* who waits for it to leave that domain, if any does */
     _Atomic bool exiting;
     bool zombie;
     int status;

@@ -28,6 +28,7 @@ struct occlum_runtime {
     struct tie *ties;
     int last_id, running; /* `running` counts threads that still use the runtime */
     bool started, stopping;
+    _Atomic bool said_no_fork;
     unsigned uid, gid; /* the host's, since it owns the files that programs make */
 
     struct mounts mounts;

@@ -43,6 +43,7 @@ struct signal_frame {
     struct context context;
     uint64_t address;
     bool at_gate_return; /* its %rip is a place that the gate has returned to */
+    bool inherited;      /* through a fork, so the general registers are gone */
 };
 
 struct signal_stack {

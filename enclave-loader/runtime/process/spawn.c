@@ -1,8 +1,5 @@
 #include "process/spawn.h"
-#include "domain/control.h"
 #include "process/identity/inherit.h"
-
-#include <string.h>
 
 struct process *process_new_child(struct process *parent, uint64_t defaults, int group)
 {
@@ -21,77 +18,60 @@ struct process *process_new_child(struct process *parent, uint64_t defaults, int
     return child;
 }
 
-/* Gives the process a domain with the program in it, and a thread that is ready to enter it. */
-static int load(struct process *process, const struct process *parent,
-                const struct program *program, struct thread **thread, const char **why)
-{
-    occlum_runtime *runtime = process->runtime;
-    struct startup startup = {program->strings, process->user.uid.real, process->user.gid.real};
-    struct image *image;
-    const _Atomic bool *given_up = &(parent ? parent : process)->exiting;
-    int error = admit(&runtime->admission, program->file, given_up, &image, why);
-    if (error)
-        return error;
-    memcpy(process->key_id, image->checked.approval.key_id, sizeof process->key_id);
-    error = domain_new(&process->domain, image, limits_memory(&process->limits),
-                       limits_stack(&process->limits), process->quota, why);
-    if (!error && !(*thread = thread_new(process)))
-        error = -EAGAIN;
-    if (!error)
-        error = startup_prepare(process->domain, image, &startup, &(*thread)->cpu->context);
-    image_put(image);
-    return error;
-}
-
-static int publish(struct thread *thread, struct process *parent)
+int process_publish_locked(struct thread *thread, struct process *parent)
 {
     struct process *process = thread->process;
     occlum_runtime *runtime = process->runtime;
-    runtime_lock(runtime);
-    int pid = runtime->stopping || (parent && parent->exiting) ? -EAGAIN : new_id_locked(runtime);
-    if (pid > 0) {
-        process->pid = process->log.id = pid;
-        process->parent = parent;
-        process->job = parent ? parent->job : pid;
-        process->group = process->group ? process->group : pid;
-        process->session = process->session ? process->session : pid;
-        process->next = runtime->processes;
-        runtime->processes = process;
-        runtime->started = true;
-        thread_add_locked(thread, pid);
-    }
-    runtime_unlock(runtime);
+    if (runtime->stopping || (parent && parent->exiting))
+        return -EAGAIN;
+    const int pid = process->pid = process->log.id = new_id_locked(runtime);
+    process->quota->starting = false;
+    process->parent = parent;
+    process->job = parent ? parent->job : pid;
+    process->group = process->group ? process->group : pid;
+    process->session = process->session ? process->session : pid;
+    process->next = runtime->processes;
+    runtime->processes = process;
+    runtime->started = true;
+    thread_add_locked(thread, pid);
     return pid;
+}
+
+void process_abandon(struct process *process, struct thread *thread)
+{
+    if (thread)
+        thread_discard(thread);
+    quota_refund(process->quota, TASKS, 1);
+    process_discard(process);
 }
 
 int process_start(struct process *process, struct process *parent, const struct program *program,
                   uint64_t mask, const char **why)
 {
     struct thread *thread = NULL;
-    size_t length = strlen(program->name), room = sizeof process->log.name - 1;
-    strcpy(process->log.name, program->name + (length > room ? length - room : 0));
+    struct loaded loaded;
     if (!quota_charge(process->quota, TASKS, 1)) {
         process_discard(process);
         return -EAGAIN;
     }
-    int result = load(process, parent, program, &thread, why);
+    int result = program_load(&loaded, process, program, &(parent ? parent : process)->exiting, why);
     if (!result) {
+        program_swap(process, &loaded, program->name);
+        result = (thread = thread_new(process)) ? 0 : -EAGAIN;
+    }
+    if (!result) {
+        program_enter(thread, &loaded);
         thread->mask = mask & ~UNBLOCKABLE;
         if (parent)
             thread->traits = thread_calling->traits;
         thread_name_after(thread, program->name);
-        thread->fs_base = thread_stack(thread);
-        thread->distance = control_first_distance(thread->domain, thread->fs_base);
-        process->quota->starting = false;
-        result = publish(thread, parent);
+        runtime_lock(process->runtime);
+        result = process_publish_locked(thread, parent);
+        runtime_unlock(process->runtime);
     }
-    if (result > 0) {
+    if (result > 0)
         thread_start(thread);
-        return result;
-    }
-    if (thread)
-        thread_discard(thread);
-    quota_refund(process->quota, TASKS, 1);
-    process_discard(process);
+    else
+        process_abandon(process, thread);
     return result;
 }

@@ -1,6 +1,8 @@
 #include "process/thread.h"
 #include "domain/control.h"
 #include "process/robust.h"
+#include "process/start/fork.h"
+#include "process/start/siblings.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -92,8 +94,10 @@ static bool thread_remove_locked(struct thread *thread)
     signal_forget_thread_locked(thread);
     if (--process->thread_count == 0) {
         process->exiting = true;
+        vfork_release_locked(process);
         return true;
     }
+    condition_notify(&process->threads_changed);
     quota_refund(process->quota, TASKS, 1); /* the last one's is refunded when it is reaped */
     signal_route_locked(process);
     void *word = domain_buffer(thread->domain, thread->clear_tid, sizeof(int));
@@ -125,7 +129,9 @@ static void thread_main(struct cpu *cpu)
     occlum_runtime *runtime = process->runtime;
     thread_calling = thread;
     do {
+        thread_cross(thread, false);
         platform_run(cpu);
+        thread_cross(thread, true);
         if (thread->deferred)
             thread->deferred(thread);
         thread->deferred = NULL;
@@ -155,9 +161,11 @@ void thread_start(struct thread *thread)
 /* An FS base lies in the region, and tells the gate which thread this is. */
 static bool fs_usable_locked(const struct process *process, uint64_t base)
 {
-    for (const struct thread *thread = process->threads; thread; thread = thread->next)
-        if (thread->fs_base == base)
-            return false;
+    for (const struct process *user = process->runtime->processes; user; user = user->next)
+        if (user->domain == process->domain) /* a vfork shares one */
+            for (const struct thread *thread = user->threads; thread; thread = thread->next)
+                if (thread->fs_base == base)
+                    return false;
     return domain_owns(process->domain, base, 1);
 }
 
@@ -178,7 +186,7 @@ static int add_clone(struct thread *thread, const struct clone *clone)
     int tid = new_id_locked(process->runtime), result = tid;
     if (!fs_usable_locked(process, thread->fs_base))
         result = -EPERM;
-    else if (process->exiting || process->thread_count >= process->limits.threads)
+    else if (process->exiting || process->borrows || process->thread_count >= process->limits.threads)
         result = -EAGAIN;
     else if (((clone->flags & CLONE_PARENT_SETTID) &&
               domain_write(thread->domain, clone->parent_tid, &tid, sizeof tid)) ||

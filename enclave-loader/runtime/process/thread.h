@@ -28,9 +28,13 @@ struct thread {
     struct waiter waiter;
     int tid;
     uint64_t fs_base, clear_tid, cpu_time_at_start;
-    bool exiting, stopped;
+    bool stopped;
     struct traits traits;
     uint64_t robust_list;
+    _Atomic bool exiting;
+    _Atomic bool outside;     /* start/siblings.h: it will look at `pauses` before it runs */
+    struct process *borrower; /* the child of its vfork, while that is in the domain */
+    struct event released;
 
     /* From its stack, and from its signal stack, to the place that owns its control stack. */
     uint64_t distance, signal_distance;

@@ -66,6 +66,9 @@ int add_file(const struct call *call, struct file *file, bool close_on_exec);
 int add_pair(const struct call *call, struct file *const files[2], uint64_t address,
              bool close_on_exec);
 
+/* fork.c: a clone that makes no thread. */
+long clone_process(const struct call *call, uint64_t control_owner);
+
 /* io.c: raises SIGPIPE if the result of a write asks for it. */
 long after_write(const struct call *call, long result);
 

@@ -74,12 +74,7 @@ CASE(wait_selects_and_need_not_block)
     FAILS(kill(slow, 0), ESRCH);
 }
 
-SANDBOX_CASE(there_is_no_fork, "Linux has fork")
-{
-    FAILS(fork(), ENOSYS);
-    FAILS(vfork(), ENOSYS);
-    FAILS(execl("/bin/cases", "cases", NULL), ENOSYS);
-}
+SANDBOX_CASE(there_is_no_ptrace, "Linux has ptrace") { FAILS(syscall(SYS_ptrace, 0), ENOSYS); }
 
 CASE(file_actions_run_in_order)
 {

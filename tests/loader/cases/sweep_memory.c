@@ -12,6 +12,8 @@ static void *exit_clearing(void *address)
 void sweep_memory(void)
 {
     const long thread = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SETTLS;
+    FAULTS(execve, P("/bin/missing"), P((long[]){P("cases"), 0}), P((long[]){P("A=b"), 0}))
+    FAULTS(execveat, CWD, P("/bin/missing"), P((long[]){P("cases"), 0}), P((long[]){P("A=b"), 0}))
     variants = POINTERS - 1;
     REFUSES(mmap, OUT, L(PAGE), RW, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1)
     REFUSES(munmap, OUT, L(PAGE)) REFUSES(mprotect, OUT, L(PAGE), RW) REFUSES(msync, OUT, L(PAGE))
@@ -19,6 +21,7 @@ void sweep_memory(void)
     REFUSES(mremap, (long)scratch, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, OUT)
     REFUSES(arch_prctl, 0x1002, OUT)
     REFUSES(clone, thread | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID, OUT, OUT, OUT, OUT)
+    PLAIN(fork, vfork)
     long end = syscall(SYS_brk, 0);
     EXPECT(result == end, brk, OUT)
     /* set_tid_address: the runtime stores a zero there when the thread ends. */

@@ -1,6 +1,7 @@
-/* posix_spawn. docs/processes.md defines the call and its two structures. */
+/* exec and posix_spawn. docs/processes.md defines the second call and its two structures. */
 #include "process/identity/inherit.h"
 #include "process/spawn.h"
+#include "process/start/exec.h"
 #include "syscalls/calls.h"
 
 #include <fcntl.h>
@@ -83,13 +84,13 @@ static struct process *new_child(const struct call *call, const struct spawn_att
     return process_new_child(call->process, defaults, group);
 }
 
-static long spawn(const struct call *call, const char *path, const struct strings *strings,
+static long spawn(const struct call *call, const char *path, struct strings *strings,
                   const struct spawn_attributes *wanted)
 {
     struct process *child = new_child(call, wanted);
     if (!child)
         return -ENOMEM;
-    struct file *program = NULL;
+    struct lookup found;
     int result = process_apply_attributes(child, call->process, wanted->flags);
     if (!result)
         result = descriptors_inherit(&child->descriptors, &call->process->descriptors);
@@ -98,26 +99,18 @@ static long spawn(const struct call *call, const char *path, const struct string
                      ? -EAGAIN
                      : run_action(call, child, call->a[3] + i * sizeof(struct spawn_action));
     if (result >= 0)
-        result = view_open(&program, &child->view, &child->descriptors, AT_FDCWD, path, O_RDONLY, 0,
-                           child->quota);
-    if (result < 0)
-        program = NULL;
-    else if ((result = file_backing(program, false)) == -ENODEV)
-        result = -EACCES;
-
+        result = program_find(&found, child, AT_FDCWD, path, 0, strings);
     if (result < 0) {
         process_discard(child);
-    } else {
-        const char *why = NULL;
-        uint64_t mask = wanted->flags & POSIX_SPAWN_SETSIGMASK ? wanted->mask : call->thread->mask;
-        descriptors_close(&child->descriptors, true);
-        result = process_start(child, call->process, &(struct program){result, path, strings}, mask,
-                               &why);
-        if (result < 0 && why)
-            log_line(&call->process->log, OCCLUM_LOG_FAULTS, "cannot spawn %.300s: %s", path, why);
+        return result;
     }
-    if (program)
-        file_put(program);
+    const char *why = NULL;
+    uint64_t mask = wanted->flags & POSIX_SPAWN_SETSIGMASK ? wanted->mask : call->thread->mask;
+    descriptors_close(&child->descriptors, true);
+    result = process_start(child, call->process, &found.program, mask, &why);
+    if (result < 0 && why)
+        log_line(&call->process->log, OCCLUM_LOG_FAULTS, "cannot spawn %.300s: %s", path, why);
+    file_put(found.opened);
     return result;
 }
 
@@ -140,4 +133,51 @@ long sys_spawn(struct call *call)
         result = spawn(call, path, &strings, &wanted);
     free(strings.bytes);
     return result;
+}
+
+static long exec(const struct call *call, int from, const char *path, int flags,
+                 struct strings *strings)
+{
+    struct lookup found;
+    const char *why = NULL;
+    int error = program_find(&found, call->process, from, path, flags, strings);
+    if (error)
+        return error;
+    error = process_exec(call->thread, &found.program, &why);
+    if (error && why)
+        log_line(&call->process->log, OCCLUM_LOG_FAULTS, "cannot exec %.300s: %s", path, why);
+    file_put(found.opened);
+    return error;
+}
+
+/* `a` is the path, argv and envp. */
+static long copy_and_exec(const struct call *call, int from, const uint64_t a[3], int flags)
+{
+    char path[PATH_MAX];
+    struct strings strings = {0};
+    long result = copy_string(call->process, path, a[0], sizeof path);
+    if (!result && (flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)))
+        result = -EINVAL;
+    if (!result)
+        result = copy_strings(call, &strings, a[1], &strings.arguments);
+    if (!result && !strings.arguments) { /* Linux lets no program start without an argv[0] */
+        strings.arguments = 1;
+        result = strings_add(&strings, "", 1);
+    }
+    if (!result)
+        result = copy_strings(call, &strings, a[2], &strings.variables);
+    if (!result)
+        result = exec(call, from, path, flags, &strings);
+    free(strings.bytes);
+    return result;
+}
+
+long sys_execve(struct call *call)
+{
+    return copy_and_exec(call, AT_FDCWD, call->a, 0);
+}
+
+long sys_execveat(struct call *call)
+{
+    return copy_and_exec(call, (int)call->a[0], call->a + 1, (int)call->a[4]);
 }

@@ -34,7 +34,7 @@ long sys_clone(struct call *call)
     uint64_t flags = call->a[0];
     uint64_t owner = domain->convention->split && call->a[5] ? call->a[5] : call->a[1];
     if ((flags & needed) != needed)
-        return -ENOSYS;
+        return clone_process(call, owner);
     if ((flags & ~(needed | optional)) != CLONE_SETTLS)
         return -EINVAL;
     return thread_clone(call->thread, &(struct clone){.stack = to_host(domain, call->a[1]),

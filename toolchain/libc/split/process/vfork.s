@@ -1,4 +1,4 @@
-# musl's vfork keeps its return address in a register. The runtime has no vfork, so this need not.
+# musl's vfork keeps its return address in a register. Here the runtime keeps that word.
 .text
 .global vfork
 .hidden __syscall_ret

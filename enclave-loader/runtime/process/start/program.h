@@ -1,0 +1,46 @@
+/* From a path to a program that is ready to enter, for exec and for spawn. */
+#ifndef PROCESS_PROGRAM_H
+#define PROCESS_PROGRAM_H
+
+#include "domain/startup.h"
+#include "process/process.h"
+
+struct program {
+    int file;         /* a host's handle */
+    const char *name; /* as the caller gave it, for messages */
+    const char *path; /* of that file in the sandbox, or "" */
+    const struct strings *strings;
+};
+
+/* A program that has been looked up. It must not move. */
+struct lookup {
+    struct program program;
+    struct file *opened;
+    char path[PATH_MAX];
+};
+
+/*
+ * Opens it as execveat does, in this process's view, and follows #! lines, which add to the
+ * arguments. On success the caller puts `opened`.
+ */
+int program_find(struct lookup *found, struct process *process, int from, const char *path,
+                 int flags, struct strings *strings);
+
+/* A domain with the program in it, charged to the process. */
+struct loaded {
+    struct context context;
+    struct domain *domain;
+    char *exe;
+};
+
+/* On success the caller owns the last two. A failure may set *why. */
+int program_load(struct loaded *loaded, struct process *process, const struct program *program,
+                 const _Atomic bool *given_up, const char **why);
+
+/* Makes the program the process's, and returns what the caller is to free in their place. */
+void program_swap(struct process *process, struct loaded *loaded, const char *name);
+
+/* Readies a thread of that process to enter it. */
+void program_enter(struct thread *thread, const struct loaded *loaded);
+
+#endif
