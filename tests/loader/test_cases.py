@@ -15,9 +15,10 @@ def cases(macro):
 
 
 NAMES = cases("(?:SANDBOX_)?CASE")
+FORKING = cases("(?:SANDBOX_)?FORK_CASE")
 
 
-@pytest.mark.parametrize("name", cases("CASE"))
+@pytest.mark.parametrize("name", cases("(?:FORK_)?CASE"))
 def test_case_on_linux(linux, name):
     result = linux.run(name)
     assert result.returncode == 0, result.stderr.decode()
@@ -31,8 +32,14 @@ def test_case(sandbox, name):
     assert (sandbox.folder / "secret").read_text() == "secret"
 
 
+@pytest.mark.parametrize("profile", ["gs2"])
+@pytest.mark.parametrize("name", FORKING)
+def test_case_that_forks(sandbox, name):
+    test_case(sandbox, name)
+
+
 @pytest.mark.parametrize("profile", ["gs"])  # the sanitizers do not run under the emulator
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES + FORKING)
 def test_case_under_sanitizers(sandbox, name):
     result = sandbox.run(name, sanitized=True)
     assert result.returncode == 0, result.stderr.decode()

@@ -39,6 +39,10 @@ void add_role(const char *name, void (*run)(const char *));
 #define CASE ROLE
 #define SANDBOX_CASE(name, why) ROLE(name)
 
+/* The same two for a case that forks, and so runs under policy 2 only. */
+#define FORK_CASE ROLE
+#define SANDBOX_FORK_CASE SANDBOX_CASE
+
 /* For a case in which a line or two expect what the docs list as unlike Linux. */
 #ifndef ON_LINUX
 #define ON_LINUX 0
@@ -65,6 +69,17 @@ void ready(void);
 /* The exit status, or minus the signal. */
 int finish(pid_t pid);
 int run(const char *role, const char *argument);
+
+/* Runs the statements in a forked child, which must get through them. */
+#define IN_CHILD(...)                                                                              \
+    do {                                                                                           \
+        pid_t child_ = fork();                                                                     \
+        if (!child_) {                                                                             \
+            __VA_ARGS__;                                                                           \
+            _exit(0);                                                                              \
+        }                                                                                          \
+        CHECK(finish(child_) == 0);                                                                \
+    } while (0)
 
 pthread_t in_thread(void *(*body)(void *), void *argument);
 void *join(pthread_t thread);

@@ -8,6 +8,8 @@ static void *exit_clearing(void *address)
     return (void *)syscall(SYS_exit, 0);
 }
 
+PLAIN(fork, vfork)
+
 /* These take addresses that need not be mapped, so only those outside the data are bad. */
 void sweep_memory(void)
 {
@@ -21,7 +23,6 @@ void sweep_memory(void)
     REFUSES(mremap, (long)scratch, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, OUT)
     REFUSES(arch_prctl, 0x1002, OUT)
     REFUSES(clone, thread | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID, OUT, OUT, OUT, OUT)
-    PLAIN(fork, vfork)
     long end = syscall(SYS_brk, 0);
     EXPECT(result == end, brk, OUT)
     /* set_tid_address: the runtime stores a zero there when the thread ends. */
