@@ -216,7 +216,9 @@ static void *count_up(void *first)
 
 static void *write_much(void *fd)
 {
-    return (void *)write((long)fd, map(1 << 20), 1 << 20);
+    long written = write((long)fd, map(1 << 20), 1 << 20);
+    close((long)fd);
+    return (void *)written;
 }
 
 static void *fork_often(void *unused)
@@ -230,6 +232,8 @@ FORK_CASE(the_child_sees_one_moment_and_other_threads_see_nothing)
 {
     int ends[2];
     char chunk[PAGE];
+    sigset_t set; /* or SIGCHLD would cut the write short */
+    CHECK(!sigfillset(&set) && !sigprocmask(SIG_BLOCK, &set, NULL));
     counters = memset(map(4 << 20), 0, 4 << 20);
     CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     pthread_t threads[] = {in_thread(write_much, (void *)(long)ends[1]), in_thread(count_up, (void *)counters),
@@ -238,8 +242,7 @@ FORK_CASE(the_child_sees_one_moment_and_other_threads_see_nothing)
     join(threads[3]);
     stop = 1;
     join(threads[1]), join(threads[2]);
-    for (long left = 1 << 20; left > 0; left -= read(ends[0], chunk, sizeof chunk))
-        CHECK(poll(&(struct pollfd){ends[0], POLLIN}, 1, 60000) == 1);
+    while (read(ends[0], chunk, sizeof chunk) > 0) {}
     CHECK(join(threads[0]) == (void *)(1 << 20));
 }
 
