@@ -106,7 +106,7 @@ uint64_t extents_find_free(const struct extents *extents, uint64_t size)
 
 int64_t extents_new_use(struct extents *extents, int kind)
 {
-    return ++extents->last_serial << KIND_BITS | kind;
+    return ++extents->last_serial << SERIAL_SHIFT | kind;
 }
 
 /* To the host, zeros differ only in their protection, and free pages are zeros with none. */

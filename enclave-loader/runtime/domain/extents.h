@@ -15,8 +15,8 @@ enum {
     KIND_MOVED = 0x40,     /* by platform_move, after which the host joins nothing to it */
     KIND_IMAGE = 0x80,     /* the program's data: a file to the host, but not to the program */
     KIND_POOL = 0x100,     /* zeros that forks share */
-    KIND_BITS = 9,
-    KIND = (1 << KIND_BITS) - 1,
+    SERIAL_SHIFT = 9,
+    KIND = (1 << SERIAL_SHIFT) - 1,
 };
 
 /* A use is one of these two, or a kind with a serial number above it. */
