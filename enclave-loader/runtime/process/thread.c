@@ -179,14 +179,15 @@ int thread_set_fs(struct thread *thread, uint64_t base)
     return usable ? 0 : -EPERM;
 }
 
-static int add_clone(struct thread *thread, const struct clone *clone)
+static int add_clone(struct thread *thread, const struct thread *caller, const struct clone *clone)
 {
     struct process *process = thread->process;
     runtime_lock(process->runtime);
     int tid = new_id_locked(process->runtime), result = tid;
     if (!fs_usable_locked(process, thread->fs_base))
         result = -EPERM;
-    else if (process->exiting || process->borrows || process->thread_count >= process->limits.threads)
+    else if (process->exiting || caller->exiting || process->borrows ||
+             process->thread_count >= process->limits.threads)
         result = -EAGAIN;
     else if (((clone->flags & CLONE_PARENT_SETTID) &&
               domain_write(thread->domain, clone->parent_tid, &tid, sizeof tid)) ||
@@ -221,7 +222,7 @@ int thread_clone(const struct thread *caller, const struct clone *clone)
         thread->traits = caller->traits;
         if (!domain->convention->start(domain, thread->cpu->context.reg, clone->stack,
                                        thread->distance))
-            result = add_clone(thread, clone);
+            result = add_clone(thread, caller, clone);
         (result > 0 ? thread_start : thread_discard)(thread);
     }
     if (result < 0)

@@ -29,9 +29,7 @@ int process_exec(struct thread *thread, const struct program *program, const cha
     if (error)
         return error;
 
-    runtime_lock(process->runtime);
-    bool alone = siblings_end_locked(thread);
-    runtime_unlock(process->runtime);
+    bool alone = siblings_end(thread);
     if (alone) {
         robust_release(thread);
         descriptors_close(&process->descriptors, true);

@@ -5,6 +5,12 @@ static void wait_locked(struct process *process)
     condition_wait(&process->threads_changed, &process->runtime->lock, NEVER);
 }
 
+static void resume_locked(struct process *process)
+{
+    if (--process->pauses == 0)
+        condition_notify(&process->threads_changed);
+}
+
 static bool all_outside_locked(const struct process *process)
 {
     const struct thread *thread = process->threads;
@@ -31,8 +37,7 @@ void siblings_resume(struct thread *thread)
 {
     struct process *process = thread->process;
     runtime_lock(process->runtime);
-    if (--process->pauses == 0)
-        condition_notify(&process->threads_changed);
+    resume_locked(process);
     runtime_unlock(process->runtime);
 }
 
@@ -49,16 +54,22 @@ void thread_sit_out(struct thread *thread, bool outside)
     runtime_unlock(process->runtime);
 }
 
-bool siblings_end_locked(struct thread *thread)
+/* The pause keeps any from running on among the remains of another, where it might fault. */
+bool siblings_end(struct thread *thread)
 {
     struct process *process = thread->process;
-    while (!process->exiting && !thread->exiting && process->thread_count > 1) {
-        for (struct thread *other = process->threads; other; other = other->next) /* new ones too */
-            if (other != thread && !other->exiting) {
-                other->exiting = true;
-                platform_kick(other->cpu);
-            }
+    if (process->thread_count == 1)
+        return !process->exiting;
+    siblings_pause(thread);
+    runtime_lock(process->runtime);
+    for (struct thread *other = process->threads; other && !thread->exiting; other = other->next)
+        if (other != thread) {
+            other->exiting = true;
+            platform_kick(other->cpu);
+        }
+    resume_locked(process);
+    while (!thread->exiting && process->thread_count > 1)
         wait_locked(process);
-    }
+    runtime_unlock(process->runtime);
     return !process->exiting && !thread->exiting;
 }

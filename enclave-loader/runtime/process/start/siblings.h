@@ -12,7 +12,7 @@ void siblings_pause(struct thread *thread);
 void siblings_resume(struct thread *thread);
 
 /* Waits until the thread is the only one. Returns false if it must end itself instead. */
-bool siblings_end_locked(struct thread *thread);
+bool siblings_end(struct thread *thread);
 
 void thread_sit_out(struct thread *thread, bool outside);
 
