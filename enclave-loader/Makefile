@@ -21,6 +21,7 @@ RUNTIME := $(HOSTED) -fno-semantic-interposition -fstack-protector-strong \
 objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
 CORE_OBJECTS := $(call objects,$(CORE_SOURCES))
 SODIUM_OBJECTS := $(call objects,$(CORE_SODIUM_SOURCES))
+COMMAND_OBJECTS := $(call objects,$(wildcard command/*.c))
 RUNTIME_OBJECTS := $(call objects,$(wildcard platform/$(HOST)/*.[cS] platform/$(HOST)/*/*.c \
                                              runtime/*.c runtime/*/*.c runtime/*/*/*.c))
 
@@ -30,7 +31,7 @@ all: $(LIBRARY) $(BUILD)/occlum-load
 
 FLAGS = $(RUNTIME)
 $(CORE_OBJECTS): FLAGS = $(CORE_CFLAGS)
-$(SODIUM_OBJECTS) $(BUILD)/command/occlum-load.o: FLAGS = $(HOSTED)
+$(SODIUM_OBJECTS) $(COMMAND_OBJECTS): FLAGS = $(HOSTED)
 $(BUILD)/command/occlum-load.o: ../common/version.py
 $(BUILD)/runtime/gate/gate.o: $(BUILD)/linux_names.inc
 
@@ -57,7 +58,7 @@ $(LIBRARY): $(CORE_OBJECTS) $(SODIUM_OBJECTS) $(BUILD)/occlum_runtime.o
 	$(AR) rcs $(BUILD)/new.a $^
 	mv $(BUILD)/new.a $@
 
-$(BUILD)/occlum-load: $(BUILD)/command/occlum-load.o $(LIBRARY)
+$(BUILD)/occlum-load: $(COMMAND_OBJECTS) $(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(CORE_SODIUM_LIBS) -pthread -o $@.new
 	mv $@.new $@
 

@@ -1,9 +1,9 @@
 /* occlum-load: runs one signed program, and whatever it spawns, in this process. */
+#include "foreground.h"
 #include "occlum_runtime.h"
 
 #include <fcntl.h>
 #include <getopt.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -77,8 +77,6 @@ static struct {
     unsigned log;
     occlum_launch launch;
     occlum_runtime *runtime;
-    sigset_t forwarded;
-    int pid;
 } job = {.log = OCCLUM_LOG_FAULTS};
 
 static _Noreturn void usage_error(const char *problem, const char *text)
@@ -196,24 +194,9 @@ static int grant_directory(char *text, occlum_error *error)
     return occlum_grant_directory(job.runtime, text, last, read_only ? OCCLUM_READ_ONLY : 0, error);
 }
 
-static void *forward_signals(void *unused)
-{
-    for (int signal; !sigwait(&job.forwarded, &signal);)
-        occlum_kill(job.runtime, job.pid, signal);
-    return unused;
-}
-
-/* Readies the host process. Signals that its own parent ignores, as nohup does, stay ignored. */
+/* Readies the host process. */
 static void prepare_process(void)
 {
-    static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
-    sigemptyset(&job.forwarded);
-    for (size_t i = 0; i < sizeof forwarded / sizeof *forwarded; i++) {
-        struct sigaction action;
-        if (!sigaction(forwarded[i], NULL, &action) && action.sa_handler != SIG_IGN)
-            sigaddset(&job.forwarded, forwarded[i]);
-    }
-
     /* Otherwise a file of the loader's own would become the program's standard input or output. */
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
@@ -241,14 +224,12 @@ int main(int argc, char **argv)
                                    : occlum_grant_connect(job.runtime, grant->text, &error))
             failed(&error);
 
-    pthread_t forwarder;
-    int status;
-    pthread_sigmask(SIG_BLOCK, &job.forwarded, NULL);
-    if ((job.pid = occlum_start(job.runtime, &job.launch, &error)) < 0)
+    int pid, status;
+    job.launch.terminal = true;
+    foreground_prepare();
+    if ((pid = occlum_start(job.runtime, &job.launch, &error)) < 0)
         failed(&error);
-    if (pthread_create(&forwarder, NULL, forward_signals, NULL))
-        pthread_sigmask(SIG_UNBLOCK, &job.forwarded, NULL);
-    if (occlum_wait(job.runtime, job.pid, &status))
+    if (foreground_wait(job.runtime, pid, &status))
         return EXIT_FAILED;
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

@@ -75,7 +75,13 @@ typedef struct occlum_launch {
     uint64_t processes;    /* processes and threads, descendants included; default 2048 */
     uint64_t threads;      /* in each process; default 256 */
     uint64_t descriptors;  /* in each process; default 1024 */
-    uint64_t reserved[6];
+
+    /*
+     * Nonzero to make standard input, if it is a terminal, the program's controlling terminal. It
+     * may then set the modes, which a wait puts back.
+     */
+    uint64_t terminal;
+    uint64_t reserved[5];
 } occlum_launch;
 
 /*
@@ -87,7 +93,13 @@ int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_er
 /* Waits for a process from occlum_start. *status is as from waitpid. Returns 0 or -1. */
 int occlum_wait(occlum_runtime *runtime, int pid, int *status);
 
-/* Sends a signal. Returns 0, or -1 if there is no such process or signal. */
+/* The same, but it also returns when the process stops, as with WUNTRACED. */
+int occlum_wait_or_stop(occlum_runtime *runtime, int pid, int *status);
+
+/*
+ * Sends a signal. Returns 0, or -1 if there is no such process or signal. With minus an ID, it goes
+ * to the foreground group of that process's terminal or, if it has none or for SIGCONT, to its own.
+ */
 int occlum_kill(occlum_runtime *runtime, int pid, int signal);
 
 #ifdef __cplusplus

@@ -2,6 +2,7 @@
 #include "defaults.h"
 
 #include "fs/memory/memory.h"
+#include "terminal/devices.h"
 
 enum { NOBODY = 65534 };
 
@@ -40,6 +41,9 @@ static const struct built_in {
     {"/dev/full", device_mount, &full_device, OVER_GRANTS},
     {"/dev/random", device_mount, &random_device, OVER_GRANTS},
     {"/dev/urandom", device_mount, &urandom_device, OVER_GRANTS},
+    {"/dev/tty", device_mount, &tty_device, OVER_GRANTS},
+    {"/dev/ptmx", device_mount, &ptmx_device, OVER_GRANTS},
+    {"/dev/pts", terminals_mount, NULL, OVER_GRANTS},
     {"/dev/fd", link_mount, "/proc/self/fd", OVER_GRANTS},
     {"/dev/stdin", link_mount, "/proc/self/fd/0", OVER_GRANTS},
     {"/dev/stdout", link_mount, "/proc/self/fd/1", OVER_GRANTS},

@@ -5,12 +5,13 @@
 #include "grants.h"
 #include "process/spawn.h"
 #include "process/timer.h"
+#include "terminal/console.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_DESCRIPTORS = 1 << 20 };
+enum { MAX_DESCRIPTORS = 1 << 20, MAX_TERMINALS = 512 };
 
 /* Forgets any shortage, so that none is blamed for a later failure. */
 static const char *reason(int error, const char *why)
@@ -30,6 +31,7 @@ static void share_the_host(struct quota *quota)
     quota->shortage[MAPPINGS] = SHORT_OF_MAPPINGS;
     quota->limit[HOST_FILES] = host.files * 7 / 8;
     quota->shortage[HOST_FILES] = SHORT_OF_FILES;
+    quota->limit[TERMINALS] = MAX_TERMINALS;
 }
 
 occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)
@@ -74,9 +76,8 @@ void occlum_runtime_free(occlum_runtime *runtime)
         process_end_locked(process, SIGKILL);
     while (runtime->running)
         condition_wait(&runtime->process_ended, &runtime->lock, NEVER);
-    while (runtime->processes)
-        process_reap_locked(runtime->processes);
     runtime_unlock(runtime);
+    while (runtime->processes && !occlum_wait(runtime, runtime->processes->pid, &(int){0})) {}
 
     timers_stop(runtime);
     semaphores_free(&runtime->semaphores);
@@ -136,12 +137,18 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
         quota_restrict(process->quota, MEMORY, launch->total_memory);
     int error = view_init(&process->view, &runtime->mounts, directory, limits_memory(&limits),
                           process->quota);
-    if (error || (error = add_stdio(process, launch->stdio))) {
+    if (error || (error = add_stdio(process, launch->stdio)) ||
+        (launch->terminal && (error = console_new(&process->console, process)))) {
+        console_release(process->console);
         process_discard(process);
         return error;
     }
     const struct program program = {file, launch->path, "", strings};
-    return process_start(process, NULL, &program, 0, why);
+    struct console *console = process->console;
+    int result = process_start(process, NULL, &program, 0, why);
+    if (result < 0)
+        console_release(console);
+    return result;
 }
 
 int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_error *error)
@@ -168,31 +175,4 @@ int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_er
     fail(error, "%s: %s", launch->path, reason(result, why));
     error->refused = result == -EACCES;
     return -1;
-}
-
-int occlum_wait(occlum_runtime *runtime, int pid, int *status)
-{
-    struct process *process;
-    runtime_lock(runtime);
-    while ((process = process_find_locked(runtime, pid)) && process->job == pid && !process->zombie)
-        condition_wait(&runtime->process_ended, &runtime->lock, NEVER);
-    bool found = process && process->job == pid;
-    if (found) {
-        *status = process->status;
-        process_reap_locked(process);
-    }
-    runtime_unlock(runtime);
-    return found ? 0 : -1;
-}
-
-int occlum_kill(occlum_runtime *runtime, int pid, int signal)
-{
-    if (signal < 1 || signal > SIGNALS)
-        return -1;
-    runtime_lock(runtime);
-    struct process *process = process_find_locked(runtime, pid);
-    if (process)
-        signal_send_locked(process, NULL, (struct signal_info){.signal = signal, .code = SI_USER});
-    runtime_unlock(runtime);
-    return process ? 0 : -1;
 }

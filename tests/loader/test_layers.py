@@ -14,6 +14,7 @@ LAYERS = [
     ["runtime"],
     ["runtime/gate"],
     ["runtime/syscalls"],
+    ["runtime/terminal"],
     ["runtime/process"],
     ["runtime/domain"],
     ["runtime/image"],

@@ -133,7 +133,7 @@ static struct proc_name proc_name(int file)
 int platform_file_reopen(int file, int flags)
 {
     const struct proc_name name = proc_name(file);
-    return (int)host(open(name.text, flags | O_NONBLOCK | O_CLOEXEC));
+    return (int)host(open(name.text, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
 }
 
 int platform_file_chmod(int file, unsigned mode)

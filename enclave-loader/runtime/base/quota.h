@@ -10,7 +10,7 @@
 
 #include "platform/platform.h"
 
-enum resource { TASKS, HOST_FILES, MAPPINGS, MEMORY, RESOURCES };
+enum resource { TASKS, HOST_FILES, MAPPINGS, MEMORY, TERMINALS, RESOURCES };
 
 struct quota {
     struct quota *parent, *root;

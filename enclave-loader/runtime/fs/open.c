@@ -57,7 +57,7 @@ static int open_place(struct file **file, struct place *place, int flags, struct
     if (error)
         return error;
 
-    opening->flags = (flags & KEPT) | (creates ? O_CREAT : flags & O_TRUNC);
+    opening->flags = (flags & (KEPT | O_NOCTTY)) | (creates ? O_CREAT : flags & O_TRUNC);
     opening->status = place->status;
     bool is_fifo = !creates && S_ISFIFO(place->status.st_mode) && !(flags & O_PATH) && mount->ops->mknod;
     error = is_fifo ? open_fifo(file, place, opening) : mount->ops->open(place->entry, opening, file);

@@ -176,6 +176,19 @@ static void become_zombie_locked(struct process *process)
     announce_end_locked(process);
 }
 
+/* A daemon that leaves its first process behind would otherwise vanish without a word. */
+static void explain_end_of_job(struct process *first)
+{
+    runtime_lock(first->runtime);
+    const struct process *other = first->runtime->processes;
+    while (other && (other->job != first->pid || other->exiting))
+        other = other->next;
+    runtime_unlock(first->runtime);
+    if (other)
+        log_line(&first->log, OCCLUM_LOG_DENIALS,
+                 "its end kills the processes that it started: keep a daemon in the foreground");
+}
+
 /* The parent hears before the memory is unmapped, which takes longer than all the rest. */
 void process_finish(struct process *process)
 {
@@ -184,6 +197,8 @@ void process_finish(struct process *process)
     descriptors_close(&process->descriptors, false);
     view_close(&process->view);
     domain_refund_early(domain);
+    if (process->job == process->pid)
+        explain_end_of_job(process);
     runtime_lock(runtime);
     become_zombie_locked(process);
     runtime_unlock(runtime);

@@ -25,8 +25,11 @@ struct process {
     struct user user;
     struct settings settings;
     bool has_executed;
-    bool left_terminal;  /* by TIOCNOTTY */
-    int last_foreground; /* of a terminal that hung up while it led the session */
+
+    struct console *console;   /* of a first process, which the host's wait releases */
+    uint64_t claimed_terminal; /* the ID of the one that is to control it when it starts */
+    bool left_terminal;        /* by TIOCNOTTY */
+    int last_foreground;       /* of a terminal that hung up while it led the session */
     struct log_source log;
     uint8_t key_id[32];
     struct domain *domain;

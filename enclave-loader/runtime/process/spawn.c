@@ -1,4 +1,5 @@
 #include "process/spawn.h"
+#include "process/identity/group.h"
 #include "process/identity/inherit.h"
 
 struct process *process_new_child(struct process *parent, uint64_t defaults, int group)
@@ -28,8 +29,7 @@ int process_publish_locked(struct thread *thread, struct process *parent)
     process->quota->starting = false;
     process->parent = parent;
     process->job = parent ? parent->job : pid;
-    process->group = process->group ? process->group : pid;
-    process->session = process->session ? process->session : pid;
+    group_enter_locked(process);
     process->next = runtime->processes;
     runtime->processes = process;
     runtime->started = true;

@@ -76,6 +76,9 @@ long after_write(const struct call *call, long result);
 int mask_during_call(const struct call *call, uint64_t address, uint64_t size);
 long unmask_after_call(const struct call *call, long result);
 
+/* terminal.c: the requests that any other file answers with ENOTTY. */
+long terminal_ioctl(const struct call *call);
+
 /* paths.c: from the current directory, with no links or dots. */
 int canonical_path(const struct call *call, const char *text, char canonical[PATH_MAX]);
 

@@ -1,9 +1,25 @@
 #include "process/identity/group.h"
 #include "process/identity/kin.h"
 
+#include <string.h>
+
 static bool in_session(const struct process *process, int job, int session)
 {
     return process->job == job && process->session == session;
+}
+
+void group_enter_locked(struct process *process)
+{
+    process->group = process->group ? process->group : process->pid;
+    process->session = process->session ? process->session : process->pid;
+    for (struct tie *tie = process->runtime->ties; tie; tie = tie->next) {
+        if (tie->id != process->claimed_terminal || tie->session)
+            continue;
+        if (!tie->job) /* the host's terminal, for a first process */
+            tie_set_owner_locked(tie, process);
+        tie->session = process->session;
+        tie->foreground = process->group;
+    }
 }
 
 static int read_id(struct process *caller, int pid, bool session)
@@ -139,9 +155,31 @@ void group_leave_locked(struct process *process)
 struct tie *tie_of_locked(const struct process *process)
 {
     struct tie *tie = process->left_terminal ? NULL : process->runtime->ties;
-    while (tie && !in_session(process, tie->job, tie->session))
+    while (tie && !(tie->session && in_session(process, tie->job, tie->session)))
         tie = tie->next;
     return tie;
+}
+
+void tie_set_owner_locked(struct tie *tie, const struct process *process)
+{
+    tie->job = process->job;
+    tie->user = process->user.uid.effective;
+    memcpy(tie->key_id, process->key_id, sizeof tie->key_id);
+}
+
+int tie_take_locked(struct tie *tie, struct process *process)
+{
+    const struct tie *own = tie_of_locked(process);
+    if (process->session != process->pid || process->job != tie->job)
+        return -EPERM;
+    if (own || tie->session)
+        return own == tie ? 0 : -EPERM;
+    if (!process->pid && !process->claimed_terminal)
+        process->claimed_terminal = tie->id;
+    tie->session = process->session;
+    tie->foreground = process->group;
+    process->left_terminal = false;
+    return 0;
 }
 
 void tie_hang_up_locked(occlum_runtime *runtime, struct tie *tie)

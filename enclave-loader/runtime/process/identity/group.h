@@ -13,9 +13,15 @@ enum { HOST_ID = 1 };
 /* Each terminal has one, in runtime->ties. */
 struct tie {
     struct tie *next;
+    uint64_t id;
     int job, session; /* session 0 if it controls none */
     int foreground;
+    uint8_t key_id[32]; /* these two are its maker's */
+    unsigned user;
 };
+
+/* For a process that has just got its ID. A group or a session of 0 becomes that ID. */
+void group_enter_locked(struct process *process);
 
 /* These take an ID of 0 for the caller, and return as the calls of the same meaning do. */
 int process_group(struct process *caller, int pid);
@@ -34,6 +40,11 @@ void group_leave_locked(struct process *process);
 
 /* The tie of the process's controlling terminal, or NULL. */
 struct tie *tie_of_locked(const struct process *process);
+
+void tie_set_owner_locked(struct tie *tie, const struct process *process);
+
+/* As TIOCSCTTY. For a process that has not started, it takes effect when it does. */
+int tie_take_locked(struct tie *tie, struct process *process);
 
 /* As the terminal, to all of its foreground group. */
 void tie_signal_locked(occlum_runtime *runtime, const struct tie *tie, int signal);

@@ -18,6 +18,7 @@ static void reset_for_new_program(struct process *process)
 void process_inherit_locked(struct process *child, const struct process *parent, bool forked)
 {
     child->family = forked ? parent->family : child->quota;
+    child->job = parent->job;
     child->group = parent->group;
     child->session = parent->session;
     child->left_terminal = parent->left_terminal;

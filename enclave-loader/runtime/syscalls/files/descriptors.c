@@ -202,6 +202,6 @@ long sys_ioctl(struct call *call)
     case TIOCGWINSZ:
         return query(call, sizeof(struct winsize));
     default:
-        return -ENOTTY;
+        return terminal_ioctl(call);
     }
 }
