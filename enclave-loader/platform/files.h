@@ -147,8 +147,4 @@ long platform_socket_send(const struct cpu *cpu, int socket, const struct msghdr
 long platform_socket_receive(const struct cpu *cpu, int socket, struct msghdr *message, int flags);
 long platform_socket_read(const struct cpu *cpu, int socket, void *to, size_t size);
 
-/* These pass a handle down a socket pair. To send one never sleeps. */
-int platform_socket_send_handle(int socket, int handle);
-int platform_socket_receive_handle(const struct cpu *cpu, int socket);
-
 #endif

@@ -109,11 +109,8 @@ static int grant_endpoint(occlum_runtime *runtime, const char *text, bool listen
 {
     if (runtime->started)
         return fail(error, "%s: a grant must come before any start", text);
-    int problem = network_grant(&runtime->network, text, listen);
-    if (problem == -EINVAL)
-        return fail(error, "%s: not a numeric address and port, like 127.0.0.1:80 or [::1]:80",
-                    text);
-    return problem ? fail(error, "out of memory") : 0;
+    const char *problem = network_grant(&runtime->network, text, listen);
+    return problem ? fail(error, "%s: %s", text, problem) : 0;
 }
 
 int occlum_grant_listen(occlum_runtime *runtime, const char *endpoint, occlum_error *error)

@@ -44,8 +44,8 @@ def test_version_and_help():
         (["--dir", "/tmp:relative"], "must start with /"),
         (["--dir", "/tmp:/work/"], "granted twice"),
         (["--dir", "/proc"], "exposes the host"),
-        (["--listen", "localhost:80"], "not a numeric address"),
-        (["--connect", "127.0.0.1:65536"], "not a numeric address"),
+        (["--listen", "local host:80"], "not a name, address or range"),
+        (["--connect", "127.0.0.1:65536"], "a port is a number up to 65535"),
     ],
 )
 def test_the_loaders_own_failures_exit_125(sandbox, options, message):

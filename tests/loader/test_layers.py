@@ -35,7 +35,7 @@ LIBC = {
     *("strchr", "strchrnul", "strcmp", "strcpy", "strcspn", "strlen", "strncmp", "strnlen"),
     *("strrchr", "strspn", "strtoul", "inet_pton", "snprintf", "sprintf", "vsnprintf"),
     *("tdelete", "tfind", "tsearch"),
-    *("sigabbrev_np", "strerror", "strerrorname_np"),
+    *("inet_ntop", "sigabbrev_np", "strerror", "strerrorname_np"),
     *("_GLOBAL_OFFSET_TABLE_", "__stack_chk_fail"),
 }
 COMPILE = ["cc", "-D_GNU_SOURCE", "-I.", "-Iinclude", "-Iruntime", f"-I{loader.SOURCE}/build"]

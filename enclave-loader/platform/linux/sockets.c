@@ -1,7 +1,9 @@
 /* The host's sockets. */
 #include "platform/linux/linux.h"
+#include "platform/network.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 int platform_socket_new(int family, int type, int protocol)
 {
@@ -59,7 +61,7 @@ long platform_socket_send(const struct cpu *cpu, int socket, const struct msghdr
                           int flags)
 {
     const struct iovec *only = message->msg_iov;
-    if (message->msg_iovlen == 1 && !message->msg_control)
+    if (message->msg_iovlen == 1 && !message->msg_control && !message->msg_name)
         return host_call(cpu, SYS_sendto, socket, (long)only->iov_base, (long)only->iov_len,
                          flags | MSG_NOSIGNAL);
     return host_call(cpu, SYS_sendmsg, socket, (long)message, flags | MSG_NOSIGNAL, 0);
@@ -75,44 +77,48 @@ long platform_socket_read(const struct cpu *cpu, int socket, void *to, size_t si
     return host_call(cpu, SYS_recvfrom, socket, (long)to, (long)size, 0);
 }
 
-/* A message of one byte and one descriptor. */
-struct parcel {
-    struct msghdr message;
-    struct iovec vector;
-    char byte;
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+/* A mark is the position of an empty file, which travels as a descriptor. */
+struct rights {
+    alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-static struct cmsghdr *parcel_init(struct parcel *parcel)
+long platform_socket_send_marked(const struct cpu *cpu, int socket, struct msghdr message, int flags,
+                                 uint64_t mark)
 {
-    *parcel = (struct parcel){.vector = {&parcel->byte, 1},
-                              .message = {.msg_iov = &parcel->vector,
-                                          .msg_iovlen = 1,
-                                          .msg_control = parcel->control,
-                                          .msg_controllen = sizeof parcel->control}};
-    return CMSG_FIRSTHDR(&parcel->message);
+    if (!mark)
+        return platform_socket_send(cpu, socket, &message, flags);
+    int token = (int)host(memfd_create("mark", MFD_CLOEXEC));
+    if (token < 0)
+        return -ENOBUFS;
+    struct rights rights = {0};
+    message.msg_control = &rights;
+    message.msg_controllen = sizeof rights;
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    *header = (struct cmsghdr){CMSG_LEN(sizeof token), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &token, sizeof token);
+    long result = host(lseek(token, (off_t)mark, SEEK_SET));
+    if (result >= 0)
+        result = platform_socket_send(cpu, socket, &message, flags);
+    close(token);
+    return result;
 }
 
-int platform_socket_send_handle(int socket, int handle)
+long platform_socket_receive_marked(const struct cpu *cpu, int socket, struct msghdr *message,
+                                    int flags, uint64_t *mark)
 {
-    struct parcel parcel;
-    struct cmsghdr *header = parcel_init(&parcel);
-    *header = (struct cmsghdr){CMSG_LEN(sizeof handle), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), &handle, sizeof handle);
-    long result = platform_socket_send(NULL, socket, &parcel.message, MSG_DONTWAIT);
-    return result < 0 ? (int)result : 0;
-}
-
-int platform_socket_receive_handle(const struct cpu *cpu, int socket)
-{
-    int handle;
-    struct parcel parcel;
-    const struct cmsghdr *header = parcel_init(&parcel);
-    long result = platform_socket_receive(cpu, socket, &parcel.message, MSG_CMSG_CLOEXEC);
-    if (result < 0)
-        return (int)result;
-    if (header->cmsg_len != CMSG_LEN(sizeof handle) || header->cmsg_type != SCM_RIGHTS)
-        return -ECONNABORTED;
-    memcpy(&handle, CMSG_DATA(header), sizeof handle);
-    return handle;
+    struct rights rights = {0};
+    struct msghdr own = *message;
+    own.msg_control = &rights;
+    own.msg_controllen = sizeof rights;
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&own);
+    long result = platform_socket_receive(cpu, socket, &own, flags | MSG_CMSG_CLOEXEC);
+    message->msg_flags = own.msg_flags & (flags | ~MSG_CMSG_CLOEXEC);
+    *mark = 0;
+    int token;
+    if (header->cmsg_len == CMSG_LEN(sizeof token) && header->cmsg_type == SCM_RIGHTS) {
+        memcpy(&token, CMSG_DATA(header), sizeof token);
+        *mark = (uint64_t)lseek(token, 0, SEEK_CUR);
+        close(token);
+    }
+    return result;
 }

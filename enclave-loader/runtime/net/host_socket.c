@@ -1,9 +1,7 @@
 #include "net/host_socket.h"
 
 #include "base/time.h"
-
-#include <netinet/tcp.h>
-#include <string.h>
+#include "platform/network.h"
 
 static struct host_socket *socket_of(struct file *file)
 {
@@ -19,10 +17,20 @@ int host_socket_new(struct file **file, const struct file_ops *ops, size_t size,
     return error;
 }
 
+static int64_t timeout_of(struct file *file, short events)
+{
+    return events == POLLIN ? socket_of(file)->receive_timeout : socket_of(file)->send_timeout;
+}
+
+int64_t host_socket_deadline(struct file *file, struct waiter *waiter, short events)
+{
+    int64_t timeout = timeout_of(file, events);
+    return waiter_deadline(waiter, timeout ? timeout : NEVER);
+}
+
 int host_socket_await(struct file *file, struct waiter *waiter, short events)
 {
-    const struct host_socket *socket = socket_of(file);
-    int64_t timeout = events == POLLIN ? socket->receive_timeout : socket->send_timeout;
+    int64_t timeout = timeout_of(file, events);
     if (!timeout || (file->flags & O_NONBLOCK))
         return 0;
     bool started_again = waiter->deadline;
@@ -67,34 +75,64 @@ long host_socket_write_from(struct file *file, struct waiter *waiter, int source
     return error ? error : host_stream_write_from(file, waiter, source, offset, size);
 }
 
-/* Every socket is connected, so no address is passed on. Nor is any control message. */
-static long exchange(struct file *file, struct io *io, short events, int *flags)
+long socket_read(struct file *file, struct io *io)
 {
-    const int allowed = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE | MSG_EOR | MSG_PEEK | MSG_WAITALL |
-                        MSG_TRUNC | MSG_CMSG_CLOEXEC;
-    if (*flags & ~allowed)
+    return io_size(io) ? file->ops->socket->receive(file, &(struct message){.io = *io}) : 0;
+}
+
+long socket_write(struct file *file, struct io *io)
+{
+    return file->ops->socket->send(file, &(struct message){.io = *io, .quota = file->quota});
+}
+
+/* Fills in the host's form of the message, and the CPU to sleep on if it may. */
+static int begin(struct file *file, const struct message *message, short events,
+                 struct msghdr *header, const struct cpu **cpu)
+{
+    *header = (struct msghdr){.msg_name = message->address,
+                              .msg_iov = message->io.vectors,
+                              .msg_iovlen = (size_t)message->io.count,
+                              .msg_control = message->control_size ? message->control : NULL,
+                              .msg_controllen = message->control_size};
+    if (message->address)
+        header->msg_namelen =
+            events == POLLIN ? sizeof message->address->storage : message->address->size;
+    *cpu = message->flags & MSG_DONTWAIT ? NULL : message->io.waiter->cpu;
+    if (message->flags & ~MESSAGE_FLAGS)
         return -EOPNOTSUPP;
     if (socket_of(file)->unconnected)
         return -ENOTCONN;
-    const struct cpu *cpu = *flags & MSG_DONTWAIT ? NULL : io->waiter->cpu;
-    int handle = host_file_handle(file), error = cpu ? host_socket_await(file, io->waiter, events) : 0;
+    return *cpu ? host_socket_await(file, message->io.waiter, events) : 0;
+}
+
+long host_socket_send(struct file *file, struct message *message, const uint64_t *mark)
+{
+    struct msghdr header;
+    const struct cpu *cpu;
+    int handle = host_file_handle(file), error = begin(file, message, POLLOUT, &header, &cpu);
     if (error)
         return error;
-    struct msghdr message = {.msg_iov = io->vectors, .msg_iovlen = (size_t)io->count};
-    long result = events == POLLOUT ? platform_socket_send(cpu, handle, &message, *flags)
-                                    : platform_socket_receive(cpu, handle, &message, *flags);
-    *flags = message.msg_flags;
-    return host_call_result(handle, events, io->waiter, result);
+    long result = mark ? platform_socket_send_marked(cpu, handle, header, message->flags, *mark)
+                       : platform_socket_send(cpu, handle, &header, message->flags);
+    return host_call_result(handle, POLLOUT, message->io.waiter, result);
 }
 
-long host_socket_send(struct file *file, struct io *io, int flags)
+long host_socket_receive(struct file *file, struct message *message, uint64_t *mark)
 {
-    return exchange(file, io, POLLOUT, &flags);
-}
-
-long host_socket_receive(struct file *file, struct io *io, int *flags)
-{
-    return exchange(file, io, POLLIN, flags);
+    struct msghdr header;
+    const struct cpu *cpu;
+    int handle = host_file_handle(file), error = begin(file, message, POLLIN, &header, &cpu);
+    if (error)
+        return error;
+    long result = mark ? platform_socket_receive_marked(cpu, handle, &header, message->flags, mark)
+                       : platform_socket_receive(cpu, handle, &header, message->flags);
+    if (result < 0)
+        return host_call_result(handle, POLLIN, message->io.waiter, result);
+    message->flags = header.msg_flags;
+    message->control_size = header.msg_controllen;
+    if (message->address)
+        message->address->size = header.msg_namelen;
+    return result;
 }
 
 int host_socket_shutdown(struct file *file, int how)
@@ -109,44 +147,4 @@ int host_socket_name(struct file *file, bool of_peer, struct address *address)
         return -ENOTCONN;
     address->size = sizeof address->storage;
     return platform_socket_name(host_file_handle(file), of_peer, &address->storage, &address->size);
-}
-
-/* Options that hold no pointer, and change neither where a socket reaches nor whom it blocks. */
-static bool is_plain_option(int level, int name)
-{
-    if (level == SOL_SOCKET)
-        return name == SO_REUSEADDR || name == SO_KEEPALIVE || name == SO_SNDBUF ||
-               name == SO_RCVBUF || name == SO_RCVTIMEO || name == SO_SNDTIMEO ||
-               name == SO_RCVLOWAT || name == SO_ERROR || name == SO_TYPE || name == SO_DOMAIN ||
-               name == SO_ACCEPTCONN;
-    if (level == IPPROTO_TCP)
-        return name == TCP_NODELAY || name == TCP_CORK || name == TCP_KEEPIDLE ||
-               name == TCP_KEEPINTVL || name == TCP_KEEPCNT || name == TCP_DEFER_ACCEPT ||
-               name == TCP_QUICKACK || name == TCP_MAXSEG || name == TCP_INFO;
-    return level == IPPROTO_IPV6 && name == IPV6_V6ONLY;
-}
-
-int host_socket_set_option(struct file *file, int level, int name, const void *value,
-                           socklen_t size)
-{
-    struct host_socket *socket = socket_of(file);
-    struct timeval time;
-    if (!is_plain_option(level, name))
-        return -ENOPROTOOPT;
-    int error = platform_socket_set_option(host_file_handle(file), level, name, value, size);
-    if (!error && level == SOL_SOCKET && (name == SO_RCVTIMEO || name == SO_SNDTIMEO) &&
-        size >= sizeof time) {
-        memcpy(&time, value, sizeof time);
-        int64_t timeout = from_timeval(time);
-        *(name == SO_RCVTIMEO ? &socket->receive_timeout : &socket->send_timeout) =
-            timeout < 0 ? 1 : timeout; /* Linux takes a negative time as "at once" */
-    }
-    return error;
-}
-
-int host_socket_get_option(struct file *file, int level, int name, void *value, socklen_t *size)
-{
-    if (!is_plain_option(level, name))
-        return -ENOPROTOOPT;
-    return platform_socket_get_option(host_file_handle(file), level, name, value, size);
 }

@@ -195,6 +195,7 @@ void process_finish(struct process *process)
     occlum_runtime *runtime = process->runtime;
     struct domain *domain = process->domain;
     descriptors_close(&process->descriptors, false);
+    network_collect(&runtime->network);
     view_close(&process->view);
     domain_refund_early(domain);
     if (process->job == process->pid)

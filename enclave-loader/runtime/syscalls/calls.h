@@ -24,6 +24,7 @@ enum {
     SYS_sem_wait,
     SYS_sem_getvalue,
     SYS_sem_allow,
+    SYS_look_up = 1020, /* in docs/network.md */
 };
 
 #define CALL(name, arguments, flags) long sys_##name(struct call *call);

@@ -206,16 +206,6 @@ CASE(unix_sockets_connect_processes_by_name)
     }
 }
 
-SANDBOX_CASE(descriptors_do_not_pass_over_sockets, "confinement")
-{
-    int ends[2];
-    struct { struct cmsghdr header; int fd; } control = {{CMSG_LEN(4), 0, SOL_SOCKET, SCM_RIGHTS}, 3};
-    struct msghdr message = {.msg_iov = &(struct iovec){"x", 1}, .msg_iovlen = 1};
-    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) && sendmsg(ends[0], &message, 0) == 1);
-    message.msg_control = &control, message.msg_controllen = sizeof control;
-    FAILS(sendmsg(ends[0], &message, 0), EOPNOTSUPP);
-}
-
 SANDBOX_CASE(there_is_no_network_without_a_grant, "confinement")
 {
     FAILS(socket(AF_INET, SOCK_STREAM, 0), EACCES);
