@@ -186,7 +186,7 @@ ROLE(unix_client)
     CHECK(send(fd, "ping", 4, 0) == 4 && holds(fd, "pong") && holds(fd, ""));
 }
 
-ROLE(cannot_connect) { FAILS(unix_socket(argument, connect), ENOENT); }
+ROLE(cannot_connect) { FAILS(unix_socket(argument, connect), ECONNREFUSED); }
 
 CASE(unix_sockets_connect_processes_by_name)
 {
@@ -200,8 +200,7 @@ CASE(unix_sockets_connect_processes_by_name)
         CHECK(poll(&(struct pollfd){listener, POLLIN}, 1, -1) == 1);
         int fd = accept(listener, NULL, NULL);
         CHECK(holds(fd, "ping") && write(fd, "pong", 4) == 4 && !close(fd) && !finish(client));
-        if (ON_LINUX) /* where the name is a file */
-            unlink(names[i]);
+        unlink(names[i]);
         CHECK(!close(listener) && unix_socket(names[i], bind) >= 0);
     }
 }

@@ -2,6 +2,7 @@
 #include "syscalls/net/sockets.h"
 
 #include <string.h>
+#include <unistd.h>
 
 struct socket_path {
     char text[sizeof((struct sockaddr_un *)0)->sun_path + 1];
@@ -38,20 +39,90 @@ static struct socket_path path_of(const struct call *call, const struct address 
     return path;
 }
 
-int find_socket_file(const struct call *call, struct address *address, char path[PATH_MAX])
+static int get_path(const struct call *call, struct path *path, const char *text)
 {
-    const struct socket_path given = path_of(call, address);
-    if (given.text[0])
-        address->path = canonical_path(call, given.text, path) ? strcpy(path, given.text) : path;
+    return path_get(path, &call->process->view, &call->process->descriptors, AT_FDCWD, text);
+}
+
+static int use_path_alone(const struct call *call, struct address *address, const char *text,
+                          char canonical[PATH_MAX])
+{
+    address->path = canonical_path(call, text, canonical) ? strcpy(canonical, text) : canonical;
     return 0;
 }
 
-int make_socket_file(const struct call *call, struct address *address, char path[PATH_MAX])
+static int open_node(const struct call *call, struct address *address, struct path path, int flags)
 {
-    return find_socket_file(call, address, path);
+    struct file *node;
+    int error = fs_open(&node, path, O_PATH | flags, 0, call->process->quota);
+    if (error)
+        return error;
+    if (S_ISSOCK(node->mode))
+        address->node = node;
+    else
+        file_put(node);
+    return address->node ? 0 : -ECONNREFUSED;
 }
 
-void remove_socket_file(const struct call *call UNUSED, const struct address *address UNUSED) {}
+int find_socket_file(const struct call *call, struct address *address, char canonical[PATH_MAX])
+{
+    const struct socket_path given = path_of(call, address);
+    struct path path;
+    if (!given.text[0])
+        return 0;
+    int error = get_path(call, &path, given.text);
+    if (error)
+        return error;
+    if (!(error = open_node(call, address, path, 0)) && fs_access(path, true, W_OK) == -EACCES) {
+        address_put(address);
+        error = -EACCES;
+    }
+    path_put(path);
+    return error == -ENOENT ? use_path_alone(call, address, given.text, canonical) : error;
+}
+
+/* Whether the last directory on the way that exists is one in which nothing can be made. */
+static bool leads_to_read_only(struct path path)
+{
+    struct socket_path above;
+    int error = -ENOENT;
+    path.text = strcpy(above.text, path.text);
+    for (char *slash; error == -ENOENT && (slash = strrchr(above.text, '/'));) {
+        *slash = 0;
+        path.text = slash == above.text ? "/" : above.text;
+        error = fs_access(path, true, W_OK);
+    }
+    path.text = ".";
+    return (error == -ENOENT ? fs_access(path, true, W_OK) : error) == -EROFS;
+}
+
+int make_socket_file(const struct call *call, struct address *address, char canonical[PATH_MAX])
+{
+    const struct socket_path given = path_of(call, address);
+    struct path path;
+    if (!given.text[0])
+        return 0;
+    int error = get_path(call, &path, given.text);
+    if (error)
+        return error;
+    error = fs_mknod(path, S_IFSOCK | (0777 & ~call->process->view.umask));
+    if (error == -EROFS || (error == -ENOENT && leads_to_read_only(path)))
+        error = use_path_alone(call, address, given.text, canonical);
+    else if (!error && (error = open_node(call, address, path, O_NOFOLLOW)) == -ENFILE)
+        fs_remove(path, false);
+    path_put(path);
+    return error == -EEXIST || error == -ECONNREFUSED ? -EADDRINUSE : error;
+}
+
+void remove_socket_file(const struct call *call, const struct address *address)
+{
+    const struct socket_path given = path_of(call, address);
+    struct path path;
+    if (address->node && !get_path(call, &path, given.text)) {
+        fs_remove(path, false);
+        path_put(path);
+    }
+}
 
 void address_put(struct address *address)
 {

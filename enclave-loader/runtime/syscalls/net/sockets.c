@@ -7,7 +7,7 @@ static struct socket_user user_of(const struct call *call)
     return (struct socket_user){
         &call->thread->waiter,
         process->quota,
-        {{process->pid, process->runtime->uid, process->runtime->gid}, process->job}};
+        {{process->pid, process->user.uid.effective, process->user.gid.effective}, process->job}};
 }
 
 static struct socket_kind kind_of(const struct call *call)

@@ -14,10 +14,10 @@ int get_address(const struct call *call, struct address *address, uint64_t at, u
 
 /*
  * If the address is a path, these find its file or make it, and the address must then be put.
- * `path` is room for the address to use.
+ * `canonical` is room for the address to use.
  */
-int find_socket_file(const struct call *call, struct address *address, char path[PATH_MAX]);
-int make_socket_file(const struct call *call, struct address *address, char path[PATH_MAX]);
+int find_socket_file(const struct call *call, struct address *address, char canonical[PATH_MAX]);
+int make_socket_file(const struct call *call, struct address *address, char canonical[PATH_MAX]);
 void remove_socket_file(const struct call *call, const struct address *address);
 void address_put(struct address *address);
 
