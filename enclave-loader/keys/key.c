@@ -1,0 +1,232 @@
+#include "keys/key.h"
+#include "keys/external.h"
+#include "keys/problem.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define LOCKED "occlum-locked-key-1:"
+#define SPACES " \t\r\n"
+#define BASE64 sodium_base64_VARIANT_ORIGINAL
+
+enum { MAX_TEXT = 4096, PASSES = 3, MEMORY = 64 << 20 }; /* Argon2id as RFC 9106 recommends */
+
+/* What follows LOCKED, in base64. */
+struct locked {
+    uint8_t salt[crypto_pwhash_SALTBYTES], nonce[crypto_secretbox_NONCEBYTES];
+    uint8_t box[crypto_secretbox_MACBYTES + KEY_SIZE];
+};
+
+static const char *after(const char *prefix, const char *text)
+{
+    return strncmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
+}
+
+const char *key_variable(const char *source)
+{
+    return after("env:", source);
+}
+
+const char *key_file(const char *source)
+{
+    const char *path = after("file:", source);
+    return path ? path : after("cmd:", source) || key_variable(source) ? NULL : source;
+}
+
+/* Returns the length, which is less than MAX_TEXT, or -1. It may be a pipe. */
+static long read_text(char text[MAX_TEXT], const char *path, occlum_error *error)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    long length = 0, got = -1;
+    while (file >= 0 && (got = read(file, text + length, (size_t)(MAX_TEXT - length))) > 0)
+        length += got;
+    if (got < 0)
+        length = problem(error, "%s: %s", path, strerror(errno));
+    if (file >= 0)
+        close(file);
+    return length < MAX_TEXT ? length : problem(error, "%s: too large for a key or a passphrase", path);
+}
+
+/* ---- Passphrases ----------------------------------------------------------------------------- */
+
+static void prompt(char passphrase[MAX_TEXT], const char *question)
+{
+    char *typed = getpass(question);
+    snprintf(passphrase, MAX_TEXT, "%s", typed ? typed : "");
+    if (typed)
+        sodium_memzero(typed, strlen(typed));
+}
+
+static int ask(char passphrase[MAX_TEXT], const char *name, bool confirm, occlum_error *error)
+{
+    char again[MAX_TEXT];
+    occlum_error question;
+    problem(&question, "Passphrase for %s: ", name);
+    prompt(passphrase, question.message);
+    if (!confirm)
+        return 0;
+    prompt(again, "Again: ");
+    bool differ = strcmp(passphrase, again);
+    sodium_memzero(again, sizeof again);
+    return differ ? problem(error, "the passphrases differ") : 0;
+}
+
+/* `passphrase` starts as zeros. */
+static int get_passphrase(char passphrase[MAX_TEXT], const char *name, bool confirm,
+                          occlum_error *error)
+{
+    const char *value = getenv(PASSPHRASE), *path = getenv(PASSPHRASE_FILE);
+    if (value && *value) {
+        if (snprintf(passphrase, MAX_TEXT, "%s", value) >= MAX_TEXT)
+            return problem(error, PASSPHRASE " is too long");
+    } else if (path && *path) {
+        if (read_text(passphrase, path, error) < 0)
+            return -1;
+        passphrase[strcspn(passphrase, "\r\n")] = 0;
+        const char *unmarked = after("\xef\xbb\xbf", passphrase);
+        if (unmarked)
+            memmove(passphrase, unmarked, strlen(unmarked) + 1);
+    } else if (!isatty(STDIN_FILENO)) {
+        return problem(error, "%s: an encrypted key needs a passphrase: set %s or %s", name,
+                       PASSPHRASE, PASSPHRASE_FILE);
+    } else if (ask(passphrase, name, confirm, error)) {
+        return -1;
+    }
+    return *passphrase ? 0 : problem(error, "%s: the passphrase is empty", name);
+}
+
+/* Moves the key into the box, or out of it. */
+static int use_passphrase(struct locked *locked, uint8_t key[KEY_SIZE], bool lock, const char *name,
+                          occlum_error *error)
+{
+    char passphrase[MAX_TEXT] = "";
+    uint8_t outer[crypto_secretbox_KEYBYTES];
+    int result = get_passphrase(passphrase, name, lock, error);
+    if (!result && crypto_pwhash(outer, sizeof outer, passphrase, strlen(passphrase), locked->salt,
+                                 PASSES, MEMORY, crypto_pwhash_ALG_ARGON2ID13))
+        result = problem(error, "%s: a passphrase takes 64 MiB of memory, and there is none", name);
+    if (!result && lock)
+        crypto_secretbox_easy(locked->box, key, KEY_SIZE, locked->nonce, outer);
+    else if (!result && crypto_secretbox_open_easy(key, locked->box, sizeof locked->box,
+                                                   locked->nonce, outer))
+        result = problem(error, "%s: wrong passphrase, or the key is damaged", name);
+    sodium_memzero(passphrase, sizeof passphrase);
+    sodium_memzero(outer, sizeof outer);
+    return result;
+}
+
+/* ---- Keys ------------------------------------------------------------------------------------ */
+
+static bool from_base64(void *to, size_t size, const char *text, size_t length)
+{
+    size_t got;
+    return !sodium_base642bin(to, size, text, length, SPACES, &got, NULL, BASE64) && got == size;
+}
+
+static bool from_digits(uint8_t key[KEY_SIZE], const char *text, size_t length)
+{
+    size_t got;
+    return (!sodium_hex2bin(key, KEY_SIZE, text, length, SPACES, &got, NULL) && got == KEY_SIZE) ||
+           from_base64(key, KEY_SIZE, text, length);
+}
+
+/* 32 bytes of text are a password, or half of a key in hex: far fewer than 256 bits. */
+static bool is_raw(const char *text, size_t length)
+{
+    bool binary = false;
+    for (size_t i = 0; i < length; i++)
+        binary |= (text[i] < ' ' || text[i] > '~') && text[i] != '\n' && text[i] != '\r';
+    return binary && length == KEY_SIZE;
+}
+
+static int parse(uint8_t key[KEY_SIZE], const char *text, size_t length, const char *name,
+                 occlum_error *error)
+{
+    struct locked locked;
+    const char *rest = after(LOCKED, text + strspn(text, SPACES));
+    if (rest && from_base64(&locked, sizeof locked, rest, strlen(rest)))
+        return use_passphrase(&locked, key, false, name, error);
+    if (rest)
+        return problem(error, "%s: the key is damaged", name);
+    if (is_raw(text, length))
+        return memcpy(key, text, KEY_SIZE), 0;
+    if (from_digits(key, text, length))
+        return 0;
+    return problem(error, "%s: %s: make one with 'occlum-fs keygen'", name,
+                   strstr(text, "-----BEGIN") ? "this is a key for signing, and not for an image"
+                                              : "not an image's key, which is 32 bytes, raw or in "
+                                                "hex or base64");
+}
+
+static bool is_a_key_itself(const char *text)
+{
+    uint8_t key[KEY_SIZE];
+    return text && (after(LOCKED, text) || from_digits(key, text, strlen(text)));
+}
+
+int key_load(uint8_t key[KEY_SIZE], const char *source, occlum_error *error)
+{
+    char text[MAX_TEXT] = "";
+    const char *path = key_file(source), *variable = key_variable(source), *name = path;
+    long length;
+    if (sodium_init() < 0)
+        return problem(error, "libsodium cannot start");
+    if (is_a_key_itself(source) || is_a_key_itself(variable))
+        return problem(error, "expected a path or env:NAME, but was given the key itself");
+    if (path) {
+        length = read_text(text, path, error);
+    } else if (variable) {
+        const char *value = getenv(variable);
+        snprintf(text, sizeof text, "%s", value ? value : "");
+        length = *text ? (long)strlen(text)
+                       : problem(error, "%s: the variable is not set, or is empty", source);
+        name = source;
+    } else {
+        const struct external command = {"key", after("cmd:", source), NULL, "", false};
+        length = external_run(&command, text, sizeof text, error);
+        name = "the key command's output";
+    }
+    int result = length < 0 ? -1 : parse(key, text, (size_t)length, name, error);
+    sodium_memzero(text, sizeof text);
+    return result;
+}
+
+int key_generate(char text[KEY_TEXT], const char *name, bool encrypt, occlum_error *error)
+{
+    uint8_t key[KEY_SIZE];
+    struct locked locked;
+    if (sodium_init() < 0)
+        return problem(error, "libsodium cannot start");
+    randombytes_buf(key, sizeof key);
+    randombytes_buf(&locked, sizeof locked);
+    int result = encrypt ? use_passphrase(&locked, key, true, name, error) : 0;
+    if (encrypt)
+        sodium_bin2base64(stpcpy(text, LOCKED), KEY_TEXT - sizeof LOCKED, (uint8_t *)&locked,
+                          sizeof locked, BASE64);
+    else
+        sodium_bin2hex(text, KEY_TEXT, key, sizeof key);
+    strcat(text, "\n");
+    sodium_memzero(key, sizeof key);
+    return result;
+}
+
+void forget_variable(const char *name)
+{
+    char *value = name ? getenv(name) : NULL;
+    if (!value)
+        return;
+    sodium_memzero(value, strlen(value));
+    unsetenv(name);
+}
+
+/* Linux ignores a limit of 0 when it pipes a core to a program, but not one of 1. */
+void forbid_core_files(void)
+{
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}))
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+}
