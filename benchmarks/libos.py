@@ -49,7 +49,7 @@ def compare(title: str, unit: str, rounds: int, measure: Callable[[str], float])
     print(f"| {title} | {linux:,.0f} {unit} | {sandbox:,.0f} {unit} | {spread} |")
 
 
-def probes(folder: Path, rounds: int) -> None:
+def probes(folder: Path, rounds: int, forks: bool) -> None:
     def nanoseconds(side: str, *arguments: object) -> float:
         words = [str(word) for word in (folder / f"probe.{side}", *arguments)]
         if side == "sandbox":
@@ -59,6 +59,13 @@ def probes(folder: Path, rounds: int) -> None:
     def spawn(name: str) -> Callable[[str], float]:
         return lambda side: nanoseconds(side, "spawn", 1000, folder / f"{name}.{side}") / 1000
 
+    def fork(side: str, *program: str) -> float:
+        paths = [folder / f"{name}.{side}" for name in program]
+        return nanoseconds(side, "fork", 1000, *paths) / 1000
+
+    def memory(count: int, mapped: int, written: int) -> Callable[[str], float]:
+        return lambda side: nanoseconds(side, "memory", count, mapped, written) / 1000
+
     def pipe(size: int) -> Callable[[str], float]:
         count = min(500_000, (1 << 30) // size)
         return lambda side: 1000 * size / nanoseconds(side, "pipe", count, size)
@@ -66,6 +73,12 @@ def probes(folder: Path, rounds: int) -> None:
     compare("Null call", "ns", rounds, lambda s: nanoseconds(s, "call", 2_000_000))
     compare("Spawn and wait, small", "µs", rounds, spawn("small"))
     compare("Spawn and wait, 10 MB", "µs", rounds, spawn("large"))
+    if forks:
+        compare("Fork and wait", "µs", rounds, fork)
+        compare("Fork, exec and wait", "µs", rounds, lambda side: fork(side, "small"))
+        compare("Fork and wait, 768 MiB mapped", "µs", rounds, memory(1000, 768, 0))
+        compare("Fork and wait, 4 MiB written", "µs", rounds, memory(100, 4, 4))
+        compare("Fork and wait, 256 MiB written", "µs", rounds, memory(3, 256, 256))
     for size in (64, 4096, 65536):
         compare(f"Pipe, {size:,}-byte writes", "MB/s", rounds, pipe(size))
 
@@ -113,7 +126,7 @@ def main() -> None:
         print(f"Policy {options.policy}, on {len(cpu)} CPUs: {cpu[0]}\n")
         print("| | Linux | Sandbox | Ratio (range) |\n|---|---|---|---|")
         if options.only != "lighttpd":
-            probes(folder, options.rounds)
+            probes(folder, options.rounds, forks=options.policy == 2)
         if options.only != "probes":
             web_server(folder, options.rounds, profile)
 

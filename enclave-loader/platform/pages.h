@@ -7,11 +7,12 @@
 /* Maps zeros that platform_share can show at a second place. */
 int platform_map_shared(uint64_t address, uint64_t size, int protection);
 
-/* Shows part of such a mapping at `to` as well, with the same protection. */
+/* Shows part of such a mapping at `to` as well, protected and locked alike. */
 int platform_share(uint64_t from, uint64_t size, uint64_t to);
 
-/* Returns a file of zeros in memory, or a negative errno. */
-int platform_shared_file(uint64_t size);
+/* Keeps pages out of swap: all at once, or each when it is first touched. */
+int platform_lock(uint64_t address, uint64_t size, bool on_fault);
+void platform_unlock(uint64_t address, uint64_t size);
 
 struct page_run {
     uint64_t start, end;

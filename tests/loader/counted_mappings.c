@@ -4,7 +4,7 @@
  *
  * Usage: counted_mappings SEED ROUNDS. Prints how many changes succeeded.
  */
-#include "domain/space.h"
+#include "domain/space/space.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -35,8 +35,8 @@ static void check(int steps)
 static bool change(int step, int file)
 {
     static const int protections[] = {READ_WRITE, READ_WRITE, PROT_READ, PROT_NONE};
-    static const char *const names[] = {"map", "map", "map", "unmap", "protect", "remap"};
-    int what = rand() % 6, page = rand() % PAGES, count = 1 + rand() % 3;
+    static const char *const names[] = {"map", "map", "map", "unmap", "protect", "remap", "lock"};
+    int what = rand() % 7, page = rand() % PAGES, count = 1 + rand() % 3;
     int protection = protections[rand() % 4];
     struct backing backing = {.file = rand() % 8 ? ZEROS : file, .shared = rand() % 3 == 0};
     uint64_t at = space.extents.start + page * PAGE, size = count * PAGE;
@@ -45,7 +45,9 @@ static bool change(int step, int file)
     int64_t result = what < 3    ? space_map(&space, at, size, AT_EXACTLY, protection, backing)
                      : what == 3 ? space_unmap(&space, at, size)
                      : what == 4 ? space_protect(&space, at, size, protection)
-                                 : space_remap(&space, at, size, size + PAGE, true);
+                     : what == 5 ? space_remap(&space, at, size, size + PAGE, true)
+                     : extents_cover(&space.extents, at, size) ? space_lock(&space, at, size, rand() % 3)
+                                                               : -1;
     int64_t use = space.extents.list[extent_at(&space.extents, at)].use;
     if (use >= 0 && (use & PROT_WRITE) && !(use & KIND_FILE) && rand() % 4)
         *(volatile char *)at = 1;

@@ -6,8 +6,7 @@ from pathlib import Path
 from tests.support import loader
 
 ROUNDS = 1000
-RUNTIME = [f"runtime/domain/{name}.c" for name in ("space", "extents", "source")]
-RUNTIME += ["runtime/base/quota.c"]
+RUNTIME = [*loader.SOURCE.glob("runtime/domain/space/*.c"), "runtime/base/quota.c"]
 
 
 def test_no_change_makes_a_mapping_that_is_not_counted(tmp_path):

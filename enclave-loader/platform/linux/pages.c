@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 enum { PAGE = 4096 };
 
@@ -18,15 +17,16 @@ int platform_share(uint64_t from, uint64_t size, uint64_t to)
     return error;
 }
 
-int platform_shared_file(uint64_t size)
+/* By system call, since the sanitizers make libc's do nothing. qemu-user lacks mlock2. */
+int platform_lock(uint64_t address, uint64_t size, bool on_fault)
 {
-    if (size > host_limit(RLIMIT_FSIZE)) /* to try would raise SIGXFSZ */
-        return -EFBIG;
-    int file = (int)host(memfd_create("occlum-shared", MFD_CLOEXEC));
-    int error = file < 0 ? 0 : (int)host(ftruncate(file, (off_t)size));
-    if (error)
-        close(file);
-    return error ? error : file;
+    long result = on_fault ? host(syscall(SYS_mlock2, address, size, MLOCK_ONFAULT)) : -ENOSYS;
+    return (int)(result == -ENOSYS ? host(syscall(SYS_mlock, address, size)) : result);
+}
+
+void platform_unlock(uint64_t address, uint64_t size)
+{
+    syscall(SYS_munlock, address, size);
 }
 
 void platform_use_huge_pages(uint64_t address, uint64_t size, bool use)

@@ -3,7 +3,7 @@
 #define DOMAIN_MODULE_H
 
 #include "image/image.h"
-#include "domain/space.h"
+#include "domain/space/space.h"
 #include "domain/window.h"
 
 struct module {

@@ -31,7 +31,7 @@ uint64_t limits_stack(const struct limits *limits)
 static bool can_change(int resource)
 {
     return resource == RLIMIT_AS || resource == RLIMIT_DATA || resource == RLIMIT_STACK ||
-           resource == RLIMIT_NOFILE;
+           resource == RLIMIT_NOFILE || resource == RLIMIT_MEMLOCK;
 }
 
 static int set(struct limits *limits, int resource, struct rlimit wanted, struct rlimit old)

@@ -1,4 +1,5 @@
 #include "process/process.h"
+#include "ipc/segment.h"
 #include "process/identity/group.h"
 #include "process/signals/pending.h"
 #include "process/signals/signalfd.h"
@@ -47,6 +48,7 @@ void process_discard(struct process *process)
 {
     descriptors_close(&process->descriptors, false);
     view_close(&process->view);
+    segments_leave(process->segments);
     if (process->domain)
         domain_put(process->domain);
     process_free(process);
@@ -197,6 +199,7 @@ void process_finish(struct process *process)
     descriptors_close(&process->descriptors, false);
     network_collect(&runtime->network);
     view_close(&process->view);
+    segments_leave(process->segments);
     domain_refund_early(domain);
     if (process->job == process->pid)
         explain_end_of_job(process);

@@ -62,6 +62,7 @@ struct process {
 
     struct descriptors descriptors;
     struct view view;
+    struct segments *segments; /* its job's */
 };
 
 struct process *process_new(occlum_runtime *runtime, struct quota *parent_quota,

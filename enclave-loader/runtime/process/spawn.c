@@ -1,5 +1,6 @@
 #include "process/spawn.h"
 #include "process/identity/group.h"
+#include "ipc/segment.h"
 #include "process/identity/inherit.h"
 
 struct process *process_new_child(struct process *parent, uint64_t defaults, int group)
@@ -13,6 +14,7 @@ struct process *process_new_child(struct process *parent, uint64_t defaults, int
                 child->actions[i].handler = (uint64_t)SIG_DFL;
         memcpy(child->key_id, parent->key_id, sizeof child->key_id); /* until it has a program */
         view_inherit(&child->view, &parent->view);
+        child->segments = segments_join(parent->segments);
         child->group = group == PARENTS_GROUP ? parent->group : group;
     }
     runtime_unlock(parent->runtime);
@@ -54,7 +56,9 @@ int process_start(struct process *process, struct process *parent, const struct 
         process_discard(process);
         return -EAGAIN;
     }
-    int result = program_load(&loaded, process, program, &(parent ? parent : process)->exiting, why);
+    int result = parent || (process->segments = segments_new()) ? 0 : -ENOMEM;
+    if (!result)
+        result = program_load(&loaded, process, program, &(parent ? parent : process)->exiting, why);
     if (!result) {
         program_swap(process, &loaded, program->name);
         result = (thread = thread_new(process)) ? 0 : -EAGAIN;

@@ -9,8 +9,12 @@ static int map_again(const struct extent *extent, uint64_t size, uint64_t distan
     const int protection = extent->use & READ_WRITE;
     if (!source)
         return protection ? platform_protect(to, size, protection) : 0;
-    if (source->pool)
-        return platform_share(extent->start, size, to);
+    if (source->pool) {
+        int error = platform_share(extent->start, size, to);
+        if (!error && (extent->use & KIND_LOCKED))
+            platform_unlock(to, size);
+        return error;
+    }
     return platform_map_file(to, size, protection, extent->use & KIND_SHARED, source->handle,
                              extent->start + source->shift);
 }
@@ -36,7 +40,8 @@ static int copy_layout(struct space *child, const struct space *parent, uint64_t
         if (extent->source && !copy_source(child, extent->source, distance))
             error = -ENOMEM;
         else
-            error = space_record_source(child, extent->start + distance, size, extent->use,
+            error = space_record_source(child, extent->start + distance, size,
+                                        extent->use < 0 ? extent->use : extent->use & ~KIND_LOCKED,
                                         extent->source ? extent->source->copy : NULL);
         if (!error && extent->use != USE_GUARD)
             error = map_again(extent, size, distance);

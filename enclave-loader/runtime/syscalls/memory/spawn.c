@@ -65,6 +65,8 @@ static int run_action(const struct call *call, struct process *child, uint64_t a
             return -ENFILE;
         error = view_open(&file, &child->view, table, AT_FDCWD, path, action.flags,
                           (unsigned)action.mode, child->quota);
+        if (!error && (error = FILE_OP(file, await_peer, 0, &call->thread->waiter)))
+            file_put(file);
         return error ? error : descriptor_set(table, action.fd, file, action.flags & O_CLOEXEC);
     case ACTION_CHDIR:
         return view_change_directory(&child->view, table, AT_FDCWD, path, child->quota);

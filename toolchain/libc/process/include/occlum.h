@@ -10,4 +10,7 @@
  */
 int occlum_sem_allow(sem_t *semaphore, const unsigned char key_id[32]);
 
+/* The same for a System V segment: shmctl(id, OCCLUM_SHM_ALLOW, (void *)key_id). */
+#define OCCLUM_SHM_ALLOW 1000
+
 #endif

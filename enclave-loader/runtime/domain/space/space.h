@@ -9,7 +9,9 @@
 #define DOMAIN_SPACE_H
 
 #include "base/quota.h"
-#include "domain/extents.h"
+#include "domain/space/extents.h"
+
+enum locking { UNLOCKED, LOCKED, LOCKED_ON_FAULT };
 
 struct space {
     struct mutex lock; /* callers hold it, but to read the constant extents.start and .end */
@@ -17,6 +19,8 @@ struct space {
     uint64_t limit;              /* on extents.charged and `paid`, with the partner's */
     const struct space *partner; /* NULL, or one that shares the limit and the lock */
     uint64_t heap_start, brk;
+    enum locking future;   /* for new mappings */
+    uint64_t future_limit; /* on the locked bytes, with those */
     uint64_t paid; /* the sum of its sources' */
     bool forks;    /* otherwise no other space can see its shared zeros, and private ones will do */
 
@@ -32,7 +36,7 @@ struct backing {
     bool shared;
     uint64_t offset;
     struct file *owner; /* of the handle, which the mapping then holds; NULL for the image's */
-    int kind;           /* KIND_IMAGE; KIND_UNCHARGED if the owner has paid for it; or 0 */
+    int kind;           /* KIND_IMAGE, KIND_NEVER_WRITTEN, KIND_UNCHARGED if the owner has paid */
 };
 
 enum position { AT_HINT, AT_EXACTLY, AT_EXACTLY_IF_FREE };
@@ -65,6 +69,9 @@ int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t
 int space_unmap(struct space *space, uint64_t start, uint64_t size);
 int space_protect(struct space *space, uint64_t start, uint64_t size, int protection);
 int space_discard(struct space *space, uint64_t start, uint64_t size, bool only_private_zeros);
+
+/* For the mapped pages of a range that lies inside. */
+int space_lock(struct space *space, uint64_t start, uint64_t size, enum locking how);
 
 /* Moves the break, which may be at any byte, if it can. */
 void space_set_brk(struct space *space, uint64_t wanted);

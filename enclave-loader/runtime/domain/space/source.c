@@ -1,4 +1,4 @@
-#include "domain/source.h"
+#include "domain/space/source.h"
 
 #include <stdlib.h>
 

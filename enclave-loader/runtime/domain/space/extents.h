@@ -3,7 +3,7 @@
 #define DOMAIN_EXTENTS_H
 
 #include "domain/page.h"
-#include "domain/source.h"
+#include "domain/space/source.h"
 
 #include <stdbool.h>
 
@@ -12,10 +12,12 @@ enum {
     KIND_FILE = 0x08,
     KIND_SHARED = 0x10,
     KIND_UNCHARGED = 0x20, /* the first thread's stack, or what its source has paid for */
-    KIND_MOVED = 0x40,     /* by platform_move, after which the host joins nothing to it */
+    KIND_APART = 0x40,     /* the host may join nothing to it, as after platform_move */
     KIND_IMAGE = 0x80,     /* the program's data: a file to the host, but not to the program */
     KIND_POOL = 0x100,     /* zeros that forks share */
-    SERIAL_SHIFT = 9,
+    KIND_LOCKED = 0x200,
+    KIND_NEVER_WRITTEN = 0x400, /* although the handle allows it */
+    SERIAL_SHIFT = 11,
     KIND = (1 << SERIAL_SHIFT) - 1,
 };
 
@@ -61,6 +63,7 @@ size_t extent_at(const struct extents *extents, uint64_t address);
 uint64_t extent_end(const struct extents *extents, size_t index);
 
 uint64_t extents_charged(const struct extents *extents, uint64_t start, uint64_t end);
+uint64_t extents_locked(const struct extents *extents, uint64_t start, uint64_t end);
 
 /* These are false for a range that is not wholly inside. */
 bool extents_free(const struct extents *extents, uint64_t start, uint64_t size);

@@ -1,4 +1,4 @@
-#include "domain/extents.h"
+#include "domain/space/extents.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -48,6 +48,16 @@ static uint64_t count_bytes(const struct extents *extents, uint64_t start, uint6
 uint64_t extents_charged(const struct extents *extents, uint64_t start, uint64_t end)
 {
     return count_bytes(extents, start, end, use_is_charged);
+}
+
+static bool is_locked(int64_t use)
+{
+    return is_mapped(use) && (use & KIND_LOCKED);
+}
+
+uint64_t extents_locked(const struct extents *extents, uint64_t start, uint64_t end)
+{
+    return count_bytes(extents, start, end, is_locked);
 }
 
 void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t use,
