@@ -4,18 +4,19 @@ ARG BASE=debian:bookworm-slim
 FROM ${BASE} AS build
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        ca-certificates cargo-web g++ libsodium-dev make pkg-config python3-dev python3-venv
+        ca-certificates cargo-web g++ libsodium-dev libtomlplusplus-dev make pkg-config \
+        python3-dev python3-venv
 WORKDIR /src
 COPY . .
 RUN python3 -m venv /opt/occlum \
     && /opt/occlum/bin/pip install --no-cache-dir '.[serve]' \
     && make -C enclave-loader \
-    && install -s enclave-loader/build/occlum-load /opt/occlum/bin/
+    && install -s enclave-loader/build/occlum-load enclave-loader/build/occlum-load-toml /opt/occlum/bin/
 
 FROM ${BASE}
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        ca-certificates libsodium23 python3 \
+        ca-certificates libsodium23 libtomlplusplus3 python3 \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /nonexistent occlum \
     && install -d -o occlum -g occlum -m 0700 /data /data/private

@@ -14,7 +14,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 PIP := PIP_CONSTRAINT=constraints.txt $(BIN)/python -m pip install --quiet
 
-BUILD_PACKAGES := gcc libc6-dev binutils libsodium-dev pkg-config
+BUILD_PACKAGES := gcc libc6-dev g++ binutils libsodium-dev libtomlplusplus-dev pkg-config
 TEST_PACKAGES := $(shell sed 's/\#.*//' tests/debian-packages.txt)
 NATIVE := $(foreach pxd,$(wildcard disasm/*.pxd rangeanalysis/*.pxd),$(pxd) $(pxd:.pxd=.py)) \
           $(wildcard disasm/zydis/Cargo.toml disasm/zydis/src/*.rs) disasm/allowed.txt \

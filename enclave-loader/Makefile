@@ -1,4 +1,4 @@
-# make              libocclum-loader.a and build/occlum-load
+# make              libocclum-loader.a and build/occlum-load; with g++ and toml++, --config too
 # make sanitize     build/sanitize/occlum-load, under AddressSanitizer and UBSan
 # make install      to $(DESTDIR)$(PREFIX), with the headers and a pkg-config file
 # make lint         cppcheck
@@ -10,6 +10,7 @@ HOST ?= linux
 BUILD ?= build
 LIBRARY ?= libocclum-loader.a
 CFLAGS ?= -O2 -g
+CXXFLAGS ?= -O1
 OBJCOPY ?= objcopy
 
 COMMON := -std=c11 -fPIC -Wall -Wextra -Werror -MMD -MP $(CPPFLAGS) $(CFLAGS)
@@ -25,14 +26,18 @@ COMMAND_OBJECTS := $(call objects,$(wildcard command/*.c))
 RUNTIME_OBJECTS := $(call objects,$(wildcard platform/$(HOST)/*.[cS] platform/$(HOST)/*/*.c \
                                              runtime/*.c runtime/*/*.c runtime/*/*/*.c))
 
+# The program that reads --config. Nothing else needs C++ or toml++.
+TOML := $(shell command -v $(CXX) >/dev/null && pkg-config --cflags --libs tomlplusplus 2>/dev/null)
+READER := $(if $(TOML),$(BUILD)/occlum-load-toml)
+
 .PHONY: all sanitize install lint clean
 .DELETE_ON_ERROR:
-all: $(LIBRARY) $(BUILD)/occlum-load
+all: $(LIBRARY) $(BUILD)/occlum-load $(READER)
 
 FLAGS = $(RUNTIME)
 $(CORE_OBJECTS): FLAGS = $(CORE_CFLAGS)
 $(SODIUM_OBJECTS) $(COMMAND_OBJECTS): FLAGS = $(HOSTED)
-$(BUILD)/command/occlum-load.o: ../common/version.py
+$(BUILD)/command/options.o: ../common/version.py
 $(BUILD)/runtime/gate/gate.o: $(BUILD)/linux_names.inc
 
 $(BUILD)/%.o: %.c Makefile
@@ -62,12 +67,18 @@ $(BUILD)/occlum-load: $(COMMAND_OBJECTS) $(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(CORE_SODIUM_LIBS) -pthread -o $@.new
 	mv $@.new $@
 
-sanitize:
-	$(MAKE) BUILD=$(BUILD)/sanitize LIBRARY=$(BUILD)/sanitize/libocclum-loader.a \
+$(BUILD)/occlum-load-toml: command/toml.cpp
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -Wall -Wextra -Werror $(CPPFLAGS) $(CXXFLAGS) $(LDFLAGS) $< $(TOML) -o $@.new
+	mv $@.new $@
+
+sanitize: $(READER)
+	$(if $(READER),install -C -D -t $(BUILD)/sanitize $(READER))
+	$(MAKE) READER= BUILD=$(BUILD)/sanitize LIBRARY=$(BUILD)/sanitize/libocclum-loader.a \
 	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 install: all
-	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/occlum-load
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/occlum-load $(READER)
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' include/*.h
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(LIBRARY)
 	install -d '$(DESTDIR)$(PREFIX)/lib/pkgconfig'

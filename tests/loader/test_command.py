@@ -20,8 +20,8 @@ def load(*words, **how):
 
 def test_version_and_help():
     assert load("--version").stdout == f"occlum-load {VERSION}\n"
-    source = (loader.SOURCE / "command/occlum-load.c").read_text()
-    options = re.findall(r'\{"([a-z-]+)", \w+_argument', source)
+    source = (loader.SOURCE / "command/options.c").read_text()
+    options = re.findall(r'\{"([a-z-]+)", (?:\w+_argument|[A-Z]+),', source)
     text, manual = load("--help").stdout, (loader.ROOT / "docs/loader.md").read_text()
     assert len(options) > 10
     assert [name for name in options if f"--{name}" not in text or f"--{name}" not in manual] == []
@@ -33,7 +33,7 @@ def test_version_and_help():
     [
         (["--nonsense"], "unknown option --nonsense"),
         (["--trust", "again"], "give --trust once"),
-        (["--env", "NAME"], "NAME=VALUE"),
+        (["--env", "=x"], "NAME=VALUE"),
         (["--memory", "1X"], "a size must be"),
         (["--memory", "-1"], "a size must be"),
         (["--stack", "99999999999999999999G"], "a size must be"),
