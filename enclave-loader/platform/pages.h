@@ -24,6 +24,12 @@ struct page_run {
  */
 int platform_written(uint64_t *start, uint64_t end, struct page_run *runs, int capacity);
 
+/* Takes the faults that writing to these pages would, if the host can do that more quickly. */
+void platform_populate(uint64_t address, uint64_t size);
+
+/* Whether even mappings that are never touched count towards a limit of the host's. */
+bool platform_limits_addresses(void);
+
 #define HUGE_PAGE (UINT64_C(2) << 20)
 
 /* A hint for the faults to come. The host then joins the range to none of its neighbours. */

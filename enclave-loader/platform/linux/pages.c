@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 enum { PAGE = 4096 };
 
@@ -27,6 +28,17 @@ int platform_lock(uint64_t address, uint64_t size, bool on_fault)
 void platform_unlock(uint64_t address, uint64_t size)
 {
     syscall(SYS_munlock, address, size);
+}
+
+void platform_populate(uint64_t address, uint64_t size)
+{
+    enum { POPULATE_WRITE = 23 }; /* of Linux 5.14 */
+    madvise((void *)address, size, POPULATE_WRITE);
+}
+
+bool platform_limits_addresses(void)
+{
+    return host_limit(RLIMIT_AS) != UINT64_MAX || host_limit(RLIMIT_DATA) != UINT64_MAX;
 }
 
 void platform_use_huge_pages(uint64_t address, uint64_t size, bool use)

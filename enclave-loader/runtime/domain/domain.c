@@ -1,4 +1,5 @@
 #include "domain/control.h"
+#include "domain/fork/fork.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,14 +42,16 @@ void domain_confine(struct domain *domain)
 }
 
 struct domain *domain_allocate(const struct convention *convention, bool mpx, uint64_t size,
-                               struct quota *quota)
+                               const struct window *window, struct quota *quota)
 {
     if (!quota_charge(quota, MAPPINGS, FIXED_MAPPINGS))
         return NULL;
     struct domain *domain = aligned_alloc(alignof(struct domain), sizeof *domain);
     if (domain)
         *domain = (struct domain){.convention = convention, .references = 1};
-    if (domain && !window_open(&domain->window, mpx, convention->split, size)) {
+    if (domain && window)
+        domain->window = *window;
+    if (domain && (window || !window_open(&domain->window, mpx, convention->split, size))) {
         domain->origin = convention->split ? domain->window.base : 0;
         domain->space = (struct space){.forks = convention->split,
                                        .quota = quota_hold(quota),
@@ -89,7 +92,8 @@ int domain_new(struct domain **result, struct image *image, uint64_t memory, uin
     platform_random(&slide, sizeof slide);
     slide = slide % ((mpx ? MPX_SLIDE : room - span - above) + 1) & -PAGE;
 
-    struct domain *domain = domain_allocate(convention, mpx, mpx ? span + slide : GS_WINDOW, quota);
+    struct domain *domain =
+        domain_allocate(convention, mpx, mpx ? span + slide : GS_WINDOW, NULL, quota);
     if (!domain)
         return -ENOMEM;
     uint64_t start = domain->window.base + slide;
@@ -134,8 +138,9 @@ void domain_put(struct domain *domain)
 {
     if (--domain->references)
         return;
-    window_close(&domain->window);
     refund(domain);
+    if (!domain->lineage || !lineage_leave(domain))
+        window_close(&domain->window);
     quota_put(domain->space.quota);
     free(domain->space.extents.list);
     free(domain->control.extents.list);

@@ -21,6 +21,7 @@ struct domain {
     struct space space, control;
     uint64_t stack_start, stack_end;
     uint64_t arguments_start, arguments_end; /* the program's pointers to its argv's strings */
+    struct lineage *_Atomic lineage; /* fork/spare.c: once it has forked, or if it is a fork */
     _Atomic int references;
 };
 
@@ -30,9 +31,9 @@ int domain_new(struct domain **domain, struct image *image, uint64_t memory, uin
 struct domain *domain_hold(struct domain *domain);
 void domain_put(struct domain *domain);
 
-/* The first and the last step of making one: an empty window, and what the CPU is told. */
+/* The first and the last step of making one: a window, unless it is given, and what the CPU is told. */
 struct domain *domain_allocate(const struct convention *convention, bool mpx, uint64_t size,
-                               struct quota *quota);
+                               const struct window *window, struct quota *quota);
 void domain_confine(struct domain *domain);
 
 /* Refunds the quota ahead of a domain_put, which is slow, if the caller is the only holder. */

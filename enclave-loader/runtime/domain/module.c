@@ -66,15 +66,18 @@ int module_place(struct module *module, struct image *image, uint64_t bias,
     return error ? error : protect_constants(checked, bias, space);
 }
 
-int module_copy(struct module *module, const struct module *original, uint64_t distance)
+void module_copy(struct module *module, const struct module *original, uint64_t distance)
 {
-    const uint64_t code = original->code_start + distance;
-    const uint64_t size = original->code_end - original->code_start;
-    *module = (struct module){.code_start = code,
-                              .code_end = code + size,
+    *module = (struct module){.code_start = original->code_start + distance,
+                              .code_end = original->code_end + distance,
                               .bias = original->bias + distance,
                               .approval = original->approval,
                               .image = image_use(original->image, NULL)};
+}
+
+int module_copy_code(const struct module *module, const struct module *original)
+{
+    const uint64_t code = module->code_start, size = module->code_end - code;
     if (module->image->sealed >= 0)
         return platform_map_file(code, size, READ_EXECUTE, false, module->image->sealed, 0);
     int error = platform_protect(code, size, READ_WRITE);

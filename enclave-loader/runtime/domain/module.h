@@ -18,7 +18,8 @@ struct module {
 int module_place(struct module *module, struct image *image, uint64_t bias,
                  const struct window *window, struct space *space, const char **why);
 
-/* Places the code of a module that has its image, `distance` away in another gs window. */
-int module_copy(struct module *module, const struct module *original, uint64_t distance);
+/* For a module that has its image: its twin, `distance` away in another gs window, and the code. */
+void module_copy(struct module *module, const struct module *original, uint64_t distance);
+int module_copy_code(const struct module *module, const struct module *original);
 
 #endif

@@ -13,15 +13,15 @@ enum { SPARE_WINDOWS = 4 };
  * the place within the window.
  */
 static struct mutex spare_lock;
-static struct spare {
+static struct wiped {
     uint64_t base, control;
 } spares[SPARE_WINDOWS];
 static int spare_count;
 
 /* Prefers one that has a control area exactly if one is wanted. */
-static struct spare take_spare(bool control)
+static struct wiped take_spare(bool control)
 {
-    struct spare spare = {0};
+    struct wiped spare = {0};
     mutex_lock(&spare_lock);
     if (spare_count) {
         int i = --spare_count;
@@ -56,7 +56,7 @@ static bool keep_spare(const struct window *window)
     mutex_lock(&spare_lock);
     bool room = spare_count < SPARE_WINDOWS;
     if (room)
-        spares[spare_count++] = (struct spare){window->base, window->control};
+        spares[spare_count++] = (struct wiped){window->base, window->control};
     mutex_unlock(&spare_lock);
     return room;
 }
@@ -151,7 +151,7 @@ static int write_base_page(const struct window *window)
 
 int window_open(struct window *window, bool mpx, bool control, uint64_t size)
 {
-    struct spare spare = {0};
+    struct wiped spare = {0};
     if (!mpx)
         spare = take_spare(control);
     *window = (struct window){
@@ -173,6 +173,13 @@ int window_open(struct window *window, bool mpx, bool control, uint64_t size)
     else
         window->reusable = !mpx;
     return error;
+}
+
+int window_renew(struct window *window)
+{
+    int error = wipe_control_area(window);
+    window->control_remapped &= error != 0;
+    return error ? error : write_base_page(window);
 }
 
 /* Unmapping wipes the pages. Only then may another window have the label. */

@@ -41,6 +41,9 @@ struct window {
 int window_open(struct window *window, bool mpx, bool control, uint64_t size);
 void window_close(struct window *window);
 
+/* For another domain that is to have the same code and data: wipes only the control area. */
+int window_renew(struct window *window);
+
 static inline uint64_t window_gate(const struct window *window)
 {
     return window->base + GATE_PAGE;

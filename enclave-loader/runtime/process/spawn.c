@@ -1,6 +1,6 @@
 #include "process/spawn.h"
-#include "process/identity/group.h"
 #include "ipc/segment.h"
+#include "process/identity/group.h"
 #include "process/identity/inherit.h"
 
 struct process *process_new_child(struct process *parent, uint64_t defaults, int group)

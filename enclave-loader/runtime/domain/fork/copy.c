@@ -1,50 +1,129 @@
-/* The pages that a fork copies: those of private mappings that have been written. */
+/*
+ * The pages that a fork copies: those of private mappings that have been written. A fault on a fresh
+ * page costs ten times as much as to copy it, so a large copy takes huge pages and more threads.
+ */
 #include "domain/fork/fork.h"
-#include "platform/pages.h"
+#include "domain/fork/written.h"
+#include "platform/scheduling.h"
 
-enum { RUNS = 64 };
+enum { WORTH_HUGE_PAGES = 4 << 20, WORTH_A_HELPER = 8 << 20, MAX_HELPERS = 3 };
+
+struct copy {
+    uint64_t distance;
+    bool populates;
+    struct mutex mutex; /* guards the rest */
+    struct written walk;
+    struct page_run rest; /* of the run that is being handed out */
+};
+
+static bool take_piece(struct copy *copy, struct page_run *piece)
+{
+    mutex_lock(&copy->mutex);
+    bool more = copy->rest.start < copy->rest.end || written_next(&copy->walk, &copy->rest);
+    const uint64_t boundary = (copy->rest.start + HUGE_PAGE) & -HUGE_PAGE;
+    *piece = (struct page_run){copy->rest.start, boundary < copy->rest.end ? boundary : copy->rest.end};
+    copy->rest.start = piece->end;
+    mutex_unlock(&copy->mutex);
+    return more;
+}
 
 /* A page of a file that has since been cut short faults, in the child as in the parent. */
-static void copy_run(struct page_run run, uint64_t distance)
+static void *copy_pieces(void *argument)
 {
-    if (platform_copy((void *)(run.start + distance), (void *)run.start, run.end - run.start))
-        return;
-    for (uint64_t at = run.start; at < run.end; at += PAGE)
-        platform_copy((void *)(at + distance), (void *)at, PAGE);
-}
-
-static int copy_extent(struct page_run extent, int protection, uint64_t distance)
-{
-    const uint64_t size = extent.end - extent.start;
-    struct page_run runs[RUNS];
-    bool opened = false;
-    int error = 0;
-    for (uint64_t at = extent.start; at < extent.end && !error;) {
-        int count = platform_written(&at, extent.end, runs, RUNS);
-        error = count < 0 ? count : 0;
-        if (count > 0 && !(protection & PROT_WRITE) && !opened) {
-            opened = true;
-            error = platform_protect(extent.start + distance, size, READ_WRITE);
-            if (!error && !protection)
-                error = platform_protect(extent.start, size, PROT_READ);
-        }
-        for (int i = 0; i < count && !error; i++)
-            copy_run(runs[i], distance);
+    struct copy *copy = argument;
+    for (struct page_run piece; take_piece(copy, &piece);) {
+        const uint64_t size = piece.end - piece.start;
+        if (copy->populates && size > PAGE)
+            platform_populate(piece.start + copy->distance, size);
+        if (!platform_copy((void *)(piece.start + copy->distance), (void *)piece.start, size))
+            for (uint64_t at = piece.start; at < piece.end; at += PAGE)
+                platform_copy((void *)(at + copy->distance), (void *)at, PAGE);
     }
-    if (opened && !protection)
-        platform_protect(extent.start, size, PROT_NONE);
-    return opened && !error ? platform_protect(extent.start + distance, size, protection) : error;
+    return NULL;
 }
 
-int copy_written(const struct extents *parent, struct extents *child, uint64_t distance)
+static int other_processors(void)
 {
+    struct processors set = {0};
+    int count = 0;
+    platform_processors(&set);
+    for (size_t i = 0; i < sizeof set.bits / sizeof *set.bits; i++)
+        for (uint64_t bits = set.bits[i]; bits; bits &= bits - 1)
+            count++;
+    return count - 1;
+}
+
+/* No quota pays for helpers, so one copy at a time has them. */
+static void copy_with_help(struct copy *copy, uint64_t bytes)
+{
+    static _Atomic bool taken;
+    struct host_thread helpers[MAX_HELPERS];
+    int count = 0;
+    const bool helped = bytes >= WORTH_A_HELPER && !atomic_exchange(&taken, true);
+    const int wanted = helped ? other_processors() : 0;
+    while (count < wanted && count < MAX_HELPERS &&
+           platform_thread_start(&helpers[count], copy_pieces, copy))
+        count++;
+    copy_pieces(copy);
+    while (count)
+        platform_thread_join(helpers[--count]);
+    if (helped)
+        taken = false;
+}
+
+/* Returns the bytes, and says whether they fill half of the huge pages that they lie in. */
+static uint64_t survey(struct written *walk, bool *dense)
+{
+    uint64_t bytes = 0, covered = 0, covered_end = 0;
+    for (struct page_run run; written_next(walk, &run);) {
+        const uint64_t start = run.start & -HUGE_PAGE, end = (run.end + HUGE_PAGE - 1) & -HUGE_PAGE;
+        bytes += run.end - run.start;
+        covered += end - (start > covered_end ? start : covered_end);
+        covered_end = end;
+    }
+    written_rewind(walk);
+    *dense = 2 * bytes >= covered;
+    return bytes;
+}
+
+static int copy_extent(struct copy *copy, struct extent *to, bool warm)
+{
+    const uint64_t from = copy->walk.range.start, size = copy->walk.range.end - from;
+    const int protection = to->use & READ_WRITE;
+    bool dense;
+    const uint64_t bytes = survey(&copy->walk, &dense);
+    int error = copy->walk.error;
+    if (error || !bytes ||
+        (!(protection & PROT_WRITE) && (error = platform_protect(to->start, size, READ_WRITE))) ||
+        (!protection && (error = platform_protect(from, size, PROT_READ))))
+        return error;
+
+    const bool huge = bytes >= WORTH_HUGE_PAGES && dense && !to->source && !(warm && bytes < SPARE_BYTES);
+    copy->populates = !warm || bytes >= SPARE_BYTES;
+    if (huge) {
+        to->use |= KIND_APART;
+        platform_use_huge_pages(to->start, size, true);
+    }
+    copy_with_help(copy, bytes);
+    if (huge) /* or each page that the child touches later would cost one */
+        platform_use_huge_pages(to->start, size, false);
+
+    error = protection ? 0 : platform_protect(from, size, PROT_NONE);
+    if (!error && !(protection & PROT_WRITE))
+        error = platform_protect(to->start, size, protection);
+    return error ? error : copy->walk.error;
+}
+
+int copy_written(const struct extents *parent, struct extents *child, bool warm)
+{
+    struct copy copy = {.distance = child->start - parent->start};
     int error = 0;
-    (void)child;
     for (size_t i = 0; i < parent->count && !error; i++) {
-        int64_t use = parent->list[i].use;
-        if (use >= 0 && !(use & KIND_SHARED) && ((use & READ_WRITE) || parent->hid_pages))
-            error = copy_extent((struct page_run){parent->list[i].start, extent_end(parent, i)},
-                                use & READ_WRITE, distance);
+        if (!extent_may_be_written(parent, i))
+            continue;
+        written_start(&copy.walk, parent, i);
+        error = copy_extent(&copy, &child->list[extent_at(child, parent->list[i].start + copy.distance)],
+                            warm);
     }
     return error;
 }

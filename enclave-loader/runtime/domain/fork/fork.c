@@ -2,13 +2,16 @@
 #include "domain/control.h"
 #include "platform/pages.h"
 
-static int map_again(const struct extent *extent, uint64_t size, uint64_t distance)
+static int map_again(const struct extent *extent, uint64_t size, uint64_t distance,
+                     const struct spare *spare)
 {
     const struct source *source = extent->source;
     const uint64_t to = extent->start + distance;
-    const int protection = extent->use & READ_WRITE;
+    const int protection = extent->use < 0 ? PROT_NONE : extent->use & READ_WRITE;
+    if (spare ? spare_has(spare, to, to + size, extent->use) : !source && !protection)
+        return 0;
     if (!source)
-        return protection ? platform_protect(to, size, protection) : 0;
+        return platform_map_zero(to, size, protection);
     if (source->pool) {
         int error = platform_share(extent->start, size, to);
         if (!error && (extent->use & KIND_LOCKED))
@@ -28,23 +31,22 @@ static bool copy_source(struct space *child, struct source *source, uint64_t dis
 }
 
 /* Gives the child the parent's mappings, with none of what was written to the private ones. */
-static int copy_layout(struct space *child, const struct space *parent, uint64_t distance)
+static int copy_layout(struct space *child, const struct space *parent, uint64_t distance,
+                       const struct spare *spare)
 {
     const struct extents *from = &parent->extents;
     int error = 0;
     for (size_t i = 0; i < from->count && !error; i++) {
         const struct extent *extent = &from->list[i];
         uint64_t size = extent_end(from, i) - extent->start;
-        if (extent->use == USE_FREE)
-            continue;
         if (extent->source && !copy_source(child, extent->source, distance))
             error = -ENOMEM;
-        else
+        else if (extent->use != USE_FREE)
             error = space_record_source(child, extent->start + distance, size,
                                         extent->use < 0 ? extent->use : extent->use & ~KIND_LOCKED,
                                         extent->source ? extent->source->copy : NULL);
-        if (!error && extent->use != USE_GUARD)
-            error = map_again(extent, size, distance);
+        if (!error)
+            error = map_again(extent, size, distance, spare);
     }
     for (size_t i = 0; i < from->count; i++)
         if (from->list[i].source) {
@@ -77,7 +79,7 @@ static int copy_control(struct domain *child, const struct domain *parent)
     return 0;
 }
 
-static int fill(struct domain *child, const struct domain *parent)
+static int fill(struct domain *child, const struct domain *parent, const struct spare *spare)
 {
     const uint64_t distance = child->window.base - parent->window.base;
     const struct space *from = &parent->space;
@@ -90,25 +92,34 @@ static int fill(struct domain *child, const struct domain *parent)
     child->space.limit = from->limit;
     child->space.heap_start = from->heap_start + distance;
     child->space.brk = from->brk + distance;
+    module_copy(&child->program, &parent->program, distance);
     int error;
-    if ((error = module_copy(&child->program, &parent->program, distance)) ||
-        (error = control_init(child)) || (error = copy_layout(&child->space, from, distance)) ||
+    if ((!spare && (error = module_copy_code(&child->program, &parent->program))) ||
+        (error = control_init(child)) ||
+        (error = copy_layout(&child->space, from, distance, spare)) ||
         (error = copy_control(child, parent)))
         return error;
     domain_confine(child);
-    return copy_written(&from->extents, &child->space.extents, distance);
+    return copy_written(&from->extents, &child->space.extents, spare);
 }
 
 int domain_fork(struct domain **result, struct domain *parent, struct quota *quota)
 {
     if (platform_refuses_returns())
         return -EAGAIN;
-    struct domain *child = domain_allocate(parent->convention, false, GS_WINDOW, quota);
-    if (!child)
+    struct spare *spare = spare_take(parent->lineage);
+    struct domain *child =
+        domain_allocate(parent->convention, false, GS_WINDOW, spare ? &spare->window : NULL, quota);
+    if (!child) {
+        spare_free(spare, true);
         return -ENOMEM;
+    }
     mutex_lock(&parent->space.lock);
-    int error = fill(child, parent);
+    int error = fill(child, parent, spare);
     mutex_unlock(&parent->space.lock);
+    spare_free(spare, false);
+    if (!error)
+        child->lineage = lineage_join(parent);
     if (error)
         domain_put(child);
     else

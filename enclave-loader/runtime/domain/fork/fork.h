@@ -19,7 +19,33 @@ static inline uint64_t forked_address(const struct domain *child, uint64_t addre
 /* For the parent's registers as the gate returns them, where only these three are relied on. */
 void domain_fork_registers(const struct domain *child, const struct domain *parent, uint64_t *reg);
 
-/* copy.c: writes into the child, `distance` away, the pages that the parent has written. */
-int copy_written(const struct extents *parent, struct extents *child, uint64_t distance);
+/* For a domain with a lineage, at its end. Returns whether its window has been taken over. */
+bool lineage_leave(struct domain *domain);
+
+/* ---- For the files of this folder ------------------------------------------------------------ */
+
+enum { SPARE_BYTES = 8 << 20 }; /* the most memory that a spare keeps */
+
+struct spare {
+    const struct lineage *lineage;
+    struct window window;
+    struct extents extents; /* only the places and the uses count */
+};
+
+struct lineage *lineage_join(struct domain *parent);
+struct spare *spare_take(const struct lineage *lineage);
+void spare_free(struct spare *spare, bool with_window);
+
+/* Whether one of its mappings already shows at this range what a new one of this use would. */
+bool spare_has(const struct spare *spare, uint64_t start, uint64_t end, int64_t use);
+
+static inline bool extent_may_be_written(const struct extents *extents, size_t index)
+{
+    const int64_t use = extents->list[index].use;
+    return use >= 0 && !(use & KIND_SHARED) && ((use & READ_WRITE) || extents->hid_pages);
+}
+
+/* For a child with the parent's extents. A `warm` one is in a spare window. */
+int copy_written(const struct extents *parent, struct extents *child, bool warm);
 
 #endif
