@@ -18,10 +18,17 @@ static int capped(int64_t count)
     return count < INT_MAX ? (int)count : INT_MAX;
 }
 
+/* Moves a timer that is due past this time, and returns how often it has expired. */
+static int64_t advance(struct timer *timer, int64_t time)
+{
+    int64_t count = timer->interval ? (time - timer->expiry) / timer->interval + 1 : 1;
+    timer->expiry = timer->interval ? timer->expiry + count * timer->interval : 0;
+    return count;
+}
+
 static void fire_locked(struct process *process, struct timer *timer, int64_t time)
 {
-    int64_t missed = timer->interval ? (time - timer->expiry) / timer->interval : 0;
-    timer->expiry = timer->interval ? timer->expiry + (missed + 1) * timer->interval : 0;
+    int64_t missed = advance(timer, time) - 1;
     struct thread *thread = timer->thread ? thread_find_locked(process, timer->thread) : NULL;
     int id = (int)(timer - process->timers);
     if (!timer->signal || (timer->thread && !thread))
@@ -156,10 +163,15 @@ void timers_exec_locked(struct process *process)
         process->timers[--process->timer_count] = (struct timer){0};
 }
 
-void timer_taken_locked(struct process *process, const struct signal_info *info)
+void timer_taken_locked(struct process *process, struct signal_info *info)
 {
-    if (info->id >= INTERVAL_TIMERS && info->id < process->timer_count)
-        process->timers[info->id].overruns = info->uid > 0 ? info->uid : 0;
+    if (info->id < INTERVAL_TIMERS || info->id >= process->timer_count)
+        return;
+    struct timer *timer = &process->timers[info->id];
+    int64_t time = timer->interval ? clock_read_locked(process, counted_on(timer), &(int){0}) : -1;
+    if (timer->expiry && timer->expiry <= time) /* the timers' thread is late */
+        info->uid = capped(info->uid + advance(timer, time));
+    timer->overruns = info->uid;
 }
 
 static int exchange_locked(struct process *process, struct timer *timer,

@@ -32,8 +32,8 @@ int timer_remove(const struct thread *caller, int id);
 int timer_exchange(const struct thread *caller, int id, const struct timer_setting *wanted,
                    bool absolute, struct timer_setting *old);
 
-/* A signal that says it is a timer's has been taken. */
-void timer_taken_locked(struct process *process, const struct signal_info *info);
+/* A timer's signal is being taken. Brings its overruns up to date. */
+void timer_taken_locked(struct process *process, struct signal_info *info);
 
 /* Removes all but the interval timers. */
 void timers_exec_locked(struct process *process);

@@ -1,6 +1,7 @@
 #include "sweep.h"
 
 #include <grp.h>
+#include <pty.h>
 #include <sys/prctl.h>
 
 PLAIN(exit_group, getpid, getppid, getpgid, setpgid, exit, gettid, sched_yield, rt_sigreturn, pause,
@@ -45,6 +46,13 @@ void sweep_processes(void)
     FAULTS(prctl, PR_GET_PDEATHSIG, OUT) FAULTS(prctl, PR_GET_CHILD_SUBREAPER, OUT)
     FAULTS(sched_setscheduler, 0, 0, ZERO) FAULTS(sched_setparam, 0, ZERO) FAULTS(sched_getparam, 0, OUT)
     FAULTS(sched_rr_get_interval, 0, OUT) FAULTS(sched_setaffinity, 0, 8, ZERO) FAULTS(getcpu, OUT, OUT)
+    int master, terminal;
+    CHECK(!openpty(&master, &terminal, NULL, NULL, NULL));
+    FAULTS(ioctl, terminal, TCSETS, ZERO) FAULTS(ioctl, terminal, TIOCSWINSZ, ZERO)
+    FAULTS(ioctl, terminal, TIOCOUTQ, OUT) FAULTS(ioctl, terminal, TIOCSPGRP, ZERO)
+    FAULTS(ioctl, master, TIOCGPGRP, OUT) FAULTS(ioctl, master, TIOCGPTN, OUT)
+    FAULTS(ioctl, master, TIOCSPTLCK, ZERO)
+    CHECK(!close(terminal) && !close(master));
     FAULTS(prlimit64, 0, RLIMIT_CORE, ZERO, OUT)
     FAULTS(sem_open, P("sweep")) FAULTS(sem_unlink, P("sweep"))
     FAULTS(sem_wait, semaphore, ZERO) FAULTS(sem_allow, semaphore, ZERO)

@@ -121,8 +121,8 @@ static int get_info(const struct call *call, struct signal_info *info, int signa
     struct signal_info given;
     if (GET(given, address))
         return -EFAULT;
-    if ((given.code >= 0 || given.code == SI_TKILL || given.code == SI_TIMER) &&
-        (int)call->a[0] != call->process->pid)
+    bool poses = given.code >= 0 || given.code == SI_TKILL;
+    if (given.code == SI_TIMER || (poses && (int)call->a[0] != call->process->pid))
         return -EPERM;
     *info = (struct signal_info){.signal = signal, .code = given.code, .value = given.value};
     return 0;

@@ -1,0 +1,248 @@
+/* Pseudo-terminals, and job control on one. test_terminal.py runs the ROLEs on the host's. */
+#include "cases.h"
+
+#include <dirent.h>
+#include <pty.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <utmp.h>
+
+static int master, slave;
+
+/* Reads until the text has come, and no further. */
+static void expect(int fd, const char *text)
+{
+    char seen[1024];
+    size_t size = 0, length = strlen(text);
+    while (size < length || memcmp(seen + size - length, text, length))
+        CHECK(size < sizeof seen && read(fd, seen + size++, 1) == 1);
+}
+
+static void type(const char *text)
+{
+    CHECK(write(master, text, strlen(text)) == (ssize_t)strlen(text));
+}
+
+static int next_signal(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigdelset(&all, SIGCHLD);
+    return sigwaitinfo(&all, NULL);
+}
+
+static void block_all(void)
+{
+    sigset_t all;
+    CHECK(!sigfillset(&all) && !sigprocmask(SIG_BLOCK, &all, NULL));
+}
+
+CASE(a_pseudo_terminal_edits_lines_and_keeps_its_modes)
+{
+    char name[32];
+    struct termios modes;
+    struct winsize size = {24, 80};
+    struct stat by_name, by_descriptor;
+    CHECK(!openpty(&master, &slave, name, NULL, &size) && isatty(master) && isatty(slave));
+    CHECK(!strcmp(name, "/dev/pts/0") && !strcmp(ptsname(master), name));
+    CHECK(!stat(name, &by_name) && !fstat(slave, &by_descriptor) && S_ISCHR(by_name.st_mode));
+    CHECK(by_name.st_ino == by_descriptor.st_ino && by_name.st_rdev == 136 << 8);
+    CHECK(!ioctl(master, TIOCGWINSZ, memset(&size, 0, sizeof size)) && size.ws_col == 80);
+    type("ax\177b\r");
+    CHECK(holds(slave, "ab\n") && write(slave, "out\n", 4) == 4);
+    expect(master, "ax\b \bb\r\nout\r\n");
+
+    CHECK(!tcgetattr(slave, &modes) && (cfmakeraw(&modes), !tcsetattr(slave, TCSAFLUSH, &modes)));
+    type("\3");
+    CHECK(poll(&(struct pollfd){slave, POLLIN}, 1, -1) == 1 && !tcflush(slave, TCIFLUSH));
+    CHECK(!fcntl(slave, F_SETFL, O_NONBLOCK) && !tcdrain(slave));
+    FAILS(read(slave, name, 1), EAGAIN);
+    FAILS(tcgetpgrp(slave), ENOTTY);
+    FAILS(ioctl(slave, TIOCGPTN, name), ENOTTY);
+    CHECK(!close(slave));
+    FAILS(read(master, name, 1), EIO);
+}
+
+static int count_terminals(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/dev/pts");
+    for (struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] >= '0' && entry->d_name[0] <= '9';
+    closedir(folder);
+    return count;
+}
+
+CASE(a_pseudo_terminal_has_a_name_while_its_master_is_open)
+{
+    CHECK(count_terminals() == 0 && (master = posix_openpt(O_RDWR | O_NOCTTY)) >= 0);
+    FAILS(open("/dev/pts/0", O_RDWR | O_NOCTTY), EIO);
+    FAILS(open("/dev/pts/00", O_RDWR | O_NOCTTY), ENOENT);
+    FAILS(open("/dev/pts/1", O_RDWR | O_NOCTTY), ENOENT);
+    CHECK(!unlockpt(master) && (slave = open("/dev/pts/0", O_RDWR | O_NOCTTY)) >= 0);
+    CHECK(!strcmp(ptsname(posix_openpt(O_RDWR)), "/dev/pts/1") && count_terminals() == 2);
+    CHECK(!close(master) && holds(slave, "") && count_terminals() == 1);
+    FAILS(write(slave, "x", 1), EIO);
+    CHECK(!close(slave) && !strcmp(ptsname(posix_openpt(O_RDWR)), "/dev/pts/0"));
+}
+
+ROLE(name_signals)
+{
+    block_all();
+    CHECK(tcgetpgrp(0) == getpgrp() && write(open("/dev/tty", O_WRONLY), "ready.", 6) == 6);
+    for (int signal; (signal = next_signal()) != SIGHUP;)
+        dprintf(1, "signal %d.", signal);
+}
+
+CASE(a_terminal_signals_its_foreground_group)
+{
+    pid_t pid;
+    posix_spawnattr_t how;
+    posix_spawn_file_actions_t actions;
+    CHECK(!openpty(&master, &slave, NULL, NULL, NULL) && !posix_spawn_file_actions_init(&actions));
+    CHECK(!posix_spawnattr_init(&how) && !posix_spawnattr_setflags(&how, POSIX_SPAWN_SETSID));
+    posix_spawn_file_actions_addclose(&actions, master);
+    posix_spawn_file_actions_addopen(&actions, 0, ptsname(master), O_RDWR, 0);
+    posix_spawn_file_actions_adddup2(&actions, 0, 1);
+    CHECK(!posix_spawn(&pid, "/bin/cases", &actions, &how, (char *[]){"", "name_signals", 0}, 0));
+    expect(master, "ready.");
+    CHECK(tcgetpgrp(master) == pid && tcgetsid(master) == pid);
+    type("lost\3"), expect(master, "signal 2.");
+    type("\34"), expect(master, "signal 3.");
+    type("\32"), expect(master, "signal 20.");
+    type("\26"), type("\3\n");
+    CHECK(holds(slave, "\3\n") && !ioctl(master, TIOCSWINSZ, &(struct winsize){1, 2}));
+    expect(master, "\r\nsignal 28.");
+    CHECK(!close(master) && !finish(pid));
+}
+
+static void lead_a_session(void)
+{
+    CHECK(setsid() > 0);
+    FAILS(open("/dev/tty", O_RDWR), ENXIO);
+    CHECK(!openpty(&master, &slave, NULL, NULL, NULL) && !ioctl(slave, TIOCSCTTY, 0));
+}
+
+/* Runs the statement in a background group. Gives its exit status, or minus what stopped it. */
+#define IN_BACKGROUND(pid, ...)                                                                    \
+    ({                                                                                             \
+        int status;                                                                                \
+        if (!(pid = fork()))                                                                       \
+            setpgid(0, 0), _exit((__VA_ARGS__) < 0 ? errno : 0);                                   \
+        CHECK(waitpid(pid, &status, WUNTRACED) == pid);                                            \
+        WIFSTOPPED(status) ? -WSTOPSIG(status) : WEXITSTATUS(status);                              \
+    })
+
+static void control_jobs(void)
+{
+    pid_t pid;
+    struct termios modes;
+    lead_a_session();
+    CHECK(!tcgetattr(slave, &modes));
+    CHECK(IN_BACKGROUND(pid, write(slave, "x", 1)) == 0);
+    CHECK(IN_BACKGROUND(pid, tcsetattr(slave, TCSANOW, &modes)) == -SIGTTOU);
+    CHECK(IN_BACKGROUND(pid, tcsetpgrp(slave, getpid())) == -SIGTTOU);
+    CHECK(IN_BACKGROUND(pid, block_all(), tcsetattr(slave, TCSANOW, &modes)) == 0);
+    CHECK(IN_BACKGROUND(pid, signal(SIGTTIN, SIG_IGN), read(slave, &modes, 1)) == EIO);
+    modes.c_lflag |= TOSTOP;
+    CHECK(!tcsetattr(slave, TCSANOW, &modes) && IN_BACKGROUND(pid, write(slave, "x", 1)) == -SIGTTOU);
+
+    CHECK(IN_BACKGROUND(pid, holds(slave, "fg\n") - 1) == -SIGTTIN);
+    CHECK(!tcsetpgrp(slave, pid) && tcgetpgrp(slave) == pid && !kill(-pid, SIGCONT));
+    type("fg\n");
+    CHECK(!finish(pid));
+    FAILS(read(slave, &modes, 1), EIO); /* its own group is an orphan */
+    block_all();
+    FAILS(tcsetpgrp(slave, getppid()), EPERM);
+    CHECK(!tcsetpgrp(slave, getpgrp()));
+    IN_CHILD(CHECK(!ioctl(slave, TIOCNOTTY)); FAILS(open("/dev/tty", O_RDWR), ENXIO));
+    IN_CHILD(CHECK(setsid() > 0); FAILS(ioctl(slave, TIOCSCTTY, 0), EPERM));
+    CHECK(!ioctl(slave, TIOCNOTTY) && next_signal() == SIGHUP);
+}
+
+FORK_CASE(the_background_waits_for_its_turn) { IN_CHILD(control_jobs()); }
+
+FORK_CASE(the_foreground_is_hung_up_when_the_leader_ends)
+{
+    int ends[2];
+    CHECK(!pipe(ends));
+    block_all();
+    pid_t pid = forkpty(&master, NULL, NULL, NULL);
+    if (!pid)
+        _exit(!fork() && next_signal() == SIGHUP ? write(ends[1], "hup", 3) : 0);
+    CHECK(!finish(pid) && holds(ends[0], "hup"));
+}
+
+ROLE(reach_beyond_the_terminal)
+{
+    static const unsigned requests[] = {TIOCSTI,  TIOCLINUX, TIOCSETD, TIOCCONS, TIOCEXCL,
+                                        TIOCSBRK, TIOCMSET,  TIOCSIG,  TIOCPKT,  TIOCVHANGUP,
+                                        TIOCGPTPEER, TIOCGDEV, TIOCSLCKTRMIOS, 0x5606 /* VT_ACTIVATE */};
+    char argument_[64] = "x";
+    for (size_t i = 0; i < sizeof requests / sizeof *requests; i++)
+        FAILS(ioctl(0, requests[i], argument_), ENOTTY);
+}
+
+ROLE(find_no_terminal)
+{
+    FAILS(open("/dev/tty", O_RDWR), ENXIO);
+    FAILS(open("/dev/pts/0", O_RDWR), ENOENT);
+    CHECK(count_terminals() == 0);
+}
+
+ROLE(take_the_terminal)
+{
+    block_all();
+    CHECK(open("/dev/tty", O_RDWR) >= 0 && !setpgid(0, 0));
+    FAILS(tcsetpgrp(0, getpid()), EPERM);
+}
+
+static void meet_a_stranger(void)
+{
+    lead_a_session();
+    CHECK(!fcntl(slave, F_SETFD, FD_CLOEXEC) && !fcntl(master, F_SETFD, FD_CLOEXEC));
+    CHECK(!finish(start_as("/bin/stranger", "find_no_terminal", NULL, 0, 1)));
+    CHECK(!finish(start_as("/bin/stranger", "take_the_terminal", NULL, slave, 1)));
+    CHECK(!finish(start_as("/bin/cases", "reach_beyond_the_terminal", NULL, slave, 1)));
+    CHECK(!finish(start_as("/bin/cases", "reach_beyond_the_terminal", NULL, master, 1)));
+    block_all(); /* it holds the master too */
+}
+
+SANDBOX_FORK_CASE(a_terminal_gives_a_stranger_nothing, "confinement") { IN_CHILD(meet_a_stranger()); }
+
+SANDBOX_CASE(pseudo_terminals_are_limited, "the limit is the runtime's")
+{
+    for (int round = 0; round < 2; round++) {
+        int count = 0;
+        while (posix_openpt(O_RDWR) >= 0)
+            count++;
+        CHECK(errno == EAGAIN && count == 448);
+        while (count)
+            CHECK(!close(2 + count--));
+    }
+}
+
+/* ---- On the host's terminal ------------------------------------------------------------------ */
+
+ROLE(use_the_console)
+{
+    struct termios modes;
+    struct winsize size;
+    CHECK(!strcmp(ttyname(0), "/dev/pts/0") && count_terminals() == 1);
+    CHECK(!ioctl(0, TIOCGWINSZ, &size) && size.ws_col == 99 && !tcgetattr(0, &modes));
+    FAILS(ioctl(0, TIOCSWINSZ, &size), EPERM);
+    FAILS(tcflow(0, TCOOFF), EPERM);
+    modes.c_cc[VINTR] = '\33';
+    FAILS(tcsetattr(0, TCSANOW, &modes), EPERM);
+    role_reach_beyond_the_terminal(NULL);
+}
+
+ROLE(read_without_echo)
+{
+    struct termios modes;
+    CHECK(!tcgetattr(0, &modes));
+    modes.c_lflag &= ~ECHO;
+    CHECK(!tcsetattr(0, TCSADRAIN, &modes) && dprintf(1, "quiet.") > 0);
+    for (char line[64] = ""; read(0, line, sizeof line - 1) > 0; memset(line, 0, sizeof line))
+        dprintf(1, "heard %s", line);
+}

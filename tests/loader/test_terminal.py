@@ -1,0 +1,146 @@
+"""The loader on a terminal, alone and under a host's shell, and real shells with job control."""
+
+import os
+import select
+import shlex
+import signal
+import subprocess
+import termios
+
+import pytest
+
+from tests.loader.real import unix
+from tests.support import loader
+
+PATIENCE = 120  # seconds, after which a test has failed
+
+
+class Terminal:
+    """Runs a command as the leader of a session on a new pseudo-terminal."""
+
+    def __init__(self, words):
+        self.master, self.slave = os.openpty()
+        termios.tcsetwinsize(self.master, (24, 99))
+        self.seen = b""
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
+        words = ["env", "--default-signal", "PS1=host> ", "ENV=", "setsid", "--ctty", *words]
+        self.process = subprocess.Popen(words, **streams)
+
+    def expect(self, text):
+        while text.encode() not in self.seen:
+            assert select.select([self.master], [], [], PATIENCE)[0], (text, self.seen)
+            self.seen += os.read(self.master, 4096)
+        self.seen = self.seen.split(text.encode(), 1)[1]
+
+    def type(self, keys, *answers):
+        os.write(self.master, keys.encode())
+        for answer in answers:
+            self.expect(answer)
+
+    @property
+    def echoes(self):
+        return bool(termios.tcgetattr(self.slave)[3] & termios.ECHO)
+
+    def wait(self):
+        return self.process.wait(PATIENCE)
+
+
+@pytest.fixture
+def terminal():
+    opened = []
+    yield lambda words: opened.append(Terminal(words)) or opened[-1]
+    for each in opened:
+        each.process.kill()
+        each.process.wait()
+        os.close(each.master)
+        os.close(each.slave)
+
+
+@pytest.fixture
+def profile():
+    return "gs2"
+
+
+@pytest.mark.parametrize("sanitized", [False, True])
+def test_no_request_reaches_beyond_the_terminal(sandbox, terminal, sanitized):
+    other = terminal(["sleep", "600"])  # which the program must not find in /dev/pts
+    tty = terminal(sandbox.command("use_the_console", sanitized=sanitized))
+    assert tty.wait() == 0, os.read(tty.master, 4096)
+    assert other.process.poll() is None
+
+
+def test_the_terminals_signals_arrive(sandbox, terminal):
+    tty = terminal(sandbox.command("name_signals"))
+    tty.expect("ready.")
+    for key, number in ("\3", signal.SIGINT), ("\34", signal.SIGQUIT), ("\32", signal.SIGTSTP):
+        tty.type(key, f"signal {number}.")
+    termios.tcsetwinsize(tty.master, (30, 100))
+    tty.expect(f"signal {signal.SIGWINCH}.")
+    tty.process.send_signal(signal.SIGHUP)
+    assert tty.wait() == 0
+
+
+@pytest.mark.parametrize(("key", "status"), [("\4", 0), ("\3", 128 + signal.SIGINT)])
+def test_the_modes_are_put_back(sandbox, terminal, key, status):
+    tty = terminal(sandbox.command("read_without_echo"))
+    tty.expect("quiet.")
+    assert not tty.echoes
+    tty.type("\32one\n", "heard one")  # with no shell to stop for, it goes on
+    tty.type(key)
+    assert (tty.wait(), tty.echoes) == (status, True)
+
+
+def test_a_terminal_that_is_not_on_standard_input_is_not_given(sandbox, terminal):
+    words = ["sh", "-c", 'exec "$@" </dev/null', "sh", *sandbox.command("find_no_terminal")]
+    assert terminal(words).wait() == 0
+
+
+def test_a_hosts_shell_stops_and_continues_the_loader(sandbox, terminal):
+    command = shlex.join(map(str, sandbox.command("read_without_echo")))
+    tty = terminal(["dash", "-i"])
+    tty.type(f"{command} &\n")
+    jobs = sandbox.folder / "jobs"
+    stopped = f"jobs >{jobs}; grep -q 'Stopped (tty output)' {jobs}"
+    tty.type(f"until {stopped}; do sleep .1; done; echo $?.\n", "0.\r")
+    assert tty.echoes  # the background may not set the modes
+    tty.type("fg\n", "quiet.")
+    tty.type("\32", "Stopped", "host> ")
+    assert tty.echoes
+    tty.type("fg\n", "read_without_echo")
+    tty.type("again\n", "heard again")
+    assert not tty.echoes
+    tty.type("\3", "host> ")
+    tty.type("echo $?.\n", "130.")
+    assert tty.echoes
+
+
+@pytest.mark.parametrize("shell", ["dash", pytest.param("busybox", marks=pytest.mark.slow)])
+def test_a_shell_controls_jobs(sandbox, terminal, shell):
+    folder = unix.install(sandbox.folder / "shell", "gs2", shell)
+    options = [f"--dir={folder}:/bin:ro", f"--dir={sandbox.bin}:/cases:ro", "--env=PS1=inside> "]
+    tty = terminal(loader.command(folder / "sh", "-i", options=options, store=sandbox.store))
+    tty.expect("inside> ")
+
+    def await_jobs(text):
+        line = f"until jobs >/tmp/j; read l </tmp/j; case $l in *'{text}'*) true;; *) false; esac"
+        tty.type(f"{line}; do :; done; echo $?.\n", "0.\r", "inside> ")
+
+    tty.type("/cases/cases read_without_echo\n", "quiet.")
+    tty.type("\32", "Stopped", "inside> ")
+    tty.type("bg\n", "read_without_echo", "inside> ")
+    await_jobs("Stopped (tty input)")
+    tty.type("fg\n", "read_without_echo")
+    tty.type("back\n", "heard back")
+    tty.type("\3", "inside> ")
+    tty.type("echo $?.\n", "130.", "inside> ")
+
+    tty.type(
+        "/cases/cases stuck spin | (read -r x </dev/null; echo $((6*7)); while :; do :; done)\n",
+        "42",
+    )
+    tty.type("\32", "Stopped", "inside> ")
+    tty.type("bg\n", "inside> ")
+    await_jobs("Running")
+    tty.type("kill %%; wait; jobs; echo $?.\n", "0.\r", "inside> ")
+    tty.type("exit 7\n")
+    assert (tty.wait(), tty.echoes) == (7, True)
