@@ -24,6 +24,11 @@ bool clock_is_of(const struct thread *thread, int clock)
     return clock < 0 && (clock & OF_THREAD) && owner_of(clock) == thread->tid;
 }
 
+bool clock_is_foreign(const struct process *process, int clock)
+{
+    return clock < 0 && !(clock & OF_THREAD) && owner_of(clock) != process->pid;
+}
+
 int64_t clock_read_locked(const struct process *process, int clock, int *rate)
 {
     *rate = 1;
@@ -33,7 +38,9 @@ int64_t clock_read_locked(const struct process *process, int clock, int *rate)
         const struct thread *thread = thread_find_locked(process, owner_of(clock));
         return thread ? (int64_t)thread_cpu_time(thread) : -EINVAL;
     }
-    const struct process *owner = process_find_locked(process->runtime, owner_of(clock));
+    const struct process *owner = clock_is_foreign(process, clock)
+                                      ? process_find_locked(process->runtime, owner_of(clock))
+                                      : process;
     if (!owner || !process_may_see_locked(process, owner))
         return -EINVAL;
     *rate += (int)owner->thread_count;

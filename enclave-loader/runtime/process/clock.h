@@ -17,6 +17,9 @@ int clock_resolve(const struct thread *thread, int clock);
 /* Whether a resolved clock counts the time of this very thread. */
 bool clock_is_of(const struct thread *thread, int clock);
 
+/* Whether it counts that of another process. */
+bool clock_is_foreign(const struct process *process, int clock);
+
 /*
  * Reads a resolved clock, or gives -EINVAL if the process may not. *rate is the most that it can
  * advance in a nanosecond.

@@ -7,6 +7,7 @@
 
 /* So that no process can keep the runtime's lock busy. */
 #define SHORTEST_REST 50000
+enum { MAX_CPU_TIMERS = 16 }; /* to read their clocks takes a host call for each thread */
 
 static int counted_on(const struct timer *timer)
 {
@@ -53,7 +54,7 @@ static int64_t tend_locked(struct process *process, struct timer *timer)
 {
     int rate;
     int64_t time = clock_read_locked(process, counted_on(timer), &rate);
-    if (time < 0) /* the thread or process whose time it counted is gone */
+    if (time < 0) /* the thread whose time it counted is gone */
         timer->expiry = 0;
     else if (timer->expiry <= time)
         fire_locked(process, timer, time);
@@ -81,8 +82,9 @@ static void *run_timers(void *argument)
         }
         work = (uint64_t)platform_now(CLOCK_THREAD_CPUTIME_ID) - work;
         int64_t soonest = platform_now(CLOCK_MONOTONIC) + (int64_t)work + SHORTEST_REST;
-        condition_wait(&runtime->timers_changed, &runtime->lock,
-                       start + rest > soonest ? start + rest : soonest);
+        int64_t next = start + rest > soonest ? start + rest : soonest;
+        for (; platform_now(CLOCK_MONOTONIC) < next && !runtime->stopping; next = soonest)
+            condition_wait(&runtime->timers_changed, &runtime->lock, next);
     }
     runtime_unlock(runtime);
     return NULL;
@@ -118,15 +120,23 @@ static int check_locked(const struct thread *caller, int id)
 {
     if (id < 0 || id >= MAX_TIMERS)
         return -EINVAL;
-    return !prepare_timers_locked(caller) ? -EAGAIN : caller->process->timers[id].used ? 0 : -EINVAL;
+    if (!prepare_timers_locked(caller))
+        return -EAGAIN;
+    return caller->process->timers[id].used ? 0 : -EINVAL;
 }
 
 static int add_locked(const struct thread *caller, struct timer timer)
 {
     struct process *process = caller->process;
-    if (clock_read_locked(process, timer.clock, &(int){0}) < 0 ||
+    if (clock_is_foreign(process, timer.clock) ||
+        clock_read_locked(process, timer.clock, &(int){0}) < 0 ||
         (timer.thread && !thread_find_locked(process, timer.thread)))
         return -EINVAL;
+    int cpu_timers = 0;
+    for (int i = INTERVAL_TIMERS; i < process->timer_count; i++)
+        cpu_timers += !clock_is_wall(process->timers[i].clock);
+    if (!clock_is_wall(timer.clock) && cpu_timers == MAX_CPU_TIMERS)
+        return -EAGAIN;
     int id = prepare_timers_locked(caller) ? 0 : MAX_TIMERS;
     while (id < MAX_TIMERS && process->timers[id].used)
         id++;
@@ -186,8 +196,8 @@ static int exchange_locked(struct process *process, struct timer *timer,
         return timer->overruns;
     if (time < 0)
         return -ESRCH;
-    int64_t origin = !absolute ? 0 : clock_is_wall(timer->clock) ? platform_now(timer->clock) : time;
-    int64_t expiry = time + (wanted->value - origin);
+    int64_t shown = counted_on(timer) == timer->clock ? time : platform_now(timer->clock);
+    int64_t expiry = time + (wanted->value - (absolute ? shown : 0));
     timer->expiry = !wanted->value ? 0 : expiry > 0 ? expiry : 1;
     timer->interval = wanted->value ? wanted->interval : 0;
     timer->overruns = 0;

@@ -32,7 +32,8 @@ static int open_tty(const struct caller *caller, struct opening *opening, struct
     struct terminal *terminal = terminal_of(caller->process);
     if (!terminal)
         return -ENXIO;
-    int error = may_open(caller->process, terminal) ? open_terminal(terminal, opening, file) : -ENXIO;
+    int error =
+        may_open(caller->process, terminal) ? open_terminal(terminal, opening, file) : -ENXIO;
     terminal_put(terminal);
     return error;
 }

@@ -49,7 +49,8 @@ static int interpret(const struct modes *modes, uint8_t byte, bool *quoting)
 
 static long send_bytes(struct file *master, struct waiter *waiter, uint8_t *bytes, size_t size)
 {
-    return host_stream_write(master, &(struct io){waiter, &(struct iovec){bytes, size}, 1, AT_POSITION});
+    struct iovec vector = {bytes, size};
+    return host_stream_write(master, &(struct io){waiter, &vector, 1, AT_POSITION});
 }
 
 /*

@@ -146,6 +146,18 @@ CASE(cpu_time_timers_run_only_while_it_works)
     }
 }
 
+SANDBOX_CASE(timers_are_bounded, "Linux bounds them with the queued signals")
+{
+    timer_t timer;
+    int count = 0;
+    while (!timer_create(CLOCK_PROCESS_CPUTIME_ID, NULL, &timer))
+        count++;
+    CHECK(errno == EAGAIN && count == 16);
+    while (!timer_create(CLOCK_REALTIME, NULL, &timer))
+        count++;
+    CHECK(errno == EAGAIN && count == 256);
+}
+
 CASE(a_timer_counts_overruns_instead_of_queueing)
 {
     timer_t timer;

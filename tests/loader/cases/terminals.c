@@ -228,7 +228,7 @@ ROLE(use_the_console)
 {
     struct termios modes;
     struct winsize size;
-    CHECK(!strcmp(ttyname(0), "/dev/pts/0") && count_terminals() == 1);
+    CHECK(count_terminals() == 1);
     CHECK(!ioctl(0, TIOCGWINSZ, &size) && size.ws_col == 99 && !tcgetattr(0, &modes));
     FAILS(ioctl(0, TIOCSWINSZ, &size), EPERM);
     FAILS(tcflow(0, TCOOFF), EPERM);

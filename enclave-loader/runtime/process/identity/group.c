@@ -113,6 +113,14 @@ bool group_is_orphaned_locked(const struct process *member)
     return is_orphaned_without(member, NULL);
 }
 
+static bool has_stopped_member(const struct process *member)
+{
+    const struct process *other = member->runtime->processes;
+    while (other && !(other->group == member->group && other->stop_signal && !other->exiting))
+        other = other->next;
+    return other;
+}
+
 static void signal_group_locked(occlum_runtime *runtime, const struct tie *tie, int signal,
                                 const struct process *ruler)
 {
@@ -127,7 +135,7 @@ void tie_signal_locked(occlum_runtime *runtime, const struct tie *tie, int signa
     signal_group_locked(runtime, tie, signal, NULL);
 }
 
-/* Anybody can put a stopped child in a group and orphan it, so SIGHUP goes only where kill could. */
+/* Anybody can put a stopped child in a group and orphan it, so SIGHUP goes only where kill can. */
 static void hang_up_group_locked(const struct process *process, int group)
 {
     const struct tie tie = {.job = process->job, .session = process->session, .foreground = group};
@@ -146,9 +154,8 @@ void group_leave_locked(struct process *process)
         hang_up_group_locked(process, process->last_foreground);
     }
     for (const struct process *other = runtime->processes; other; other = other->next)
-        if (other->stop_signal && !other->exiting &&
-            in_session(other, process->job, process->session) &&
-            !is_orphaned_without(other, NULL) && is_orphaned_without(other, process))
+        if ((other == process || other->parent == process) && is_looked_after(other, NULL) &&
+            has_stopped_member(other) && is_orphaned_without(other, process))
             hang_up_group_locked(process, other->group);
 }
 

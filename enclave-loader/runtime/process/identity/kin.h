@@ -3,7 +3,7 @@
  *
  * A family is a process that was started or spawned, with all that it forks, for as long as they
  * run programs of its key. They are one program, and rule each other and all their descendants.
- * Others of the same job and key are acquaintances, which can notify but not end or stop each other.
+ * Others of the same job and key are acquaintances, who can notify but not end or stop each other.
  */
 #ifndef PROCESS_IDENTITY_KIN_H
 #define PROCESS_IDENTITY_KIN_H
