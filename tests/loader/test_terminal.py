@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -93,6 +94,21 @@ def test_the_modes_are_put_back(sandbox, terminal, key, status):
 def test_a_terminal_that_is_not_on_standard_input_is_not_given(sandbox, terminal):
     words = ["sh", "-c", 'exec "$@" </dev/null', "sh", *sandbox.command("find_no_terminal")]
     assert terminal(words).wait() == 0
+
+
+def test_an_embedded_job_gets_neither_the_hosts_terminal_nor_anothers(sandbox, terminal):
+    loader.loader()
+    host, library = sandbox.folder / "host", loader.SOURCE / "libocclum-loader.a"
+    sources = [f"-I{loader.SOURCE}/include", Path(__file__).with_name("two_jobs.c"), library]
+    subprocess.run(["gcc", *sources, "-lsodium", "-pthread", "-o", host], check=True)
+    tty = terminal([host, sandbox.store, sandbox.bin / "cases"])
+    assert tty.wait() == 0, os.read(tty.master, 4096)
+
+
+def test_the_end_of_a_daemon_is_explained(sandbox):
+    result = sandbox.run("become_a_daemon", options=["--explain"])
+    assert result.returncode == 0
+    assert b"keep a daemon in the foreground" in result.stderr
 
 
 def test_a_hosts_shell_stops_and_continues_the_loader(sandbox, terminal):

@@ -6,7 +6,7 @@ enum { KIND_BITS = 3, MEASURE = 3, SCHEDULED_TIME = 2, OF_THREAD = 4 };
 
 static int owner_of(int clock)
 {
-    return ~(clock >> KIND_BITS);
+    return (int)(~(unsigned)clock >> KIND_BITS);
 }
 
 int clock_resolve(const struct thread *thread, int clock)

@@ -156,6 +156,8 @@ FORK_CASE(a_child_can_ask_to_die_with_its_parent)
     CHECK(wait(&signal) > 0 && WTERMSIG(signal) == SIGUSR2);
 }
 
+ROLE(become_a_daemon) { CHECK(!daemon(1, 1) && !pause()); }
+
 ROLE(terminate) { exit(kill(unhex(argument), SIGTERM) ? errno : 0); }
 ROLE(suspend) { exit(kill(unhex(argument), SIGSTOP) ? errno : 0); }
 

@@ -4,6 +4,8 @@
 #include <dirent.h>
 #include <pty.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <termios.h>
 #include <utmp.h>
 
@@ -220,6 +222,74 @@ SANDBOX_CASE(pseudo_terminals_are_limited, "the limit is the runtime's")
         while (count)
             CHECK(!close(2 + count--));
     }
+}
+
+/* Calls at random on terminals, groups and signals, with descriptors that others are closing. */
+static void *meddle(void *first_seed)
+{
+    static const int signals[] = {SIGSTOP, SIGCONT, SIGCONT, SIGHUP, SIGTTOU, 40};
+    unsigned seed = (uintptr_t)first_seed;
+    sigset_t all;
+    char bytes[256];
+    sigfillset(&all);
+    for (int i = 0; i < 1500; i++) {
+        int fd = 3 + rand_r(&seed) % 6, other = getpid() + rand_r(&seed) % 9 - 4;
+        switch (rand_r(&seed) % 14) {
+        case 0: dup3(other = open("/dev/ptmx", O_RDWR | O_NONBLOCK), fd, 0), close(other), unlockpt(fd); break;
+        case 1: sprintf(bytes, "/dev/pts/%d", fd - 3), open(bytes, O_RDWR | O_NONBLOCK); break;
+        case 2: open("/dev/tty", O_RDWR | O_NONBLOCK); break;
+        case 3: close(fd), close(fd + 6); break;
+        case 4: signalfd(-1, &all, SFD_NONBLOCK); break;
+        case 5: write(fd, "a\3\26\32\n", 5); break;
+        case 6: poll(&(struct pollfd){fd, POLLIN}, 1, 0), read(fd, bytes, sizeof bytes); break;
+        case 7: setsid(), ioctl(fd, TIOCSCTTY, 0); break;
+        case 8: setpgid(0, other), tcsetpgrp(fd, other); break;
+        case 9: ioctl(fd, i % 8 ? TIOCSWINSZ : TIOCNOTTY, &(struct winsize){i}); break;
+        case 10: other <= master || kill(other, signals[i % 6]); break;
+        case 11: syscall(SYS_tkill, gettid(), 41); break;
+        case 12: close(open("/dev/pts", O_RDONLY)), stat("/dev/pts/1", (struct stat *)bytes); break;
+        default: if (i % 16 == 0 && !_Fork()) setpgid(0, 0), _exit(0);
+        }
+    }
+    return NULL;
+}
+
+SANDBOX_FORK_CASE(racing_job_control_leaves_nothing_behind, "it signals guessed IDs")
+{
+    master = getpid(); /* which the meddlers spare */
+    block_all();
+    CHECK(!prctl(PR_SET_CHILD_SUBREAPER, 1));
+    for (uintptr_t i = 0; i < 4; i++) {
+        if (!fork()) {
+            pthread_t thread = in_thread(meddle, (void *)i);
+            meddle((void *)(i + 100));
+            _exit(!!join(thread));
+        }
+    }
+    for (int status, pid; (pid = waitpid(-1, &status, WUNTRACED)) > 0;)
+        CHECK(WIFSTOPPED(status) ? !kill(pid, SIGCONT) : status == 0);
+    role_pseudo_terminals_are_limited(NULL);
+}
+
+/* ---- For two_jobs.c -------------------------------------------------------------------------- */
+
+ROLE(hold_a_terminal)
+{
+    CHECK(!openpty(&master, &slave, NULL, NULL, NULL));
+    ready();
+    pause();
+}
+
+ROLE(find_no_other_job)
+{
+    pid_t other = atoi(argument);
+    struct termios modes;
+    role_find_no_terminal(NULL);
+    FAILS(kill(other, 0), EPERM);
+    FAILS(getpgid(other), ESRCH);
+    FAILS(setpgid(0, other), EPERM);
+    CHECK(!strcmp(ptsname(posix_openpt(O_RDWR)), "/dev/pts/0") && !tcgetattr(0, &modes));
+    FAILS(tcsetattr(0, TCSANOW, &modes), ENOTTY);
 }
 
 /* ---- On the host's terminal ------------------------------------------------------------------ */

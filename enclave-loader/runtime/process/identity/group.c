@@ -88,19 +88,19 @@ int process_new_session(struct process *caller)
     return leads ? -EPERM : caller->pid;
 }
 
-/* The host looks after the first process, as a shell would. */
-static bool is_looked_after(const struct process *process, const struct process *gone)
+/* The host looks after the first process, as a shell would. `gone` is an ID to leave out. */
+static bool is_looked_after(const struct process *process, int gone)
 {
     const struct process *parent = process->parent;
-    if (process == gone || process->zombie)
+    if (process->pid == gone || process->zombie)
         return false;
     if (process->pid == process->job)
         return process->session == HOST_ID;
-    return parent && parent != gone && parent->group != process->group &&
+    return parent && parent->pid != gone && parent->group != process->group &&
            parent->session == process->session;
 }
 
-static bool is_orphaned_without(const struct process *member, const struct process *gone)
+static bool is_orphaned_without(const struct process *member, int gone)
 {
     for (const struct process *other = member->runtime->processes; other; other = other->next)
         if (other->group == member->group && is_looked_after(other, gone))
@@ -110,7 +110,7 @@ static bool is_orphaned_without(const struct process *member, const struct proce
 
 bool group_is_orphaned_locked(const struct process *member)
 {
-    return is_orphaned_without(member, NULL);
+    return is_orphaned_without(member, 0);
 }
 
 static bool has_stopped_member(const struct process *member)
@@ -154,8 +154,8 @@ void group_leave_locked(struct process *process)
         hang_up_group_locked(process, process->last_foreground);
     }
     for (const struct process *other = runtime->processes; other; other = other->next)
-        if ((other == process || other->parent == process) && is_looked_after(other, NULL) &&
-            has_stopped_member(other) && is_orphaned_without(other, process))
+        if ((other == process || other->parent == process) && is_looked_after(other, 0) &&
+            has_stopped_member(other) && is_orphaned_without(other, process->pid))
             hang_up_group_locked(process, other->group);
 }
 
