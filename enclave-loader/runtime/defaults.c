@@ -2,6 +2,7 @@
 #include "defaults.h"
 
 #include "fs/memory/memory.h"
+#include "proc/proc.h"
 #include "terminal/devices.h"
 
 enum { NOBODY = 65534 };
@@ -49,6 +50,7 @@ static const struct built_in {
     {"/dev/stdout", link_mount, "/proc/self/fd/1", OVER_GRANTS},
     {"/dev/stderr", link_mount, "/proc/self/fd/2", OVER_GRANTS},
     {"/dev/shm", memory_mount, &(const enum tree){GUARDED_TREE}, UNDER_GRANTS},
+    {"/proc", proc_mount, NULL, OVER_GRANTS},
     {"/tmp", memory_mount, &(const enum tree){OPEN_TREE}, UNDER_GRANTS},
     {"/etc/passwd", text_mount, &(const struct text_source){etc_passwd}, UNDER_GRANTS},
     {"/etc/group", text_mount, &(const struct text_source){etc_group}, UNDER_GRANTS},

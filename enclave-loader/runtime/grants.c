@@ -86,22 +86,34 @@ static bool is_on_the_way(const struct point *point, const char *path)
     return point && (!point->mount || (point->mount->standing != GRANTED && point->children));
 }
 
-void grants_first_directory(const struct mounts *mounts, char path[PATH_MAX])
+/* Where programs see one of the host's canonical paths. False if it is in no granted directory. */
+static bool find_in_view(const struct mounts *mounts, const char *host, char path[PATH_MAX])
 {
-    char host[PATH_MAX];
     const struct mount *best = NULL;
-    path[0] = 0;
-    if (!host_directory(host))
-        return;
     for (const struct mount *mount = mounts->list; mount; mount = mount->next) {
         const char *root = granted_host_path(mount);
         if (root && within(host, root) && (!best || within(root, granted_host_path(best))))
             best = mount;
     }
-    if (!best && is_on_the_way(mounts->root, host))
-        strcpy(path, host);
-    if (best && !append(strcpy(path, best->point->path), host + strlen(granted_host_path(best))))
-        path[0] = 0;
+    return best && append(strcpy(path, best->point->path), host + strlen(granted_host_path(best)));
+}
+
+void grants_first_directory(const struct mounts *mounts, char path[PATH_MAX])
+{
+    char host[PATH_MAX];
+    bool known = host_directory(host);
+    if (!known || !find_in_view(mounts, host, path))
+        strcpy(path, known && is_on_the_way(mounts->root, host) ? host : "");
+}
+
+void grants_program_path(const struct mounts *mounts, int file, const char *name, char path[PATH_MAX])
+{
+    char host[PATH_MAX];
+    const char *slash = strrchr(name, '/');
+    if (name[0] == '/')
+        snprintf(path, PATH_MAX, "%s", name);
+    else if (platform_file_path(file, host) || !find_in_view(mounts, host, path))
+        snprintf(path, PATH_MAX, "/%s", slash ? slash + 1 : name);
 }
 
 static int grant_endpoint(occlum_runtime *runtime, const char *text, bool listen,

@@ -1,5 +1,6 @@
 /* The public functions of occlum_runtime.h, but for the grants. */
 #include "defaults.h"
+#include "file/program_file.h"
 #include "file/stream.h"
 #include "gate/gate.h"
 #include "grants.h"
@@ -80,6 +81,7 @@ void occlum_runtime_free(occlum_runtime *runtime)
     while (runtime->processes && !occlum_wait(runtime, runtime->processes->pid, &(int){0})) {}
 
     timers_stop(runtime);
+    async_stop(runtime);
     semaphores_free(&runtime->semaphores);
     network_free(&runtime->network);
     mounts_free(&runtime->mounts);
@@ -143,12 +145,14 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
         process_discard(process);
         return error;
     }
-    const struct program program = {file, launch->path, "", strings};
-    struct console *console = process->console;
-    int result = process_start(process, NULL, &program, 0, why);
-    if (result < 0)
-        console_release(console);
-    return result;
+    char exe[PATH_MAX];
+    grants_program_path(&runtime->mounts, file, strings->arguments ? strings->bytes : "", exe);
+    const struct program program = {file, launch->path, exe, strings,
+                                    program_file_new(process->quota, file, exe)};
+    int pid = process_start(process, NULL, &program, 0, why);
+    if (program.nameless)
+        file_put(program.nameless);
+    return pid;
 }
 
 int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_error *error)

@@ -52,14 +52,17 @@ def compare_with_linux(sandbox, linux, first, count, before=(), sanitized=False)
     ours, theirs = sandbox.folder / "root", linux.folder / "root"
     for root in (ours, theirs):
         root.mkdir(exist_ok=True)
-        shutil.copy(linux.bin / "cases", root / "program")
-    expected = output(["bwrap", "--bind", theirs, "/", "/program", *arguments]).splitlines()
+    shutil.copy(linux.bin / "cases", theirs / "program")
+    expected = output(["bwrap", "--bind", theirs, "/", "/program", *arguments])
     options = ["--dir", f"{ours}:/", "--memory", "64M"]
     words = loader.command(
         sandbox.bin / "cases", *arguments, options=options, store=sandbox.store, sanitized=sanitized
     )
-    got = output([*before, *words]).splitlines()
+    compare_outputs(output([*before, *words]), expected, count)
 
+
+def compare_outputs(ours, theirs, count):
+    got, expected = ours.splitlines(), theirs.splitlines()
     start = 0
     for at, (line, wanted) in enumerate(zip(got, expected, strict=False)):
         start = at if wanted.startswith("seed") else start
@@ -214,7 +217,7 @@ def test_a_timer_loses_no_output_to_a_file_of_the_host(sandbox):
 
 
 def test_no_system_call_asks_what_kind_a_file_is():
-    sources = sorted((loader.SOURCE / "runtime/syscalls").glob("*.c"))
+    sources = sorted((loader.SOURCE / "runtime/syscalls").rglob("*.c"))
     question = re.compile(r"\bS_IS[A-Z]+\(|\bS_IFMT\b|->ops [!=]=|host_file")
     assert sources
     assert [path.name for path in sources if question.search(path.read_text())] == []

@@ -13,7 +13,7 @@ from tests.support import loader
 LAYERS = [
     ["runtime"],
     ["runtime/gate"],
-    ["runtime/syscalls"],
+    ["runtime/syscalls", "runtime/proc"],
     ["runtime/terminal"],
     ["runtime/process"],
     ["runtime/domain"],

@@ -36,6 +36,8 @@ void file_put(struct file *file)
 {
     if (--file->references)
         return;
+    if (file->async)
+        file->async->drop(file->async);
     if (file->locks)
         locks_release(file->locks, file, NULL);
     for (struct alias *alias; (alias = file->aliases); free(alias)) {
@@ -82,7 +84,8 @@ int file_statfs(struct file *file, struct statfs *status)
 
 int file_get_flags(struct file *file)
 {
-    return file->ops->get_flags ? file->ops->get_flags(file) : file->flags;
+    int flags = file->ops->get_flags ? file->ops->get_flags(file) : file->flags;
+    return flags < 0 ? flags : (flags & ~O_ASYNC) | (file->is_async ? O_ASYNC : 0);
 }
 
 int file_set_flag(struct file *file, int flag, bool on)
@@ -186,6 +189,12 @@ struct identity identity_new(void)
 {
     static _Atomic uint64_t last;
     return (struct identity){MADE_UP_DEVICE, ++last};
+}
+
+uint64_t device_new(void)
+{
+    static _Atomic uint32_t last;
+    return MADE_UP_DEVICE + 1 + last++ % INT32_MAX;
 }
 
 void identity_stat(struct identity identity, unsigned mode, struct stat *status)

@@ -112,6 +112,11 @@ struct identity {
     uint64_t device, inode;
 };
 
+/* What an upper layer hangs on a file. It is dropped before the file is closed. */
+struct attachment {
+    void (*drop)(struct attachment *attachment);
+};
+
 struct file {
     const struct file_ops *ops;
     _Atomic int references;
@@ -127,6 +132,8 @@ struct file {
     intptr_t node;   /* a directory, as the mount's operations take one */
 
     struct locks *_Atomic locks; /* if it has taken a lock in its own name */
+    struct attachment *async;    /* these two are process/signals/async.c's */
+    _Atomic bool is_async;
 
     struct mutex mutex; /* guards the rest */
     char *path;         /* where it was opened, or where a directory was last seen; or NULL */
@@ -189,6 +196,7 @@ long file_copy(struct file *to, int64_t place, struct file *from, int64_t start,
 
 /* Numbers for something that the runtime makes up, which no other file has, here or on the host. */
 struct identity identity_new(void);
+uint64_t device_new(void); /* for a file system that numbers its own files */
 void identity_stat(struct identity identity, unsigned mode, struct stat *status);
 
 static inline struct identity identity_of(const struct stat *status)

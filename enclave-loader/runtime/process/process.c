@@ -21,6 +21,7 @@ struct process *process_new(occlum_runtime *runtime, struct quota *parent_quota,
     process->runtime = runtime;
     process->log = (struct log_source){.log = &runtime->log, .given_up = &process->exiting};
     process->limits = *limits;
+    process->started = platform_now(CLOCK_BOOTTIME);
     process->descriptors.limit = &process->limits.descriptors;
     process->descriptors.key = process->key_id;
     process->view.caller = (struct caller){process, process->key_id, &process->user, NULL};
@@ -44,11 +45,18 @@ static void process_free(struct process *process)
     free(process);
 }
 
+static void let_go(struct process *process)
+{
+    view_close(&process->view);
+    segments_leave(process->segments);
+    if (process->exe_file)
+        file_put(process->exe_file);
+}
+
 void process_discard(struct process *process)
 {
     descriptors_close(&process->descriptors, false);
-    view_close(&process->view);
-    segments_leave(process->segments);
+    let_go(process);
     if (process->domain)
         domain_put(process->domain);
     process_free(process);
@@ -198,8 +206,7 @@ void process_finish(struct process *process)
     struct domain *domain = process->domain;
     descriptors_close(&process->descriptors, false);
     network_collect(&runtime->network);
-    view_close(&process->view);
-    segments_leave(process->segments);
+    let_go(process);
     domain_refund_early(domain);
     if (process->job == process->pid)
         explain_end_of_job(process);

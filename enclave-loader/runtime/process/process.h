@@ -34,6 +34,8 @@ struct process {
     uint8_t key_id[32];
     struct domain *domain;
     char *exe; /* the program's path in the sandbox, or "" */
+    struct file *exe_file; /* held, if no path leads to the program; or NULL */
+    int64_t started;       /* on CLOCK_BOOTTIME */
     struct quota *quota;
     struct limits limits;
 

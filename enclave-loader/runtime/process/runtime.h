@@ -15,6 +15,7 @@
 #include "fs/fs.h"
 #include "ipc/semaphore.h"
 #include "net/socket.h"
+#include "process/signals/async.h"
 
 struct occlum_runtime {
     struct mutex lock;
@@ -35,6 +36,7 @@ struct occlum_runtime {
     struct network network;
     struct semaphores semaphores;
     struct locks locks;
+    struct async_io async_io;
 
     struct condition timers_changed;
     struct host_thread timer_thread;

@@ -3,6 +3,8 @@
 #include "process/identity/group.h"
 #include "process/identity/inherit.h"
 
+#include <string.h>
+
 struct process *process_new_child(struct process *parent, uint64_t defaults, int group)
 {
     runtime_lock(parent->runtime);
@@ -15,10 +17,16 @@ struct process *process_new_child(struct process *parent, uint64_t defaults, int
         memcpy(child->key_id, parent->key_id, sizeof child->key_id); /* until it has a program */
         view_inherit(&child->view, &parent->view);
         child->segments = segments_join(parent->segments);
+        child->job = parent->job;
+        child->exe = strdup(parent->exe);
+        child->exe_file = parent->exe_file ? file_hold(parent->exe_file) : NULL;
         child->group = group == PARENTS_GROUP ? parent->group : group;
     }
     runtime_unlock(parent->runtime);
-    return child;
+    if (!child || child->exe)
+        return child;
+    process_discard(child);
+    return NULL;
 }
 
 int process_publish_locked(struct thread *thread, struct process *parent)
@@ -61,6 +69,7 @@ int process_start(struct process *process, struct process *parent, const struct 
         result = program_load(&loaded, process, program, &(parent ? parent : process)->exiting, why);
     if (!result) {
         program_swap(process, &loaded, program->name);
+        program_forget(loaded.exe, loaded.exe_file);
         result = (thread = thread_new(process)) ? 0 : -EAGAIN;
     }
     if (!result) {

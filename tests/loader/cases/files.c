@@ -51,7 +51,7 @@ CASE(files_and_directories_work)
 SANDBOX_CASE(only_the_grants_and_what_is_built_in_exist, "confinement")
 {
     uint64_t words[2] = {1, 1};
-    CHECK(!strcmp(listing("/"), "bin dev etc ro tmp work ") && !strcmp(listing("/tmp"), ""));
+    CHECK(!strcmp(listing("/"), "bin dev etc proc ro tmp work ") && !strcmp(listing("/tmp"), ""));
     FAILS(access("/etc/shadow", F_OK), ENOENT);
     FAILS(access("/dev/mem", F_OK), ENOENT);
     FAILS(open("/proc/self/mem", O_RDONLY), ENOENT);

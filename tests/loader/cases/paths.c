@@ -138,7 +138,10 @@ CASE(every_file_has_an_inode_number_of_its_own)
     struct stat status;
     CHECK(!mkdir("/work/a", 0755));
     write_file("/work/a/needle", "");
-    CHECK(!nftw("/", visit, 16, FTW_PHYS) && needles == 3);
+    const char *tops[] = {"/work", "/ro", "/dev"}; /* Linux's /proc is too large */
+    for (int i = 0; i < (ON_LINUX ? 3 : 1); i++)
+        CHECK(!nftw(ON_LINUX ? tops[i] : "/", visit, 16, FTW_PHYS));
+    CHECK(needles == 3);
     CHECK(!pipe(fds) && !pipe(fds + 2) && !socketpair(AF_UNIX, SOCK_STREAM, 0, fds + 4));
     for (int i = 0; i < 6; i += 2)
         CHECK(!fstat(fds[i], &status)), check_is_new(&status);

@@ -321,7 +321,7 @@ static void show_and_empty(void)
     struct dirent **entries;
     for (int count = scandir(".", &entries, NULL, alphasort); count-- > 0; free(entries[count])) {
         const char *name = entries[count]->d_name;
-        if (!strcmp(name, ".") || !strcmp(name, "..") || !strcmp(name, "program"))
+        if (!strcmp(name, ".") || !strcmp(name, ".."))
             continue;
         CHECK(!lstat(name, &status));
         int kind = status.st_mode & S_IFMT, fd = open(name, O_RDONLY | O_NOFOLLOW);
@@ -365,6 +365,7 @@ ROLE(random_calls)
     unsigned first, count;
     CHECK(sscanf(argument, "%u,%u", &first, &count) == 2 && signal(SIGPIPE, SIG_IGN) != SIG_ERR);
     CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){FIRST_FD + FDS, FIRST_FD + FDS}));
+    unlink("/program");
     for (unsigned seed = first; seed < first + count; seed++)
         sequence(seed);
 }

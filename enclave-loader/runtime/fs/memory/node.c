@@ -266,7 +266,7 @@ struct store *store_new(struct quota *quota, uint64_t size, const struct caller 
             store_leave(store);
             return NULL;
         }
-        root->status.st_dev += 1 + (unsigned)tree;
+        root->status.st_dev = device_new();
         root->status.st_nlink = 2;
         root->guards = tree == GUARDED_TREE;
     }

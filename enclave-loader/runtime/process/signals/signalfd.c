@@ -145,6 +145,7 @@ static void signalfd_close(struct file *file)
 }
 
 static const struct file_ops signalfd_ops = {
+    .kind = "anon_inode:[signalfd]",
     .read = signalfd_read,
     .readiness = signalfd_readiness,
     .close = signalfd_close,

@@ -40,7 +40,7 @@ int process_exec(struct thread *thread, const struct program *program, const cha
         vfork_release_locked(process);
         runtime_unlock(process->runtime);
     }
-    free(loaded.exe);
+    program_forget(loaded.exe, loaded.exe_file);
     domain_put(loaded.domain);
     return alone ? 0 : -EAGAIN;
 }

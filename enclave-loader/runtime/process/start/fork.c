@@ -83,10 +83,7 @@ static struct process *new_child(struct process *parent)
     runtime_unlock(parent->runtime);
     memcpy(child->key_id, parent->key_id, sizeof child->key_id);
     strcpy(child->log.name, parent->log.name);
-    if ((child->exe = strdup(parent->exe)))
-        return child;
-    process_discard(child);
-    return NULL;
+    return child;
 }
 
 /* ---- vfork: the child borrows the domain, and the FS base by which the gate knows a thread ---- */

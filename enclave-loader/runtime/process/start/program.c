@@ -21,8 +21,6 @@ static int open_path(struct lookup *found, struct process *process, int from, co
         return error;
     flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0);
     error = fs_open(&found->opened, path, flags, 0, process->quota);
-    if (!error && fs_canonical(path, found->path))
-        found->path[0] = 0;
     path_put(path);
     return error == -ENXIO ? -EACCES : error;
 }
@@ -30,9 +28,10 @@ static int open_path(struct lookup *found, struct process *process, int from, co
 static int open_descriptor(struct lookup *found, struct process *process, int fd)
 {
     struct file *file = descriptor_get_any(&process->descriptors, fd);
-    found->path[0] = 0;
     if (!file)
         return -EBADF;
+    if (!file_allows(file, process->key_id))
+        return file_put(file), -EACCES;
     if (file_readable(file) && !(file->flags & O_PATH)) {
         found->opened = file;
         return 0;
@@ -112,8 +111,11 @@ int program_find(struct lookup *found, struct process *process, int from, const 
                                                     : open_path(found, process, from, path, flags);
     for (int scripts = 0; !error; scripts++) {
         int kind = read_head(found, head);
-        if (kind == 0)
+        if (kind == 0) {
+            snprintf(found->path, PATH_MAX, "%s", found->opened->path ? found->opened->path : "");
+            found->program.nameless = found->opened->mount ? NULL : found->opened;
             return 0;
+        }
         file_put(found->opened);
         const char *name = kind > 0 ? parse_line(head, &argument) : NULL;
         if (!name)
@@ -149,6 +151,8 @@ int program_load(struct loaded *loaded, struct process *process, const struct pr
             error = -ENOMEM;
         if (error)
             domain_put(loaded->domain);
+        else
+            loaded->exe_file = program->nameless ? file_hold(program->nameless) : NULL;
     }
     image_put(image);
     return error;
@@ -158,6 +162,7 @@ void program_swap(struct process *process, struct loaded *loaded, const char *na
 {
     struct domain *old_domain = process->domain;
     char *old_exe = process->exe;
+    struct file *old_file = process->exe_file;
     size_t length = strlen(name), room = sizeof process->log.name - 1;
     strcpy(process->log.name, name + (length > room ? length - room : 0));
     memcpy(process->key_id, loaded->domain->program.approval.key_id, sizeof process->key_id);
@@ -165,6 +170,15 @@ void program_swap(struct process *process, struct loaded *loaded, const char *na
     process->exe = loaded->exe;
     loaded->domain = old_domain;
     loaded->exe = old_exe;
+    process->exe_file = loaded->exe_file;
+    loaded->exe_file = old_file;
+}
+
+void program_forget(char *exe, struct file *exe_file)
+{
+    free(exe);
+    if (exe_file)
+        file_put(exe_file);
 }
 
 void program_enter(struct thread *thread, const struct loaded *loaded)

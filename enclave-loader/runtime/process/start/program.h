@@ -10,6 +10,7 @@ struct program {
     const char *name; /* as the caller gave it, for messages */
     const char *path; /* of that file in the sandbox, or "" */
     const struct strings *strings;
+    struct file *nameless; /* that file, if the path does not lead to it; or NULL */
 };
 
 /* A program that has been looked up. It must not move. */
@@ -31,14 +32,16 @@ struct loaded {
     struct context context;
     struct domain *domain;
     char *exe;
+    struct file *exe_file;
 };
 
-/* On success the caller owns the last two. A failure may set *why. */
+/* On success the caller owns the last three. A failure may set *why. */
 int program_load(struct loaded *loaded, struct process *process, const struct program *program,
                  const _Atomic bool *given_up, const char **why);
 
 /* Makes the program the process's, and returns what the caller is to free in their place. */
 void program_swap(struct process *process, struct loaded *loaded, const char *name);
+void program_forget(char *exe, struct file *exe_file);
 
 /* Readies a thread of that process to enter it. */
 void program_enter(struct thread *thread, const struct loaded *loaded);

@@ -130,14 +130,29 @@ static long record_lock(const struct call *call, int command, bool as_process)
     return PUT(call->a[2], lock);
 }
 
+static long put_owner(const struct call *call, int id)
+{
+    const struct f_owner_ex owner = {id < 0 ? F_OWNER_PGRP : F_OWNER_PID, id < 0 ? -id : id};
+    return PUT(call->a[2], owner);
+}
+
 /* The commands that a descriptor opened with O_PATH does not serve. */
 static long control_open_file(const struct call *call, int command)
 {
     int error;
     switch (command) {
-    case F_SETFL: /* not O_ASYNC, which would signal the host */
-        error = file_set_flag(call->file, O_APPEND, call->a[2] & O_APPEND);
-        return error ? error : file_set_flag(call->file, O_NONBLOCK, call->a[2] & O_NONBLOCK);
+    case F_SETFL:
+        if ((error = file_set_flag(call->file, O_APPEND, call->a[2] & O_APPEND)) ||
+            (error = file_set_flag(call->file, O_NONBLOCK, call->a[2] & O_NONBLOCK)))
+            return error;
+        error = async_set(call->process, call->file, call->a[2] & O_ASYNC);
+        return error == -ENOTTY ? 0 : error;
+    case F_SETOWN:
+        return async_set_owner(call->process, call->file, (int)call->a[2]);
+    case F_GETOWN:
+        return async_owner(call->process, call->file);
+    case F_GETOWN_EX:
+        return put_owner(call, async_owner(call->process, call->file));
     case F_ADD_SEALS:
     case F_GET_SEALS:
         return FILE_OP(call->file, seals, -EINVAL, command == F_ADD_SEALS, (unsigned)call->a[2]);
@@ -195,6 +210,8 @@ long sys_ioctl(struct call *call)
                                         (unsigned)call->a[1] == FIOCLEX);
     case FIONBIO:
         return GET(value, call->a[2]) ? -EFAULT : file_set_flag(call->file, O_NONBLOCK, value);
+    case FIOASYNC:
+        return GET(value, call->a[2]) ? -EFAULT : async_set(call->process, call->file, value);
     case FIONREAD:
         return query(call, sizeof(int));
     case TCGETS:

@@ -13,4 +13,7 @@ int occlum_sem_allow(sem_t *semaphore, const unsigned char key_id[32]);
 /* The same for a System V segment: shmctl(id, OCCLUM_SHM_ALLOW, (void *)key_id). */
 #define OCCLUM_SHM_ALLOW 1000
 
+/* The same for what shm_open gave, or any other open file of /dev/shm. */
+int occlum_shm_allow(int fd, const unsigned char key_id[32]);
+
 #endif

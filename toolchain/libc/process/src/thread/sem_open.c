@@ -72,3 +72,8 @@ int occlum_sem_allow(sem_t *semaphore, const unsigned char key_id[32])
     return (int)syscall(SYS_sem_allow, is_named(semaphore) ? semaphore->__val[DESCRIPTOR] : -1,
                         key_id);
 }
+
+int occlum_shm_allow(int fd, const unsigned char key_id[32])
+{
+    return (int)syscall(SYS_sem_allow, fd, key_id);
+}
