@@ -85,7 +85,7 @@ static long text_read(struct file *file, struct io *io)
     struct text_file *own = (struct text_file *)file;
     mutex_lock(&own->mutex);
     int64_t at = io->offset == AT_POSITION ? own->position : io->offset;
-    if (!at && own->was_read) {
+    if (!at || !own->was_read) {
         text_clear(&own->text);
         own->write(&own->text, own->subject);
     }
@@ -134,10 +134,6 @@ int text_file_new(struct file **file, struct quota *quota, const struct stat *st
     own->write = write;
     own->subject = size ? memcpy(own->copy, subject, size) : subject;
     own->text.quota = quota;
-    write(&own->text, own->subject);
-    int error = own->text.error;
     *file = &own->file;
-    if (error)
-        file_put(*file);
-    return error;
+    return 0;
 }

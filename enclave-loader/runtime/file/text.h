@@ -1,4 +1,4 @@
-/* Read-only files whose text the runtime writes: when one is opened, and again after a rewind. */
+/* Read-only files whose text the runtime writes: at the first read, and at each from the start. */
 #ifndef FILE_TEXT_H
 #define FILE_TEXT_H
 

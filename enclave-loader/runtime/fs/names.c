@@ -192,11 +192,30 @@ static struct change within_bounds(const struct change *change)
     return bounded;
 }
 
+/*
+ * libc changes a mode without following a link by way of /proc/self/fd and O_PATH. Such a descriptor
+ * has no right to give, so the file is looked for in the view. Releases the place on failure.
+ */
+static int find_by_own_path(struct place *place, struct path path)
+{
+    struct file *file = file_hold((struct file *)place->entry.directory);
+    place_release(place);
+    path.text = file->path;
+    int error = file->mount && file->path ? find_changeable(place, path, false) : -EACCES;
+    if (!error && !identity_equal(identity_of(&place->status), file->identity))
+        error = (int)finish(place, -EACCES);
+    file_put(file);
+    return error;
+}
+
 int fs_change(struct path path, bool follow, const struct change *change)
 {
     struct place place;
     const struct change bounded = within_bounds(change);
     int error = find_changeable(&place, path, follow);
+    if (!error && place.entry.mount == &reopened &&
+        (((struct file *)place.entry.directory)->flags & O_PATH))
+        error = find_by_own_path(&place, path);
     return error ? error : (int)finish(&place, ops(&place)->change(place.entry, &bounded));
 }
 

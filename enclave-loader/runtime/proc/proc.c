@@ -40,7 +40,7 @@ static const struct item {
     {"exe", IN_BOTH, EXE, NULL, false},
     {"cwd", IN_BOTH, CWD, NULL, true},
     {"root", IN_BOTH, ROOT_LINK, NULL, false},
-    {"fd", IN_BOTH, DESCRIPTORS, NULL, true},
+    {"fd", IN(PROCESS), DESCRIPTORS, NULL, true},
     {"task", IN(PROCESS), THREADS, NULL, false},
 };
 enum { ITEMS = sizeof items / sizeof *items };

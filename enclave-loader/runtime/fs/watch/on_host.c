@@ -19,7 +19,7 @@ struct host_watch {
     LIST_ENTRY(host_watch) link;
     int id, host_id;
     struct identity identity;
-    bool is_lost;
+    bool is_lost, only_once;
     uint64_t seen_in; /* the batch after which it was last found */
     char *path;       /* a directory's */
 };
@@ -75,8 +75,12 @@ static void pass_on_locked(struct inotify *inotify, const struct inotify_event *
         if ((watch->is_lost = !is_in_view_locked(inotify, watch)))
             platform_watch_remove(inotify->on_host, watch->host_id);
     }
-    if (ends || !watch->is_lost)
+    if (!watch->is_lost || (ends && !watch->only_once) || (event->mask & IN_IGNORED))
         inotify_post(inotify, watch->id, event->mask, event->cookie, event->len ? event->name : "");
+    if (watch->only_once && !watch->is_lost) { /* the host's own would end before it was found */
+        watch->is_lost = true;
+        platform_watch_remove(inotify->on_host, watch->host_id);
+    }
     if (event->mask & IN_IGNORED)
         free_locked(watch);
 }
@@ -127,7 +131,8 @@ static int start_locked(struct inotify *inotify)
 static int add_locked(struct inotify *inotify, int handle, const struct watch_request *request)
 {
     int host_id = inotify->on_host < 0 ? start_locked(inotify) : 0;
-    if (host_id || (host_id = platform_watch_add(inotify->on_host, handle, request->mask)) < 0)
+    uint32_t mask = (request->mask & ~IN_ONESHOT) | IN_UNMOUNT; /* which is never 0 */
+    if (host_id || (host_id = platform_watch_add(inotify->on_host, handle, mask)) < 0)
         return host_id;
     bool is_directory = S_ISDIR(request->status.st_mode);
     char *path = is_directory ? strdup(request->path) : NULL;
@@ -149,6 +154,7 @@ static int add_locked(struct inotify *inotify, int handle, const struct watch_re
         free(watch->path);
         watch->path = path;
     }
+    watch->only_once = (request->mask & IN_ONESHOT) || (watch->only_once && (mask & IN_MASK_ADD));
     return watch->id;
 }
 
@@ -165,6 +171,7 @@ int watch_on_host(int handle, struct watch_request *request)
 int host_watch_remove(struct inotify *inotify, int id)
 {
     mutex_lock(&mutex);
+    fetch_locked(inotify); /* while it can still be found */
     const struct host_watch *watch = find_locked(inotify, id, false);
     int error = watch ? platform_watch_remove(inotify->on_host, watch->host_id) : -EINVAL;
     fetch_locked(inotify);
