@@ -78,6 +78,22 @@ def test_padding_stays_before_a_tight_loop_and_where_it_was_asked_for(tmp_path):
     assert ".p2align 4\n" in assembly(choice, tmp_path, "-falign-functions=16")
 
 
+def test_policy_2_pads_to_cache_lines_where_functions_share_a_section(tmp_path):
+    text = """
+        void g(int);
+        void loop(volatile int *p, int n) { *p = 0; while (n--) *p = n; }
+        void choice(int n) { if (n) g(1); else g(2); g(3); g(4); }
+    """
+
+    def lines(*flags, profile="gs2"):
+        return re.findall(r"p2align 6,,(\d+)", assembly(text, tmp_path, *flags, profile=profile))
+
+    assert lines()[:2] == ["15", "31"]
+    assert set(lines()[2:]) == {"15", "11"}
+    assert "15" not in lines("-falign-functions=16")
+    assert lines("-ffunction-sections") == lines("-Os") == lines(profile="gs1") == []
+
+
 def test_a_small_switch_has_a_table_only_if_asked(tmp_path):
     cases = "".join(f"case {n}: g{n}(); break;" for n in range(8))
     text = f"void f(int n) {{ switch (n) {{ {cases} }} }}"

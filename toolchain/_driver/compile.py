@@ -136,7 +136,12 @@ class _File:
             first.insert(1, "-fdiagnostics-color=always")
         with tools.running(first, stderr=messages) if command else nullcontext():  # loads meanwhile
             from occlum_verify.toolchain import _rewriter  # noqa: F401
-            from occlum_verify.toolchain._ir.insn import NeedsPolicy1, NoRoom, Unsupported
+            from occlum_verify.toolchain._ir.insn import (
+                NeedsPolicy1,
+                NoRoom,
+                NoRoomForTwo,
+                Unsupported,
+            )
 
         # A second try leaves the rewriter more room, and has line numbers for an error.
         try:
@@ -144,7 +149,7 @@ class _File:
                 return self._rewrite(tools.read_text(path), target)
             except Unsupported as error:
                 if isinstance(error, NoRoom) and self._compiled:
-                    flags = _LEAVE_ROOM + (["-ffixed-r10"] if "two free" in str(error) else [])
+                    flags = _LEAVE_ROOM + ["-ffixed-r10"] * isinstance(error, NoRoomForTwo)
                 elif self._compiled and error.where == self.name and not messages:
                     flags = ["-w", "-g1"]
                 else:

@@ -23,6 +23,10 @@ class NoRoom(Unsupported):
     """A guard needs a register or the flags, and they are in use. gcc can be told to leave room."""
 
 
+class NoRoomForTwo(NoRoom):
+    """It needs a second register."""
+
+
 class NeedsPolicy1(Unsupported):
     """Code that only policy 1 can run as it is meant."""
 

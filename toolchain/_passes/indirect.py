@@ -21,6 +21,7 @@ from occlum_verify.toolchain._ir.insn import (
     Insn,
     NeedsPolicy1,
     NoRoom,
+    NoRoomForTwo,
     make,
 )
 from occlum_verify.toolchain._ir.isa import AX, CX, FLAGS, R10, R11, SP
@@ -69,7 +70,7 @@ def _guard(program: Program, block: Block, position: int) -> list[Insn]:
             if unused == [R11] and function.written and not _may_pass_chain(function):
                 unused.append(R10)
             if len(unused) < 2:
-                raise NoRoom(
+                raise NoRoomForTwo(
                     "this jump's guard needs two free registers; leave %r10 and %r11 unused"
                 )
             return [_by_copy(insn, address, *unused)]
