@@ -4,8 +4,8 @@
 
 The parts are `time` (gs beside native and Wasmtime), `counts` (instructions and mpx checks
 executed, by valgrind) and `build` (occlum-cc beside gcc, and its first use). Times are CPU
-seconds, interleaved, and each figure is a ratio within one run. `gs` is policy 2, and
-`gs_policy_1` is the older policy.
+seconds, and each figure is a ratio within one run. `gs` is policy 2, and `gs_policy_1` is the
+older policy.
 """
 
 import argparse
@@ -54,12 +54,36 @@ def workload(name: str, folder: Path, scale: int) -> tuple[list[str], Path]:
     return [{"zlib": "3", "bzip2": "1", "zstd": "8"}[name]], text
 
 
-def cpu_seconds(command: list[str], folder: Path, text: Path = Path(os.devnull)) -> float:
+def _start(command: list[str], folder: Path, text: Path) -> subprocess.Popen[bytes]:
     with open(text, "rb") as stdin, open(folder / "output", "wb") as stdout:
-        process = subprocess.Popen(command, cwd=folder, stdin=stdin, stdout=stdout)
+        return subprocess.Popen(command, cwd=folder, stdin=stdin, stdout=stdout)
+
+
+def _finish(process: subprocess.Popen[bytes]) -> float:
     _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0, command
+    assert process.returncode == 0, process.args
     return usage.ru_utime + usage.ru_stime
+
+
+def cpu_seconds(command: list[str], folder: Path, text: Path = Path(os.devnull)) -> float:
+    return _finish(_start(command, folder, text))
+
+
+def together(
+    commands: dict[str, list[str]], folder: Path, text: Path, rounds: int
+) -> dict[str, list[float]]:
+    """Runs all at once on one core, so that whatever slows the machine slows each alike."""
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    places = {name: Path(tempfile.mkdtemp(dir=folder)) for name in commands}
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
+    for _ in range(rounds):
+        names = random.sample(list(commands), len(commands))
+        started = {name: _start(commands[name], places[name], text) for name in names}
+        for name, process in started.items():
+            times[name].append(_finish(process))
+    os.sched_setaffinity(0, cores)
+    return times
 
 
 def interleaved(runs: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
@@ -92,23 +116,24 @@ def measure_time(name: str, folder: Path, rounds: int) -> Figures:
         f"{_tools.libc_sources()}:{_tools.libc_sources()}:ro",
     ]
     options = [word for each in granted for word in ("--dir", each)]
-    runs: dict[str, Callable[[], float]] = {}
-    for variant, path in files.items():
-        command = [str(path), *arguments]
-        if variant.startswith("gs"):
-            command = loader.command(loader.approve(path), *arguments, options=options)
-        runs[variant] = functools.partial(cpu_seconds, command, folder, text)
-    if name in peers.WASM_PROGRAMS:
-        module = peers.wasm(name)
-        runs["wasmtime"] = functools.partial(
-            peers.run_wasm, module, arguments, text, folder / "out"
-        )
-    times = interleaved(runs, rounds)
     ours = [each for each in files if each.startswith("gs")]
+    commands = {each: [str(path), *arguments] for each, path in files.items()}
+    for each in ours:
+        commands[each] = loader.command(loader.approve(files[each]), *arguments, options=options)
+    times = together(commands, folder, text, rounds)
+    ratios = {each: ratio(times[each], times["native"]) for each in times if each != "native"}
+    if name in peers.WASM_PROGRAMS:  # it runs in this process, and so takes turns
+        module = peers.wasm(name)
+        runs: dict[str, Callable[[], float]] = {
+            "native": lambda: cpu_seconds(commands["native"], folder, text),
+            "wasmtime": lambda: peers.run_wasm(module, arguments, text, folder / "out"),
+        }
+        turns = interleaved(runs, rounds)
+        ratios["wasmtime"] = ratio(turns["wasmtime"], turns["native"])
     sizes = {each: _objects.Elf(path.read_bytes()).code_size for each, path in files.items()}
     return {
         "native_seconds": round(statistics.median(times["native"]), 3),
-        "time": {each: ratio(times[each], times["native"]) for each in runs if each != "native"}
+        "time": ratios
         | {f"{each}_over_own_libc": ratio(times[each], times["native_own_libc"]) for each in ours},
         "code_size": {each: round(sizes[each] / sizes["native"], 3) for each in ours}
         | {
@@ -223,7 +248,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", default=PROGRAMS)
     parser.add_argument("--only", default="time,counts,build")
-    parser.add_argument("--rounds", type=int, default=31)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     parts = options.only.split(",")
