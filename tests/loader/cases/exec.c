@@ -1,6 +1,7 @@
 /* exec, #! and vfork, which every profile has. */
 #include "cases.h"
 
+#include <semaphore.h>
 #include <time.h>
 
 #define BECOME(...) execl("/bin/cases", "cases", __VA_ARGS__, NULL)
@@ -183,4 +184,50 @@ CASE(vfork_nests)
     if (!middle)
         _exit(wait(NULL) > 0 ? 2 : 1);
     CHECK(finish(middle) == 2 && last_ran);
+}
+
+/* The last runs on in the memory of all three, and the first must wait for it. */
+SANDBOX_CASE(a_killed_lender_leaves_its_vfork_child_to_its_own_parent, "Linux lets the first go on")
+{
+    static volatile pid_t middle, last_ran;
+    const pid_t first = getpid();
+    if (!vfork()) {
+        middle = getpid();
+        if (!vfork()) {
+            CHECK(!kill(middle, SIGKILL));
+            while (getppid() == middle)
+                sched_yield();
+            last_ran = getpid();
+        }
+        _exit(0);
+    }
+    CHECK(getpid() == first && last_ran && finish(middle) == -SIGKILL);
+}
+
+ROLE(is_a_stranger_now)
+{
+    FAILS(kill(getppid(), 0), EPERM);
+    FAILS(kill(unhex(argument), SIGKILL), EPERM);
+    CHECK(sem_open("/s", 0) == SEM_FAILED && errno == EACCES);
+}
+
+SANDBOX_CASE(a_process_has_the_rights_of_the_key_of_its_present_program, "signatures")
+{
+    pid_t sibling = start_and_hear("stuck", "pipe"), child;
+    CHECK(sem_open("/s", O_CREAT, 0666, 0) != SEM_FAILED);
+    if (!(child = vfork())) {
+        CHECK(!kill(getppid(), 0) && !kill(sibling, 0));
+        CHECK(!execl("/bin/stranger", "cases", "is_a_stranger_now", hex(sibling), NULL));
+    }
+    CHECK(finish(child) == 0 && !kill(sibling, SIGKILL));
+}
+
+/* For fork/test_forks.py: prints its policy, and becomes the first of a list of programs. */
+ROLE(exec_a_chain)
+{
+    char *rest = strchr(argument, ',');
+    dprintf(1, "%d", 1 + SPLIT_STACK);
+    CHECK(getpid() == 2);
+    if (rest)
+        CHECK(!execl(strndup(argument, rest - argument), "cases", "exec_a_chain", rest + 1, NULL));
 }

@@ -3,6 +3,7 @@
 
 #include <semaphore.h>
 #include <sys/file.h>
+#include <sys/sysinfo.h>
 #include <time.h>
 
 static char *map_shared(size_t size)
@@ -289,4 +290,88 @@ FORK_CASE(clone_with_only_sigchld_forks)
     CHECK(finish(child) == 3 && !id);
     child = clone(return_argument, map(16 * PAGE) + 16 * PAGE, SIGCHLD | CLONE_PARENT_SETTID, (void *)4, &id);
     CHECK(finish(child) == 4 && id == child);
+}
+
+/* ---- Roles for fork/test_forks.py ------------------------------------------------------------ */
+
+/* Each process forks until it cannot, reports the error, and stays. */
+ROLE(above_a_bomb)
+{
+    int reports[2], count = 0;
+    char error = 0;
+    CHECK(!pipe(reports));
+    pid_t first = fork();
+    if (!first) {
+        CHECK(!setpgid(0, 0) && map(1 << 20) != MAP_FAILED);
+        while (fork() >= 0) {}
+        CHECK(write(reports[1], &(char){errno}, 1) == 1 && !close(reports[1]));
+        for (;;)
+            pause();
+    }
+    close(reports[1]);
+    while (read(reports[0], &error, 1) == 1)
+        count++;
+    CHECK(map(1 << 20) != MAP_FAILED);
+    IN_CHILD();
+    CHECK(!kill(-first, SIGKILL) && finish(first) == -SIGKILL);
+    printf("%d %d", count, error);
+}
+
+static long free_memory(void)
+{
+    struct sysinfo info;
+    return sysinfo(&info) ? -1 : (long)(info.freeram * info.mem_unit);
+}
+
+ROLE(fail_to_fork)
+{
+    int ends[2], count = 0;
+    char *large = map(40 << 20), *shared = map_shared(PAGE);
+    CHECK(large != MAP_FAILED && shared != MAP_FAILED && !pipe(ends));
+    const long before = free_memory();
+    for (int i = 0; i < 100; i++)
+        FAILS(fork(), ENOMEM);
+    CHECK(free_memory() == before && !munmap(large, 40 << 20));
+    FAILS(wait(NULL), ECHILD);
+    for (pid_t child; (child = fork()) >= 0; count++)
+        if (!child)
+            _exit(0);
+    for (int i = 0; i < 100; i++)
+        FAILS(i % 2 ? fork() : vfork(), EAGAIN);
+    for (CHECK(count == 7); count; count--)
+        CHECK(wait(NULL) > 0);
+    CHECK(free_memory() == before + (40 << 20) && !close(ends[1]) && read(ends[0], large, 1) == 0);
+    IN_CHILD();
+}
+
+/* Children of each kind, with something of everything that a fork copies or holds. */
+ROLE(fork_on_request)
+{
+    for (int count, done; scanf("%d", &count) == 1; dprintf(1, "%d\n", done))
+        for (done = 0; done < count; done++) {
+            int fd = open("/ro/text", O_RDONLY);
+            char *file = mmap(NULL, PAGE, RW, MAP_PRIVATE, fd, 0), *shared = map_shared(PAGE);
+            handle(SIGUSR1, fork_now, 0);
+            *file = *shared = 1;
+            if (done % 2)
+                raise(SIGUSR1), end_child();
+            else
+                IN_CHILD(*map(done % 7 * PAGE + 1) = 1;
+                         if (done % 8 == 0) CHECK(!execl("/bin/cases", "cases", "exit_with", "0", NULL)));
+            CHECK(!close(fd) && !munmap(file, PAGE) && !munmap(shared, PAGE));
+        }
+}
+
+ROLE(fork_with_a_sparse_heap)
+{
+    char *area = map(900 << 20);
+    for (size_t at = 0; at < 900 << 20; at += 128 << 20)
+        area[at] = 1;
+    IN_CHILD(ready(); CHECK(read(0, area, 1) == 0));
+}
+
+ROLE(has_no_fork)
+{
+    FAILS(fork(), ENOSYS);
+    FAILS(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0, 0), ENOSYS);
 }

@@ -150,7 +150,7 @@ SANDBOX_CASE(other_keys_need_a_place_on_a_segments_list, "signatures")
 }
 #endif
 
-/* ---- Roles for test_fork.py, which sets a total of 64 MiB ------------------------------------ */
+/* ---- Roles for fork/test_forks.py, which sets a total of 64 MiB ------------------------------ */
 
 static long free_mebibytes(void)
 {

@@ -2,24 +2,19 @@
 #include "domain/control.h"
 #include "platform/pages.h"
 
-static int map_again(const struct extent *extent, uint64_t size, uint64_t distance,
-                     const struct spare *spare)
+static int map_again(const struct extent *extent, uint64_t size, uint64_t to)
 {
     const struct source *source = extent->source;
-    const uint64_t to = extent->start + distance;
     const int protection = extent->use < 0 ? PROT_NONE : extent->use & READ_WRITE;
-    if (spare ? spare_has(spare, to, to + size, extent->use) : !source && !protection)
-        return 0;
     if (!source)
         return platform_map_zero(to, size, protection);
-    if (source->pool) {
-        int error = platform_share(extent->start, size, to);
-        if (!error && (extent->use & KIND_LOCKED))
-            platform_unlock(to, size);
-        return error;
-    }
-    return platform_map_file(to, size, protection, extent->use & KIND_SHARED, source->handle,
-                             extent->start + source->shift);
+    if (!source->pool)
+        return platform_map_file(to, size, protection, extent->use & KIND_SHARED, source->handle,
+                                 extent->start + source->shift);
+    int error = platform_share(extent->start, size, to);
+    if (!error && (extent->use & KIND_LOCKED))
+        platform_unlock(to, size);
+    return error;
 }
 
 static bool copy_source(struct space *child, struct source *source, uint64_t distance)
@@ -30,24 +25,27 @@ static bool copy_source(struct space *child, struct source *source, uint64_t dis
     return source->copy || (source->copy = source_new(model));
 }
 
-/* Gives the child the parent's mappings, with none of what was written to the private ones. */
-static int copy_layout(struct space *child, const struct space *parent, uint64_t distance,
-                       const struct spare *spare)
+static int copy_mapping(struct space *child, const struct extents *from, size_t index,
+                        const struct spare *spare)
 {
-    const struct extents *from = &parent->extents;
+    const struct extent *extent = &from->list[index];
+    const uint64_t distance = child->extents.start - from->start, to = extent->start + distance;
+    const uint64_t size = extent_end(from, index) - extent->start;
+    int64_t use = extent->use < 0 ? extent->use : extent->use & ~KIND_LOCKED;
+    const bool there = spare ? spare_has(spare, to, to + size, &use) : use < 0;
+    if (extent->source && !copy_source(child, extent->source, distance))
+        return -ENOMEM;
+    struct source *source = extent->source ? extent->source->copy : NULL;
+    int error = use == USE_FREE ? 0 : space_record_source(child, to, size, use, source);
+    return error || there ? error : map_again(extent, size, to);
+}
+
+/* Gives the child the parent's mappings, with none of what was written to the private ones. */
+static int copy_layout(struct space *child, const struct extents *from, const struct spare *spare)
+{
     int error = 0;
-    for (size_t i = 0; i < from->count && !error; i++) {
-        const struct extent *extent = &from->list[i];
-        uint64_t size = extent_end(from, i) - extent->start;
-        if (extent->source && !copy_source(child, extent->source, distance))
-            error = -ENOMEM;
-        else if (extent->use != USE_FREE)
-            error = space_record_source(child, extent->start + distance, size,
-                                        extent->use < 0 ? extent->use : extent->use & ~KIND_LOCKED,
-                                        extent->source ? extent->source->copy : NULL);
-        if (!error)
-            error = map_again(extent, size, distance, spare);
-    }
+    for (size_t i = 0; i < from->count && !error; i++)
+        error = copy_mapping(child, from, i, spare);
     for (size_t i = 0; i < from->count; i++)
         if (from->list[i].source) {
             source_put(from->list[i].source->copy);
@@ -96,7 +94,7 @@ static int fill(struct domain *child, const struct domain *parent, const struct 
     int error;
     if ((!spare && (error = module_copy_code(&child->program, &parent->program))) ||
         (error = control_init(child)) ||
-        (error = copy_layout(&child->space, from, distance, spare)) ||
+        (error = copy_layout(&child->space, &from->extents, spare)) ||
         (error = copy_control(child, parent)))
         return error;
     domain_confine(child);

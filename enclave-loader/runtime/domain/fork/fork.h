@@ -36,8 +36,8 @@ struct lineage *lineage_join(struct domain *parent);
 struct spare *spare_take(const struct lineage *lineage);
 void spare_free(struct spare *spare, bool with_window);
 
-/* Whether one of its mappings already shows at this range what a new one of this use would. */
-bool spare_has(const struct spare *spare, uint64_t start, uint64_t end, int64_t use);
+/* Whether one of its mappings shows at this range what a new one would. It may add KIND_APART. */
+bool spare_has(const struct spare *spare, uint64_t start, uint64_t end, int64_t *use);
 
 static inline bool extent_may_be_written(const struct extents *extents, size_t index)
 {

@@ -59,18 +59,25 @@ struct lineage *lineage_join(struct domain *parent)
     return lineage;
 }
 
-/* Zeros, or the image's data in its first place, with no mark that the host would keep. */
+/* Private zeros, or the image's data in its first place, and not locked. */
 static bool is_plain(int64_t use)
 {
-    return use < 0 || !(use & KIND & ~(READ_WRITE | KIND_IMAGE | KIND_UNCHARGED));
+    const int allowed = READ_WRITE | KIND_UNCHARGED | (use & KIND_IMAGE ? KIND_IMAGE : KIND_APART);
+    return use < 0 || !(use & KIND & ~allowed);
 }
 
-bool spare_has(const struct spare *spare, uint64_t start, uint64_t end, int64_t use)
+bool spare_has(const struct spare *spare, uint64_t start, uint64_t end, int64_t *use)
 {
     const size_t i = extent_at(&spare->extents, start);
     const int64_t old = spare->extents.list[i].use, seen = READ_WRITE | KIND_IMAGE;
-    return end <= extent_end(&spare->extents, i) && is_plain(use) &&
-           (use < 0 ? 0 : use & seen) == (old < 0 ? 0 : old & seen);
+    if (end > extent_end(&spare->extents, i) || !is_plain(*use))
+        return false;
+    if (*use < 0 || old < 0)
+        return *use < 0 && old < 0;
+    if ((*use & seen) != (old & seen))
+        return false;
+    *use |= old & KIND_APART;
+    return true;
 }
 
 static bool reread(const struct domain *domain, struct page_run run)
