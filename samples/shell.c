@@ -1,5 +1,5 @@
 /*
- * A small shell for the sandbox, where there is posix_spawn but no fork. Signed and granted as
+ * A small shell that needs no fork, and so runs in every profile. Signed and granted as
  * /bin/sh, it also makes system() and popen() work.
  *
  *     occlum-cc -O2 shell.c -o sh.elf && occlum-verify sh.elf --sign release.key -o bin/sh

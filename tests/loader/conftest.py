@@ -56,8 +56,8 @@ class Linux:
         mounts = ["--ro-bind", self.bin, "/bin", "--dev", "/dev", "--chdir", "/"]
         mounts += ["--ro-bind", self.folder / "ro", "/ro", "--bind", self.folder / "work", "/work"]
         mounts += ["--proc", "/proc", "--perms", "1777", "--tmpfs", "/tmp"]
-        words = ["bwrap", "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--clearenv", *mounts]
-        words += [f"/bin/{program}", *map(str, args)]
+        words = ["bwrap", "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--clearenv"]
+        words += [*mounts, f"/bin/{program}", *map(str, args)]
         done = subprocess.run(words, input=input, capture_output=True, timeout=600, umask=0o022)
         assert not done.stderr.startswith(b"bwrap:"), done.stderr
         return done

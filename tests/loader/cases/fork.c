@@ -247,6 +247,26 @@ FORK_CASE(the_child_sees_one_moment_and_other_threads_see_nothing)
     CHECK(join(threads[0]) == (void *)(1 << 20));
 }
 
+static void *churn(void *unused)
+{
+    while (!stop) {
+        void *volatile block = malloc(300 << 10);
+        free(block);
+    }
+    return NULL;
+}
+
+FORK_CASE(a_child_can_allocate_although_another_thread_was_in_malloc)
+{
+    void *volatile blocks[] = {malloc(2 << 20), malloc(200 << 10)};
+    free(blocks[0]);
+    pthread_t other = in_thread(churn, NULL);
+    for (int round = 0; round < 150; round++)
+        IN_CHILD(CHECK((blocks[0] = malloc(9 << 20)) && map(2 << 20) != MAP_FAILED));
+    stop = 1;
+    join(other);
+}
+
 static volatile pid_t forked = -1;
 static void fork_now(int signal, siginfo_t *info, void *context) { forked = fork(); }
 static void raise_next(int signal, siginfo_t *info, void *context) { raise(SIGUSR1); }

@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from tests.loader.test_split_stack import (
-    AREA,
     ARCH_PRCTL,
+    AREA,
     CLONE,
     EXIT,
     RAISE,

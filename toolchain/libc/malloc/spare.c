@@ -97,8 +97,11 @@ void __spare_unmap(void *start, size_t size)
 
 void __spare_release(void)
 {
+    int holder;
     while (bytes && owner != __pthread_self()->tid) /* else a handler has interrupted the owner */
-        if (try_lock()) {
+        if ((holder = try_lock())) {
+            if (__syscall(SYS_tgkill, __syscall(SYS_getpid), holder, 0) && owner == holder)
+                return; /* it is a thread of the process that this one was forked from */
             __syscall(SYS_sched_yield);
         } else {
             trim(0);

@@ -1,4 +1,4 @@
-/* posix_spawn and posix_spawnp, as one call to the runtime. There is no fork to build them on. */
+/* posix_spawn and posix_spawnp, as one call to the runtime. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <limits.h>
