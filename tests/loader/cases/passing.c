@@ -188,7 +188,7 @@ static int chain(int first, int most)
     return depth;
 }
 
-/* For test_network.py, which sets the host's limit on open files. */
+/* For test_unix_isolation.py, which sets the host's limit on open files. */
 ROLE(pass_to_the_limit)
 {
     int piped[2], ends[2], fds[MOST] = {0}, held = 0;
@@ -237,7 +237,7 @@ SANDBOX_CASE(a_stranger_gets_only_what_is_passed, "confinement")
     CHECK(!memcmp(control, expected, 256) && holds(next, "fixed"));
 }
 
-/* For test_network.py: standard input is a Unix socket of the host's, with a descriptor in it. */
+/* For test_unix_isolation.py: standard input is a Unix socket of the host's, with a descriptor in it. */
 ROLE(take_from_the_host)
 {
     struct rights rights;

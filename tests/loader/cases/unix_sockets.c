@@ -221,7 +221,7 @@ CASE(several_messages_go_in_one_call)
     CHECK(syscall(SYS_sendmmsg, ends[0], sent, 2, 0) == 2 && recvmmsg(ends[1], received, 3, 0, &(struct timespec){0}) == 1);
 }
 
-/* For test_network.py: each argument is a socket of the host's, of one type or the other. */
+/* For test_unix_isolation.py: the argument is a socket of the host's, of one type or the other. */
 ROLE(reach_for_the_host)
 {
     FAILS(at(stream(), argument, connect), ECONNREFUSED);
@@ -230,4 +230,12 @@ ROLE(reach_for_the_host)
     int ends[2];
     CHECK(!socketpair(AF_UNIX, SOCK_DGRAM, 0, ends));
     FAILS(send_to(ends[0], "x", argument, 0), ECONNREFUSED);
+}
+
+/* Likewise: it listens until its input ends, and nobody comes. */
+ROLE(listen_by_name)
+{
+    int listener = listener_at(argument);
+    ready();
+    CHECK(holds(0, "") && !poll(&(struct pollfd){listener, POLLIN}, 1, 0));
 }

@@ -1,0 +1,53 @@
+"""Unix sockets against the host's sockets, its descriptors and its limits."""
+
+import os
+import resource
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.network import is_untouched
+
+
+@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
+@pytest.mark.parametrize("abstract", [False, True])
+def test_no_socket_of_the_host_is_reached(sandbox, monkeypatch, kind, abstract):
+    monkeypatch.chdir(sandbox.folder / "work")
+    name = f"occlum-test-{os.urandom(8).hex()}"
+    with socket.socket(socket.AF_UNIX, kind) as server:
+        server.bind("\0" * abstract + name)
+        if kind == socket.SOCK_STREAM:
+            server.listen()
+        result = sandbox.run("reach_for_the_host", ("@" if abstract else "/work/") + name)
+        assert result.returncode == 0, result.stderr
+        assert is_untouched(server)
+
+
+def test_the_host_cannot_reach_a_programs_socket(sandbox, monkeypatch):
+    monkeypatch.chdir(sandbox.folder / "work")
+    with sandbox.start("listen_by_name", "/work/s") as program:
+        assert program.stdout.read(1) == b"!"
+        with socket.socket(socket.AF_UNIX) as client, pytest.raises(ConnectionRefusedError):
+            client.connect("s")
+        program.stdin.close()
+        assert program.wait(600) == 0
+
+
+def test_no_descriptor_passes_over_a_socket_that_is_standard_input(sandbox):
+    ours, theirs = socket.socketpair()
+    with ours, theirs, open(sandbox.folder / "secret") as secret:
+        socket.send_fds(ours, [b"x"], [secret.fileno()])
+        assert subprocess.run(sandbox.command("take_from_the_host"), stdin=theirs).returncode == 0
+
+
+@pytest.mark.parametrize("sanitized", [False, True])
+def test_descriptors_in_flight_stop_at_the_limit_and_are_all_freed(sandbox, sanitized):
+    """The chain of sockets is far deeper than a close could recurse."""
+    limit = min(16384, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    words = sandbox.command("pass_to_the_limit", sanitized=sanitized)
+    result = subprocess.run(["prlimit", f"--nofile={limit}", *words], capture_output=True)
+    assert result.returncode == 0, result.stderr
+    depth, held = map(int, result.stdout.split())
+    assert limit // 5 < depth < limit // 3
+    assert limit // 2 < held < limit
