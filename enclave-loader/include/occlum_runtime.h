@@ -49,7 +49,11 @@ int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char
 int occlum_grant_file(occlum_runtime *runtime, const char *host, const char *guest, unsigned flags,
                       occlum_error *error);
 
-/* An endpoint is "127.0.0.1:80" or "[::1]:80". */
+/*
+ * An endpoint is HOST:PORT for TCP, or HOST:PORT/udp. HOST is an address, a range or a name, and
+ * PORT may be a range: "[::1]:80", "10.0.0.0/8:8000-8099", "db.example:5432". Names are looked up
+ * later, with getaddrinfo on a thread of the runtime's, for which occlum_runtime_free waits.
+ */
 int occlum_grant_listen(occlum_runtime *runtime, const char *endpoint, occlum_error *error);
 int occlum_grant_connect(occlum_runtime *runtime, const char *endpoint, occlum_error *error);
 

@@ -133,7 +133,7 @@ ROLE(udp_is_as_on_linux)
     FAILS(write(client, "x", 1), EDESTADDRREQ);
     FAILS(sendto(client, "x", 1, 0, &name.any, 4), EINVAL);
     FAILS(listen(server, 1), EOPNOTSUPP);
-    FAILS(bind(server, &place_of("127.0.0.1", 0).any, 16), EINVAL);
+    FAILS(bind(server, &(struct sockaddr){AF_INET, {0, 0, 127, 0, 0, 1}}, 16), EINVAL);
     CHECK(sendto(client, "hello", 5, 0, &name.any, name.size) == 5 && !sendto(client, "", 0, 0, &name.any, name.size));
     CHECK(recvfrom(server, text, 2, MSG_TRUNC | MSG_PEEK, &from.any, &from.size) == 5 && from.size == 16);
     CHECK(ntohs(from.v4.sin_port) == port_of(client) && holds(server, "hello") && !recv(server, text, 8, 0));
