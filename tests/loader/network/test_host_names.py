@@ -16,7 +16,7 @@ ALLOWED = -ECONNREFUSED  # nothing listens in that network
 class Host:
     def __init__(self, folder):
         self.hosts, self.log = folder / "hosts", folder / "asked"
-        files = {"hosts": "", "nsswitch.conf": "hosts: files dns\n"}
+        files = {"hosts": "", "host.conf": "multi on\n", "nsswitch.conf": "hosts: files dns\n"}
         files["resolv.conf"] = "nameserver 127.0.0.1\noptions timeout:30 attempts:5\n"
         self.words = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/etc", "--tmpfs", "/run"]
         self.words += ["--unshare-user", "--uid", "0", "--unshare-net", "--die-with-parent"]
