@@ -29,14 +29,14 @@ enum { EFS_BLOCK = 4096, EFS_KEY_SIZE = 32, EFS_ANCHOR_SIZE = 40, EFS_ROOT = 1 }
 
 /* ---- The image ------------------------------------------------------------------------------- */
 
-/* All that the library asks of the host. None may call back into it. */
+/* All that the library asks of the host. None may call it back. Two threads may be in them. */
 struct efs_host {
     void *context;
 
     /* Offsets and sizes are multiples of EFS_BLOCK. `read` is short only at the image's end. */
     long (*read)(void *context, void *bytes, size_t size, uint64_t offset);
     int (*write)(void *context, const void *bytes, size_t size, uint64_t offset); /* all of it */
-    int (*sync)(void *context); /* as fdatasync. It may run beside `read` and `now`. */
+    int (*sync)(void *context); /* as fdatasync */
     int64_t (*size)(void *context);
 
     /* As posix_fallocate: writes to this range will not lack space. It never shrinks the image. */

@@ -1,0 +1,38 @@
+"""Runs each SCENARIO of this folder's C files, under AddressSanitizer and UBSan."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.efs.store import build
+
+NAMES = [
+    name
+    for path in build.scenario_files()
+    for name in re.findall(r"^SCENARIO\((\w+)\)", path.read_text(), re.MULTILINE)
+]
+RANDOM = [name for name in NAMES if re.search("as_on_the_host|power_cut", name)]
+
+
+def run(program, name, folder, seed=1):
+    done = subprocess.run([program, name, str(seed)], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_scenario(name, tmp_path):
+    run(build.scenarios(), name, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2, 10))
+@pytest.mark.parametrize("name", RANDOM)
+def test_other_seeds(name, seed, tmp_path):
+    run(build.scenarios(), name, tmp_path, seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in NAMES if "thread" in name])
+def test_threads_do_not_race(name, tmp_path):
+    run(build.scenarios(["-fsanitize=thread"]), name, tmp_path)
