@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import select
 import shutil
 import subprocess
 from pathlib import Path
@@ -109,7 +110,7 @@ def test_one_file_can_be_granted(sandbox):
     ],
 )
 def test_a_bad_grant_of_one_file_is_refused(sandbox, grants, message):
-    options = [f"--dir={sandbox.folder / grant}" for grant in grants]
+    options = [f"--dir={os.path.join(sandbox.folder, grant)}" for grant in grants]
     result = sandbox.run("exit_with", 0, options=options)
     assert result.returncode == 125
     assert message in result.stderr.decode()
@@ -143,6 +144,17 @@ def test_a_fifo_reaches_no_process_of_the_host(sandbox):
             _, errors = program.communicate(b"!", timeout=600)
             assert both.read(100) == b"outside"
     assert program.returncode == 0, errors
+
+
+def test_the_hosts_own_fifo_is_never_opened(sandbox):
+    reader = os.open(sandbox.folder / "work/fifo", os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        output(sandbox.command("try_the_hosts_fifo"))
+        poller = select.poll()
+        poller.register(reader)
+        assert poller.poll(0) == []  # a writer that came and went would have left a hang-up
+    finally:
+        os.close(reader)
 
 
 def test_chown_changes_no_owner_on_the_host(sandbox):

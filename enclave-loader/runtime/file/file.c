@@ -140,6 +140,8 @@ long file_send(struct file *to, struct file *from, struct waiter *waiter, int64_
 {
     if (!file_readable(from) || !file_writable(to))
         return -EBADF;
+    if (S_ISREG(to->mode) && (to->flags & O_APPEND))
+        return -EINVAL;
     int source = to->ops->write_from ? file_backing(from, false) : -ENODEV;
     if (source >= 0 && offset)
         return to->ops->write_from(to, waiter, source, offset, size);

@@ -93,6 +93,8 @@ static int granted_open(struct entry entry, struct opening *opening, struct file
         platform_file_close(handle);
         return -EACCES;
     }
+    if (!may_open(status, 0))
+        return granted_special_new(file, opening->quota, handle);
     return granted_file_new(file, opening->quota, handle, S_ISDIR(status->st_mode));
 }
 

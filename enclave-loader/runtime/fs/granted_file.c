@@ -137,6 +137,15 @@ static const struct file_ops regular_ops = {
 
 static const struct file_ops directory_ops = {GRANTED_OPS, .list = granted_list};
 
+int granted_special_new(struct file **file, struct quota *quota, int handle)
+{
+    static const struct file_ops ops = {.stat = granted_stat,
+                                        .statfs = host_file_statfs,
+                                        .change = granted_file_change,
+                                        .close = host_file_close};
+    return host_file_new(file, &ops, sizeof(struct host_file), quota, 0, handle);
+}
+
 int granted_file_new(struct file **file, struct quota *quota, int handle, bool is_directory)
 {
     int error = host_file_new(file, is_directory ? &directory_ops : &regular_ops,

@@ -7,6 +7,9 @@
 /* Takes over the handle, on failure too. */
 int granted_file_new(struct file **file, struct quota *quota, int handle, bool is_directory);
 
+/* The same for a FIFO or a socket, by O_PATH. Nothing opens it again. */
+int granted_special_new(struct file **file, struct quota *quota, int handle);
+
 /* For any handle, one that was opened with O_PATH too. The host's owners are never changed. */
 int granted_change(int handle, const struct caller *caller, const struct change *change);
 

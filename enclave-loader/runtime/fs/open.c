@@ -34,7 +34,7 @@ static int open_fifo(struct file **file, const struct place *place, struct openi
     struct opening only_path = *opening;
     struct file *node;
     only_path.flags = O_PATH;
-    int error = ops->access(place->entry, opening_needs(opening));
+    int error = ops->access ? ops->access(place->entry, opening_needs(opening)) : 0;
     if (error || (error = ops->open(place->entry, &only_path, &node)))
         return error;
     node->identity = identity_of(&only_path.status);

@@ -77,6 +77,11 @@ static int fifo_statfs(struct file *file, struct statfs *status)
     return file_statfs(END(file)->node, status);
 }
 
+static int fifo_change(struct file *file, const struct caller *caller, const struct change *change)
+{
+    return FILE_OP(END(file)->node, change, -EPERM, caller, change);
+}
+
 static void fifo_close(struct file *file)
 {
     struct fifo_end *end = END(file);
@@ -104,6 +109,7 @@ static const struct file_ops fifo_ops = {
     .write_from = host_stream_write_from,
     .stat = fifo_stat,
     .statfs = fifo_statfs,
+    .change = fifo_change,
     .query = host_file_query,
     .set_flag = host_file_set_flag,
     .readiness = host_file_handle,

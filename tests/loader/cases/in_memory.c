@@ -90,6 +90,9 @@ CASE(a_signed_program_runs_from_memory)
     sprintf(path, "/proc/self/fd/%d", nameless);
     for (int i = 0; i < 4; i++)
         CHECK(finish(start_as(i % 2 ? path : "/tmp/program", "exit_with", "7", 0, 1)) == 7);
+    if (!vfork())
+        fexecve(open("/tmp/program", O_PATH), (char *[]){"cases", "exit_with", "7", NULL}, environ), _exit(1);
+    CHECK(wait(&fd) > 0 && WEXITSTATUS(fd) == 7);
     if (!ON_LINUX) {
         CHECK(pwrite(open("/tmp/program", O_WRONLY), "x", 1, 2 * PAGE) == 1);
         FAILS(start_as("/tmp/program", "exit_with", "7", 0, 1), EACCES);
@@ -206,6 +209,7 @@ static void cannot_change_the_object(void)
 {
     write_file("/dev/shm/own", "");
     FAILS(shm_unlink("/object"), EACCES);
+    FAILS(chmod("/dev/shm", 0), EPERM);
     FAILS(rename("/dev/shm/object", "/dev/shm/taken"), EACCES);
     FAILS(rename("/dev/shm/own", "/dev/shm/object"), EACCES);
     CHECK(chmod("/dev/shm/object", 0) && link("/dev/shm/object", "/dev/shm/taken") && !shm_unlink("/own"));

@@ -209,7 +209,7 @@ static const struct call {
     CALL(fchdir, "f"), CALL(getcwd, ">z"), CALL(umask, "u"), CALL(read, "f>z"), CALL(write, "f<z"),
     CALL(write, "f<z"), CALL(readv, "f]2"), CALL(writev, "f[2"), CALL(pread64, "f>zx"),
     CALL(pwrite64, "f<zx"), CALL(preadv, "f]2x0"), CALL(pwritev, "f[2x0"), CALL(lseek, "rxw"),
-    CALL(sendfile, "rg@z"), CALL(fallocate, "r0xx"), CALL(fadvise64, "rxx0"), CALL(dup, "f"),
+    CALL(sendfile, "rg@z"), CALL(fallocate, "r0xx"), CALL(fadvise64, "rzx0"), CALL(dup, "f"),
     CALL(dup2, "fn"), CALL(dup3, "fnC"), CALL(fcntl, "fDn"), CALL(fcntl, "fSA"), CALL(flock, "rL"),
     CALL(fcntl, "rKl"), CALL(fcntl, "rKl"), CALL(ioctl, "fQi"), CALL(epoll_ctl, "eOfv"),
     CALL(epoll_ctl, "eOfv"), CALL(sendto, "k<z0"), CALL(recvfrom, "k>zM"), CALL(shutdown, "kh"),

@@ -43,7 +43,7 @@ CASE(a_fifo_follows_its_readers_and_writers)
         CHECK((out = open("queue", O_WRONLY)) > 0 && write(out, "lost", 4) == 4 && !close(in));
         FAILS(write(out, "x", 1), EPIPE);
         CHECK(!close(out) && (in = open("queue", O_RDWR)) > 0 && events_of(in) == POLLOUT);
-        CHECK(write(in, "both", 4) == 4 && holds(in, "both") && !close(in));
+        CHECK(!fchmod(in, 0640) && mode_at("queue") == (S_IFIFO | 0640) && write(in, "both", 4) == 4 && holds(in, "both") && !close(in));
         FAILS(truncate("queue", 0), EINVAL);
     }
 }
@@ -76,6 +76,15 @@ ROLE(hold_a_fifo_open)
     CHECK(write(fd, "inside", 6) == 6);
     ready();
     CHECK(holds(0, "!") && holds(fd, "inside"));
+}
+
+ROLE(try_the_hosts_fifo)
+{
+    CHECK(dup2(open("/work/fifo", O_PATH), 9) == 9 && !chmod("/work/fifo", 01777));
+    FAILS(open("/work/fifo", O_RDWR), EACCES);
+    FAILS(open("/dev/fd/9", O_RDWR), EACCES);
+    FAILS(fexecve(9, (char *[]){"fifo", NULL}, environ), EACCES);
+    FAILS(truncate("/work/fifo", 0), EACCES);
 }
 
 CASE(mknod_makes_files_and_sockets)

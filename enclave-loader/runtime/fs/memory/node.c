@@ -11,7 +11,8 @@
 #include <search.h>
 #undef entry
 
-enum { OVERHEAD = 64 }; /* the allocator's, and the index's */
+enum { OVERHEAD = 64 };   /* the allocator's, and the index's */
+enum { ENTRY_SIZE = 20 }; /* what each adds to a directory's size, as on Linux */
 
 struct node *node_new_locked(struct store *store, const struct node *directory,
                              const struct caller *owner, unsigned mode, const char *target)
@@ -38,7 +39,7 @@ struct node *node_new_locked(struct store *store, const struct node *directory,
     node->status.st_nlink = 0;
     node->status.st_uid = owner->user->uid.files;
     node->status.st_gid = owner->user->gid.files;
-    node->status.st_size = (int64_t)strlen(target);
+    node->status.st_size = S_ISDIR(mode) ? 2 * ENTRY_SIZE : (int64_t)strlen(target);
     node_touch_locked(node, ACCESSED | MODIFIED | CHANGED);
     store->references++;
     return node;
@@ -105,7 +106,7 @@ bool node_allows(const struct node *node, const struct caller *caller, int wante
 
 bool node_is_of(const struct node *node, const struct caller *caller)
 {
-    return !node->access || access_list_made_by(node->access, caller->key);
+    return node->access ? access_list_made_by(node->access, caller->key) : !node->guards;
 }
 
 /* The clock is the one that Linux stamps files by, so that these compare with granted ones. */
@@ -200,6 +201,7 @@ struct name *name_new_locked(struct node *directory, const char *text)
         return NULL;
     }
     name->directory = directory;
+    directory->status.st_size += ENTRY_SIZE;
     name->position = directory->next_position++;
     TAILQ_INSERT_TAIL(&directory->entries, name, in_directory);
     return name;
@@ -210,6 +212,7 @@ static void name_free_locked(struct name *name)
     struct node *directory = name->directory;
     if (directory->last_listed == name)
         directory->last_listed = NULL;
+    directory->status.st_size -= ENTRY_SIZE;
     tdelete(name, &directory->index, compare);
     TAILQ_REMOVE(&directory->entries, name, in_directory);
     quota_refund(directory->store->quota, MEMORY, name_cost(name->text));

@@ -64,7 +64,7 @@ void node_stat_locked(const struct node *node, struct stat *status);
 /* Whether the mode and the access list give these R_OK, W_OK and X_OK. */
 bool node_allows(const struct node *node, const struct caller *caller, int wanted);
 
-/* Whether no access list keeps the caller from changing, moving or removing it. */
+/* Whether its access list lets the caller change, move or remove it. A guarded root is nobody's. */
 bool node_is_of(const struct node *node, const struct caller *caller);
 int node_change_locked(struct node *node, const struct caller *caller, const struct change *change);
 

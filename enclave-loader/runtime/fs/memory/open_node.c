@@ -89,6 +89,12 @@ static int memory_open_again(struct file *file, int flags, struct quota *quota, 
     return node_open(copy, NODE(file), OWN(file)->key, flags, quota);
 }
 
+/* For an exec by a descriptor. */
+static int path_reopen(struct file *file, struct quota *quota, struct file **copy)
+{
+    return S_ISREG(file->mode) ? memory_open_again(file, O_RDONLY, quota, copy) : -EACCES;
+}
+
 static void path_close(struct file *file)
 {
     node_put(NODE(file));
@@ -99,7 +105,7 @@ static void path_close(struct file *file)
     PATH_OPS, .sync = memory_sync, .advise = memory_advise, .allow = memory_allow,                 \
               .takes_locks = true
 
-static const struct file_ops path_ops = {PATH_OPS, .close = path_close};
+static const struct file_ops path_ops = {PATH_OPS, .reopen = path_reopen, .close = path_close};
 
 /* ---- Directories ----------------------------------------------------------------------------- */
 
