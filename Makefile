@@ -100,6 +100,7 @@ assure: test-tools
 	pytest -q -m '' tests/loader tests/programs
 	python -m tests.assurance.python_fuzz.campaign
 	python -m tests.assurance.core_fuzz
+	python -m tests.posix
 	python -m tests.ripe
 	python -m benchmarks.hostile
 	scripts/trusted-lines
@@ -115,7 +116,11 @@ bench: bench-tools
 	python -m benchmarks.verification --json build/bench/verification.json
 	python -m benchmarks.charts build/bench docs/images
 
-bench-libos bench-service bench-release: bench-%: bench-tools
+bench-libos: bench-tools
+	python -m benchmarks.libos
+	python -m benchmarks.libos_programs
+
+bench-service bench-release: bench-%: bench-tools
 	python -m benchmarks.$*
 
 clean:

@@ -99,7 +99,8 @@ def run_page(page, directory):
             assert found, f"missing line: {expected}\n{shown}"
 
 
-PAGES = [*tools.ROOT.glob("README.md"), *sorted(tools.ROOT.glob("docs/*.md"))]
+TUTORIAL = tools.ROOT / "docs/tutorial.md"  # slow, so tests/loader/real/test_tutorial.py runs it
+PAGES = [*tools.ROOT.glob("README.md"), *sorted({*tools.ROOT.glob("docs/*.md")} - {TUTORIAL})]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The docs say what the code does, and link only to what exists."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def test_the_published_allow_list_is_the_one_in_use():
     assert (ROOT / "disasm/allowed.txt").read_text() in (ROOT / "docs/allow-list.md").read_text()
+
+
+def test_the_published_system_calls_are_those_served():
+    made = subprocess.check_output([ROOT / "scripts/system-calls"], text=True)
+    assert "| `getpid` | 39 |" in made
+    assert made == (ROOT / "docs/system-calls.md").read_text(), "run scripts/system-calls"
 
 
 def anchors(page):

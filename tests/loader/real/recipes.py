@@ -6,12 +6,10 @@ A target is a profile, or the name of a native compiler.
 import contextlib
 import re
 import shutil
-import socket
-import subprocess
-import time
 from pathlib import Path
 
 from occlum_verify.toolchain import _cache, _libc
+from tests.loader.real import servers, unix
 from tests.support import sources, toolchain
 
 sources.PINS["lighttpd"] = (
@@ -19,31 +17,34 @@ sources.PINS["lighttpd"] = (
     "16ac8db95e719629ba61949b99f8a26feba946a81d185215b28379bb4116b0b4",
 )
 
-# What its configure script would find, less fork.
+# What its configure script would find.
 LIGHTTPD_HAS = """
-    CLOCK_GETTIME EPOLL_CTL EXPLICIT_BZERO GETENTROPY GETOPT_H GETRLIMIT GETUID GMTIME_R INET_ATON
-    INET_PTON INTTYPES_H IPV6 JRAND48 LOCALTIME_R LSTAT MADVISE MEMPCPY MKOSTEMP MMAP PIPE2 POLL
-    POLL_H PREAD PREADV PWD_H PWRITE PWRITEV SELECT SENDFILE SIGACTION SIGNAL SIGNAL_H SOCKLEN_T
-    SRANDOM STDINT_H STDLIB_H STRINGS_H STRING_H STRUCT_TM_GMTOFF SYSLOG_H SYS_EPOLL_H SYS_MMAN_H
-    SYS_RESOURCE_H SYS_SELECT_H SYS_SENDFILE_H SYS_TYPES_H SYS_UIO_H SYS_UN_H SYS_WAIT_H TIMEGM
-    UNISTD_H WRITEV
+    CLOCK_GETTIME EPOLL_CTL EXPLICIT_BZERO FORK GETENTROPY GETOPT_H GETRLIMIT GETUID GMTIME_R
+    INET_ATON INET_PTON INTTYPES_H IPV6 JRAND48 LOCALTIME_R LSTAT MADVISE MEMPCPY MKOSTEMP MMAP
+    PIPE2 POLL POLL_H PREAD PREADV PWD_H PWRITE PWRITEV SELECT SENDFILE SIGACTION SIGNAL SIGNAL_H
+    SOCKLEN_T SRANDOM STDINT_H STDLIB_H STRINGS_H STRING_H STRUCT_TM_GMTOFF SYSLOG_H SYS_EPOLL_H
+    SYS_MMAN_H SYS_RESOURCE_H SYS_SELECT_H SYS_SENDFILE_H SYS_TYPES_H SYS_UIO_H SYS_UN_H SYS_WAIT_H
+    TIMEGM UNISTD_H WRITEV
 """
 
 
 def _build(name, target, files, flags):
+    """The objects are kept apart, so that a change to libc costs only a link."""
     sandboxed = target in ("gs", *toolchain.PROFILES)
-    tools = _cache.tool_identity("gcc")
-    if sandboxed:
-        tools = _libc.libc_folder(toolchain.target(target))
+    compiler = unix.compiler(target) if sandboxed else [target, "-static"]
+    tools = [_cache.tool_identity("gcc"), _libc.rewriter_key() if sandboxed else ""]
 
-    def build(folder):
-        if sandboxed:
-            toolchain.compile_files(files, folder / name, target, flags)
-        else:
-            sources.run([target, "-static", *files, *flags, "-o", name], folder)
+    def compile_(folder):
+        for number, path in enumerate(files):
+            sources.run([*compiler, "-c", path, *flags, "-o", f"{number}.o"], folder)
 
-    key = _cache.key([tools, *flags], files)
-    return sources.cached(f"{name}-{target}-{key}", build) / name
+    def link(folder):
+        sources.run([*compiler, *sorted(objects.iterdir()), *flags, "-o", name], folder)
+
+    words = [flag.replace(str(sources.CACHE), "") for flag in flags]
+    objects = sources.cached(f"{name}-{target}-{_cache.key([*tools, *words], files)}", compile_)
+    libc = _libc.libc_folder(toolchain.target(target)) if sandboxed else ""
+    return sources.cached(f"{name}-linked-{_cache.key([objects.name, libc], [])}", link) / name
 
 
 def zstd_threads(target):
@@ -81,25 +82,17 @@ def lighttpd(target):
 
 
 @contextlib.contextmanager
-def serving(folder, command):
+def serving(folder, command, workers=0):
     """Serves `folder` on loopback, with the server that `command(port, arguments)` starts."""
-    with socket.socket() as reserved:  # held, so that no other test is given the port
-        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reserved.bind(("127.0.0.1", 0))
-        port = reserved.getsockname()[1]
+    with servers.reserved_port() as port:
         (folder / "lighttpd.conf").write_text(
             f'server.document-root = "{folder}"\nserver.bind = "127.0.0.1"\nserver.port = {port}\n'
             f'server.upload-dirs = ("{folder}")\nserver.compat-module-load = "disable"\n'
             'server.modules = ("mod_indexfile", "mod_staticfile")\nserver.max-fds = 1024\n'
             'server.max-keep-alive-requests = 65535\nindex-file.names = ("index.html")\n'
+            f"server.max-worker = {workers}\n"
         )
         words = command(port, ["-D", "-f", folder / "lighttpd.conf"])
-        with open(folder / "log", "w") as log, subprocess.Popen(words, stderr=log) as server:
-            try:
-                deadline = time.monotonic() + 300
-                while "server started" not in (text := (folder / "log").read_text()):
-                    assert server.poll() is None and time.monotonic() < deadline, text
-                    time.sleep(0.02)
-                yield f"http://127.0.0.1:{port}", server
-            finally:
-                server.kill()
+        with servers.running(words, port, folder) as server:
+            server.wait_for("server started")
+            yield server.url, server.process

@@ -74,7 +74,7 @@ def _redis(folder, cc, _target):
 
 def _nginx(folder, cc, _target):
     """Its configure script runs what it compiles, so that step uses musl outside the sandbox."""
-    without = [f"--without-http_{name}_module" for name in ("rewrite", "gzip")]
+    without = [f"--without-http_{name}_module" for name in ("rewrite", "gzip", "auth_basic")]
     run(["./configure", "--with-cc=musl-gcc -static", *without], folder)
     run(["make", "-f", "objs/Makefile", f"CC={cc}", "CFLAGS=-O2", "binary"], folder)
 
