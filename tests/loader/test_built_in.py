@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.loader.real import unix
 from tests.loader.test_files import compare_outputs, gs_only, output
 from tests.support import loader
 
@@ -180,3 +181,16 @@ def test_inotify_tells_nothing_of_a_directory_that_left_the_view(sandbox, moved,
             watched.mkdir(parents=True)
         _, names = program.communicate(b"!", timeout=600)
     assert (program.returncode, names) == (0, b"inside ended ")
+
+
+@pytest.mark.slow
+def test_busybox_reads_proc(profile, tmp_path):
+    unix.install(tmp_path, "gs2", "dash", "busybox")
+    script = "sleep 600 & until pidof sleep; do :; done; ps; free; uptime; df /tmp; top -bn1"
+    options = [f"--dir={tmp_path}:/bin:ro", "--env=PATH=/bin", "--memory=64M"]
+    text = output(loader.command(tmp_path / "sh", "-ec", script, options=options))
+    pid = text.split()[0]
+    assert len(re.findall(rf"^ *{pid} .* sleep 600$", text, re.MULTILINE)) == 2  # ps and top
+    assert re.search(r"^Mem: +65536 ", text, re.MULTILINE)
+    assert re.search(r"^tmpfs +65536 .* /tmp$", text, re.MULTILINE)
+    assert "load average: 0.00" in text

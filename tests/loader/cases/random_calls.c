@@ -224,6 +224,9 @@ static void plain_call(const struct call *call)
         printf(i ? ", " : "");
         a[i] = argument(call->form[i], &paths);
     }
+    struct stat to, from; /* where a copy overlaps its source, the bytes are not promised */
+    if (call->number == SYS_sendfile && !fstat(a[0], &to) && !fstat(a[1], &from) && to.st_ino == from.st_ino)
+        a[3] = a[3] > 0;
     printf(")");
     if (report(syscall(call->number, a[0], a[1], a[2], a[3], a[4], a[5])) < 0)
         return;
