@@ -91,6 +91,8 @@ static int put_source(struct space *space, uint64_t start, uint64_t end, int kin
                                                      backing.file, backing.offset);
     if (!error)
         extents_set(&space->extents, start, end, extents_new_use(&space->extents, kind), source);
+    else /* the host may have left inaccessible pages where the old ones were */
+        space->extents.hid_pages = true;
     source_put(source);
     return error;
 }
