@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@ static struct {
     occlum_runtime *runtime;
     int pid;
     sigset_t forwarded;
+    _Atomic int stop_signal; /* what stopped the program, until the forwarder has followed it */
 } job;
 
 static sigset_t only(int signal)
@@ -26,29 +28,13 @@ void foreground_prepare(void)
 {
     static const int forwarded[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM,
                                     SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP};
-    sigemptyset(&job.forwarded);
+    job.forwarded = only(SIGCONT);
     for (size_t i = 0; i < sizeof forwarded / sizeof *forwarded; i++) {
         struct sigaction action;
         if (!sigaction(forwarded[i], NULL, &action) && action.sa_handler != SIG_IGN)
             sigaddset(&job.forwarded, forwarded[i]);
     }
-    sigset_t held = job.forwarded;
-    sigaddset(&held, SIGCONT);
-    pthread_sigmask(SIG_BLOCK, &held, NULL);
-}
-
-/* What the terminal sends goes to the foreground group, but for a hang-up. */
-static void *forward_signals(void *unused)
-{
-    for (;;) {
-        siginfo_t info;
-        int signal = sigwaitinfo(&job.forwarded, &info);
-        if (signal < 0 && errno != EINTR)
-            return unused;
-        if (signal > 0)
-            occlum_kill(job.runtime,
-                        info.si_code == SI_KERNEL && signal != SIGHUP ? -job.pid : job.pid, signal);
-    }
+    pthread_sigmask(SIG_BLOCK, &job.forwarded, NULL);
 }
 
 /* Returns false at once if no shell is there to continue it, since Linux then does not stop it. */
@@ -62,21 +48,45 @@ static bool stop_with(int signal)
     return sigtimedwait(&continuing, NULL, &(struct timespec){0}) == SIGCONT;
 }
 
+/* Only the forwarder does this, since only it can tell whether a SIGCONT has come. */
+static void follow_stop(int signal)
+{
+    if (signal && !stop_with(signal) && signal != SIGTSTP) {
+        sleep(1); /* the program waits for a terminal that it will never get, and may try again */
+        occlum_kill(job.runtime, job.pid, SIGHUP);
+    }
+}
+
+/* What the terminal sends goes to the foreground group, but for a hang-up. */
+static void *forward_signals(void *unused)
+{
+    for (;;) {
+        siginfo_t info;
+        int signal = sigwaitinfo(&job.forwarded, &info);
+        if (signal < 0 && errno == EINTR)
+            continue;
+        if (signal < 0)
+            return unused;
+        if (signal == SIGCONT)
+            follow_stop(atomic_exchange(&job.stop_signal, 0));
+        bool to_group = signal == SIGCONT || (info.si_code == SI_KERNEL && signal != SIGHUP);
+        occlum_kill(job.runtime, to_group ? -job.pid : job.pid, signal);
+    }
+}
+
 int foreground_wait(occlum_runtime *runtime, int pid, int *status)
 {
     pthread_t forwarder;
     job.runtime = runtime;
     job.pid = pid;
-    if (pthread_create(&forwarder, NULL, forward_signals, NULL))
+    if (pthread_create(&forwarder, NULL, forward_signals, NULL)) {
         pthread_sigmask(SIG_UNBLOCK, &job.forwarded, NULL);
-    while (!occlum_wait_or_stop(runtime, pid, status)) {
-        if (!WIFSTOPPED(*status))
-            return 0;
-        if (!stop_with(WSTOPSIG(*status)) && WSTOPSIG(*status) != SIGTSTP) {
-            sleep(1); /* it waits for a terminal that it will never get, and may try again */
-            occlum_kill(runtime, pid, SIGHUP);
-        }
-        occlum_kill(runtime, -pid, SIGCONT);
+        return occlum_wait(runtime, pid, status);
     }
-    return -1;
+    int result;
+    while (!(result = occlum_wait_or_stop(runtime, pid, status)) && WIFSTOPPED(*status)) {
+        job.stop_signal = WSTOPSIG(*status);
+        pthread_kill(forwarder, SIGCONT);
+    }
+    return result;
 }

@@ -111,6 +111,23 @@ def test_the_end_of_a_daemon_is_explained(sandbox):
     assert b"keep a daemon in the foreground" in result.stderr
 
 
+def test_the_loader_stops_with_a_job_that_has_stopped(sandbox):
+    with sandbox.start("stop_itself") as program:
+        assert os.waitid(os.P_PID, program.pid, os.WSTOPPED).si_status == signal.SIGSTOP
+        program.send_signal(signal.SIGCONT)
+        assert program.wait(PATIENCE) == 0
+
+
+def test_the_host_can_continue_a_first_process_that_stopped_alone(sandbox):
+    with sandbox.start("stop_itself", "alone") as program:
+        assert program.stdout.read(1) == b"!"
+        for _ in range(PATIENCE * 20):  # the first signals may come before the stop
+            program.send_signal(signal.SIGCONT)
+            if select.select([program.stdout], [], [], 0.05)[0]:
+                break
+        assert program.wait(PATIENCE) == 0
+
+
 def test_a_hosts_shell_stops_and_continues_the_loader(sandbox, terminal):
     command = shlex.join(map(str, sandbox.command("read_without_echo")))
     tty = terminal(["dash", "-i"])

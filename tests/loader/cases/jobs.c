@@ -156,6 +156,14 @@ FORK_CASE(a_child_can_ask_to_die_with_its_parent)
     CHECK(wait(&signal) > 0 && WTERMSIG(signal) == SIGUSR2);
 }
 
+/* With an argument, a child of it runs on meanwhile. */
+ROLE(stop_itself)
+{
+    CHECK(!argument || fork_idler() > 0);
+    ready();
+    CHECK(!raise(SIGSTOP));
+}
+
 ROLE(become_a_daemon) { CHECK(!daemon(1, 1) && !pause()); }
 
 ROLE(terminate) { exit(kill(unhex(argument), SIGTERM) ? errno : 0); }
