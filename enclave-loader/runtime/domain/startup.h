@@ -2,6 +2,7 @@
 #ifndef DOMAIN_STARTUP_H
 #define DOMAIN_STARTUP_H
 
+#include "base/user.h"
 #include "domain/domain.h"
 
 /* NUL-terminated strings end to end: the arguments, then the environment. */
@@ -13,7 +14,7 @@ int strings_add(struct strings *strings, const char *bytes, size_t size);
 
 struct startup {
     const struct strings *strings;
-    unsigned uid, gid;
+    const struct user *user;
 };
 
 /* For a domain that was just made from this image. Returns 0 or a negative errno. */

@@ -17,7 +17,11 @@ static void *see_the_drop(void *ends)
     return (void *)(long)(holds(*(int *)ends, "!") && users_are(7, 7, 7));
 }
 
-ROLE(started_as_another_user) { CHECK(users_are(1, 0, 0) && getegid() == 6 && getgroups(0, 0) == 2); }
+ROLE(started_as_another_user)
+{
+    CHECK(users_are(1, 0, 0) && getegid() == 6 && getgroups(0, 0) == 2);
+    CHECK(getauxval(AT_UID) == 1 && getauxval(AT_EUID) == 0 && getauxval(AT_EGID) == 6);
+}
 
 static void drop_from_root(void)
 {

@@ -46,7 +46,7 @@ CASE(a_pseudo_terminal_edits_lines_and_keeps_its_modes)
     struct winsize size = {24, 80};
     struct stat by_name, by_descriptor;
     CHECK(!openpty(&master, &slave, name, NULL, &size) && isatty(master) && isatty(slave));
-    CHECK(!strcmp(name, "/dev/pts/0") && !strcmp(ptsname(master), name));
+    CHECK(!strcmp(name, "/dev/pts/0") && !strcmp(ptsname(master), name) && !strcmp(ttyname(slave), name));
     CHECK(!stat(name, &by_name) && !fstat(slave, &by_descriptor) && S_ISCHR(by_name.st_mode));
     CHECK(by_name.st_ino == by_descriptor.st_ino && by_name.st_rdev == 136 << 8);
     CHECK(!ioctl(master, TIOCGWINSZ, memset(&size, 0, sizeof size)) && size.ws_col == 80);
@@ -298,7 +298,7 @@ ROLE(use_the_console)
 {
     struct termios modes;
     struct winsize size;
-    CHECK(count_terminals() == 1);
+    CHECK(!strcmp(ttyname(0), "/dev/pts/0") && count_terminals() == 1);
     CHECK(!ioctl(0, TIOCGWINSZ, &size) && size.ws_col == 99 && !tcgetattr(0, &modes));
     FAILS(ioctl(0, TIOCSWINSZ, &size), EPERM);
     FAILS(tcflow(0, TCOOFF), EPERM);

@@ -136,7 +136,7 @@ int program_load(struct loaded *loaded, struct process *process, const struct pr
                  const _Atomic bool *given_up, const char **why)
 {
     occlum_runtime *runtime = process->runtime;
-    struct startup startup = {program->strings, process->user.uid.real, process->user.gid.real};
+    struct startup startup = {program->strings, &process->user};
     struct image *image;
     int error = admit(&runtime->admission, program->file, given_up, &image, why);
     if (error)
