@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 
 static sigset_t held;
@@ -71,6 +72,7 @@ CASE(a_signalfd_gives_the_signals_of_its_set)
     CHECK(got->ssi_signo == SIGCHLD && got->ssi_code == CLD_EXITED && got->ssi_status == 3);
     CHECK(!fcntl(fd, F_SETFL, 0) && (pid = start("exit_with", "0")) > 0);
     CHECK(read(fd, got, sizeof got) == sizeof *got && got->ssi_pid == (unsigned)pid);
+    FAILS(ioctl(fd, FIOASYNC, &(int){1}), ENOTTY);
     FAILS(signalfd(epoll, &held, 0), EINVAL);
 }
 

@@ -1,6 +1,6 @@
 /* A thread of the runtime's waits on an epoll of those files. The host itself signals nobody. */
 #include "process/signals/async.h"
-#include "process/process.h"
+#include "process/signals/signalfd.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -130,7 +130,7 @@ int async_set(struct process *process, struct file *file, bool on)
     struct async_io *table = &process->runtime->async_io;
     if (on == file->is_async)
         return 0;
-    int handle = file->ops->readiness ? file->ops->readiness(file) : -ENOTTY;
+    int handle = file->ops->readiness && !is_signalfd(file) ? file->ops->readiness(file) : -ENOTTY;
     if (handle < 0)
         return handle;
     mutex_lock(&table->mutex);

@@ -164,9 +164,14 @@ int signalfd_new(struct file **file, struct process *process, uint64_t set, int 
     return 0;
 }
 
+bool is_signalfd(const struct file *file)
+{
+    return file->ops == &signalfd_ops;
+}
+
 int signalfd_change(struct file *file, uint64_t set)
 {
-    if (file->ops != &signalfd_ops)
+    if (!is_signalfd(file))
         return -EINVAL;
     struct signalfd *own = (struct signalfd *)file;
     runtime_lock(own->runtime);

@@ -6,6 +6,9 @@
 
 int signalfd_new(struct file **file, struct process *process, uint64_t set, int flags);
 
+/* Its readiness is the caller's own, and ends with the caller, so nothing may keep that handle. */
+bool is_signalfd(const struct file *file);
+
 /* Gives -EINVAL for another kind of file. */
 int signalfd_change(struct file *file, uint64_t set);
 
