@@ -16,7 +16,6 @@ enum {
     ARITHMETIC_FLAGS = 0xcd5, /* and the direction flag */
     FXSAVE_USED = 416,
     SMALLEST_SIGNAL_STACK = 2048,
-    CANCEL_SIGNAL = 33, /* musl cancels a thread with it, and needs the blocked call to return */
 };
 
 /* As Linux lays it out. Changes to `fxsave` are not taken back. */

@@ -57,7 +57,8 @@ int signal_send_locked(struct process *process, struct thread *thread, struct si
     }
     const struct thread *first = thread ? thread : process->threads;
     struct pending *pending = thread ? &thread->pending : &process->pending;
-    bool queues = info.signal >= FIRST_REAL_TIME || info.code == SI_TIMER;
+    bool queues = (info.signal >= FIRST_REAL_TIME && info.signal != CANCEL_SIGNAL) ||
+                  info.code == SI_TIMER;
     if (!queues && (pending->set & bit)) { /* an acquaintance's must not disarm a ruler's */
         pending->info[info.signal - 1].never_fatal &= info.never_fatal;
         return 0;

@@ -13,6 +13,9 @@ struct thread;
 #define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 enum { SIGNALS = 64, MAX_SIGNAL_FRAMES = 32 };
 
+/* musl cancels a thread with it. That needs the blocked call to return, and one is enough. */
+enum { CANCEL_SIGNAL = 33 };
+
 /* The kernel's struct sigaction. */
 struct action {
     uint64_t handler, flags, restorer, mask;

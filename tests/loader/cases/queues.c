@@ -51,6 +51,26 @@ SANDBOX_CASE(the_queue_of_signals_is_bounded, "Linux's bound is for the user, an
     }
 }
 
+static void *resist(void *barrier)
+{
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){-1}, NULL, 8);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    pthread_barrier_wait(barrier), pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+CASE(a_thread_can_be_cancelled_again_and_again)
+{
+    pthread_barrier_t barrier;
+    CHECK(!pthread_barrier_init(&barrier, NULL, 2));
+    pthread_t thread = in_thread(resist, &barrier);
+    pthread_barrier_wait(&barrier);
+    for (int i = 0; i < 1100; i++)
+        CHECK(!pthread_cancel(thread));
+    pthread_barrier_wait(&barrier);
+    CHECK(!join(thread));
+}
+
 static int is_readable(int fd) { return poll(&(struct pollfd){fd, POLLIN}, 1, 0); }
 
 CASE(a_signalfd_gives_the_signals_of_its_set)
