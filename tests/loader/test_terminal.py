@@ -167,10 +167,8 @@ def test_a_shell_controls_jobs(sandbox, terminal, shell):
     tty.type("\3", "inside> ")
     tty.type("echo $?.\n", "130.", "inside> ")
 
-    tty.type(
-        "/cases/cases stuck spin | (read -r x </dev/null; echo $((6*7)); while :; do :; done)\n",
-        "42",
-    )
+    spin = "while :; do :; done"
+    tty.type(f"(echo 6; {spin}) | (read x; echo $((x*7)); {spin})\n", "42")
     tty.type("\32", "Stopped", "inside> ")
     tty.type("bg\n", "inside> ")
     await_jobs("Running")
