@@ -44,10 +44,14 @@ static int write_page(sqlite3_file *file, const void *bytes, int size, sqlite3_i
     return SQLITE_OK;
 }
 
-/* Only a vacuum would shorten it. */
-static int truncate_file(UNUSED sqlite3_file *file, UNUSED sqlite3_int64 size)
+/* SQLite moves its free pages to the end and cuts them off, so files can have their blocks. */
+static int truncate_file(sqlite3_file *file, sqlite3_int64 size)
 {
-    return SQLITE_IOERR_TRUNCATE;
+    struct efs *fs = fs_of(file);
+    if (size % EFS_BLOCK || tree_cut(&fs->tables_tree, size / EFS_BLOCK, UINT64_MAX))
+        return SQLITE_IOERR_TRUNCATE;
+    fs->store.commit.tables_size = size;
+    return SQLITE_OK;
 }
 
 static int get_size(sqlite3_file *file, sqlite3_int64 *size)

@@ -107,10 +107,10 @@ int efs_change_limit(struct efs *fs, uint64_t limit)
 
 /*
  * The most blocks that one change takes. A few statements rebalance a few paths of SQLite's trees,
- * which dirties MANY pages at most, or else all that there are and a FEW new ones. A FEW more are
- * for two paths in a file's tree.
+ * which dirties MANY pages at most, and perhaps all of SQLite's maps of pointers, each with its index
+ * page. In small tables it is all pages and a FEW new ones. A FEW more are for two paths in a file.
  */
-enum { FEW = 16, MANY = 160 };
+enum { FEW = 16, MANY = 160, PAGES_PER_MAP = EFS_BLOCK / 5 };
 
 /* Waiting for a commit is better than growing if it frees a quarter of the image, and this much. */
 enum { WORTH_A_COMMIT = (8 << 20) / EFS_BLOCK };
@@ -120,7 +120,7 @@ static uint64_t blocks_needed(const struct efs *fs, bool adds)
     const struct root *tables = &fs->tables_tree.root;
     uint64_t all_tables = tables->pages + tables->pages / (FANOUT - 1) + tables->height;
     uint64_t rows = MIN(fs->dirty.count * (1 + tables->height), all_tables);
-    uint64_t change = MIN(all_tables + FEW, MANY) + FEW;
+    uint64_t change = MIN(all_tables + FEW, MANY + 2 * tables->pages / PAGES_PER_MAP) + FEW;
     return space_owed(&fs->store) + rows + (adds ? 2 * change + FEW : change);
 }
 

@@ -9,7 +9,7 @@ static const char settings[] = "PRAGMA page_size = 4096; PRAGMA locking_mode = E
                                "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF;";
 
 static const char schema[] =
-    "PRAGMA auto_vacuum = NONE;"
+    "PRAGMA auto_vacuum = FULL;"
     "CREATE TABLE inodes(inode INTEGER PRIMARY KEY, record BLOB);"
     "CREATE TABLE orphans(inode INTEGER PRIMARY KEY);"
     "CREATE TABLE names(directory INTEGER, place INTEGER, inode INTEGER, type INTEGER, name BLOB,"

@@ -41,3 +41,8 @@ def scenario_files():
 def scenarios(flags=SANITIZED):
     wraps = [f"-Wl,--wrap=crypto_aead_{name}" for name in SEALERS]
     return compiled("scenarios", library() + scenario_files(), *flags, *wraps)
+
+
+def run(program, name, folder, seed=1):
+    done = subprocess.run([program, name, str(seed)], cwd=folder, capture_output=True, text=True)
+    assert not done.returncode, done.stderr

@@ -32,7 +32,8 @@ void fill(void *bytes, size_t size, unsigned pattern)
 
 void disk_resize(struct disk *disk, uint64_t size)
 {
-    disk->bytes = realloc(disk->bytes, size + 1);
+    if (!disk->bytes || size != disk->size)
+        disk->bytes = realloc(disk->bytes, size + 1);
     if (size > disk->size)
         memset(disk->bytes + disk->size, 0, size - disk->size);
     disk->size = size;
@@ -40,8 +41,7 @@ void disk_resize(struct disk *disk, uint64_t size)
 
 void disk_copy(struct disk *to, const struct disk *from)
 {
-    if (!to->bytes || to->size != from->size)
-        disk_resize(to, from->size);
+    disk_resize(to, from->size);
     memcpy(to->bytes, from->bytes, from->size);
     memcpy(to->anchor, from->anchor, sizeof to->anchor);
     to->uses_anchor = from->uses_anchor;
@@ -340,16 +340,14 @@ uint64_t digest(struct efs *fs)
 
 static struct use {
     uint8_t key[32], nonce[24];
-} *uses;
+} uses[1 << 18];
 static size_t use_count;
 static pthread_mutex_t use_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void note_use(const uint8_t *with, const uint8_t *nonce, size_t size)
 {
     pthread_mutex_lock(&use_mutex);
-    if (!(use_count & (use_count - 1)))
-        uses = realloc(uses, (2 * use_count + 1) * sizeof *uses);
-    uses[use_count] = (struct use){0};
+    TRUE(use_count < sizeof uses / sizeof *uses);
     memcpy(uses[use_count].key, with, 32);
     memcpy(uses[use_count++].nonce, nonce, size);
     pthread_mutex_unlock(&use_mutex);

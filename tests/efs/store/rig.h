@@ -21,6 +21,7 @@ enum { KIB = 1 << 10, MIB = 1 << 20 };
         add_scenario(#name, name);                                                                 \
     }                                                                                              \
     static void name(void)
+#define TOOL SCENARIO /* one that a test runs by name */
 void add_scenario(const char *name, void (*run)(void));
 
 /* A failure prints `situation`, and the last message of the library. */

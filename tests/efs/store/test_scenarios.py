@@ -1,11 +1,11 @@
 """Runs each SCENARIO of this folder's C files, under AddressSanitizer and UBSan."""
 
 import re
-import subprocess
 
 import pytest
 
 from tests.efs.store import build
+from tests.efs.store.build import run
 
 NAMES = [
     name
@@ -15,21 +15,16 @@ NAMES = [
 RANDOM = [name for name in NAMES if re.search("as_on_the_host|power_cut", name)]
 
 
-def run(program, name, folder, seed=1):
-    done = subprocess.run([program, name, str(seed)], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-
-
 @pytest.mark.parametrize("name", NAMES)
-def test_scenario(name, tmp_path):
-    run(build.scenarios(), name, tmp_path)
+def test_scenario(program, name, tmp_path):
+    run(program, name, tmp_path)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2, 10))
 @pytest.mark.parametrize("name", RANDOM)
-def test_other_seeds(name, seed, tmp_path):
-    run(build.scenarios(), name, tmp_path, seed)
+def test_other_seeds(program, name, seed, tmp_path):
+    run(program, name, tmp_path, seed)
 
 
 @pytest.mark.slow

@@ -1,0 +1,160 @@
+/* A full image, a full host, reuse, and what a large image costs. */
+#include "rig.h"
+
+static struct disk disk;
+
+/* Gives the size at which the file would grow no more. */
+static size_t fill_up(struct efs *fs, uint64_t inode, unsigned pattern)
+{
+    static char bytes[8 * MIB];
+    size_t size = 0;
+    long written;
+    fill(bytes, sizeof bytes, pattern);
+    while ((written = efs_write(fs, inode, bytes + size, 1 + below(60000), size)) > 0)
+        size += written;
+    EQUAL(written, -ENOSPC);
+    return size;
+}
+
+static void live_with_a_full_disk(struct efs *fs, size_t room)
+{
+    uint64_t kept = put(fs, EFS_ROOT, "kept", 50000, 1), inode = put(fs, EFS_ROOT, "large", 0, 0);
+    put(fs, EFS_ROOT, "new", 100, 3), put(fs, EFS_ROOT, "old", 0, 0);
+    size_t size = fill_up(fs, inode, 2);
+    TRUE(size > room * 8 / 10 && disk.size <= room);
+    EQUAL(make(fs, EFS_ROOT, "more", S_IFDIR), -ENOSPC);
+    EQUAL(make(fs, EFS_ROOT, "kept", S_IFDIR), -EEXIST);
+    EQUAL(efs_allocate(fs, kept, 0, MIB, 1), -ENOSPC);
+    OK(efs_close(fs));
+
+    fs = reopen(&disk);
+    TRUE(holds(fs, inode, size, 2) && holds(fs, kept, 50000, 1));
+    put(fs, EFS_ROOT, "large", size, 4); /* what is there can be written over */
+    TRUE(holds(fs, inode, size, 4));
+    OK(efs_rename(fs, EFS_ROOT, "new", EFS_ROOT, "old", 0));
+    OK(efs_check(fs, NULL, NULL));
+    OK(efs_remove(fs, EFS_ROOT, "large", false));
+    TRUE(fill_up(fs, put(fs, EFS_ROOT, "again", 0, 0), 5) >= size - EFS_BLOCK);
+    TRUE(holds(fs, kept, 50000, 1) && disk.size <= room);
+    check_and_close(fs);
+}
+
+SCENARIO(an_image_at_its_limit_loses_nothing)
+{
+    live_with_a_full_disk(create(&disk, 3 * MIB), 3 * MIB);
+    struct efs *fs = reopen(&disk);
+    struct statvfs status;
+    OK(efs_statvfs(fs, &status));
+    TRUE(status.f_blocks * status.f_frsize == 3 * MIB && status.f_bavail <= 1);
+    EQUAL(efs_change_limit(fs, 2 * MIB), -EINVAL);
+    OK(efs_change_limit(fs, 5 * MIB) | efs_close(fs));
+    fs = reopen(&disk);
+    put(fs, EFS_ROOT, "more", MIB, 1);
+    check_and_close(fs);
+}
+
+SCENARIO(a_full_host_loses_nothing)
+{
+    disk.capacity = 3 * MIB;
+    live_with_a_full_disk(create(&disk, 0), 3 * MIB);
+    OK(disk.messages);
+}
+
+/* As on a host that copies on write, or in an image that was copied with holes. */
+SCENARIO(writes_that_the_host_refuses_are_kept_for_later)
+{
+    struct efs *fs = create(&disk, 0);
+    uint64_t inode = put(fs, EFS_ROOT, "file", 0, 0);
+    for (unsigned round = 0; round < 6; round++) {
+        disk.write_error = -ENOSPC;
+        size_t size = round % 2 ? fill_up(fs, inode, round) : 9000;
+        put(fs, EFS_ROOT, "file", round % 2 ? 0 : size, round);
+        EQUAL(efs_sync(fs), -ENOSPC);
+        TRUE(holds(fs, inode, size, round));
+        disk.write_error = 0;
+        OK(efs_check(fs, NULL, NULL));
+        TRUE(holds(fs, inode, size, round));
+        OK(resize(fs, inode, 0));
+    }
+    check_and_close(fs);
+}
+
+/* Long names, so that the tables are what fills it. Whatever was accepted can be committed. */
+SCENARIO(an_image_full_of_names_can_be_emptied)
+{
+    struct efs *fs = create(&disk, 3 * MIB);
+    char name[NAME_MAX + 1];
+    int count = 0;
+    int64_t inode;
+    do
+        sprintf(name, "%0255d", count);
+    while ((inode = make(fs, EFS_ROOT, name, S_IFREG)) > 0 && ++count);
+    EQUAL(inode, -ENOSPC);
+    TRUE(count > 2000);
+    OK(efs_check(fs, NULL, NULL));
+    for (int i = 0; i < count; i++)
+        OK(efs_change(fs, 2 + i, &(struct efs_change){.what = EFS_MODE, .mode = 0600}, NULL));
+    for (int i = 0; i < count; i++) {
+        sprintf(name, "%0255d", i);
+        OK(efs_hold(fs, 2 + i) | efs_remove(fs, EFS_ROOT, name, false));
+    }
+    check_and_close(fs);
+    fs = reopen(&disk);
+    put(fs, EFS_ROOT, name, 2 * MIB, 1);
+    check_and_close(fs);
+}
+
+SCENARIO(freed_space_is_used_again)
+{
+    struct efs *fs = create(&disk, 0);
+    for (int round = 0; round < 12; round++) {
+        put(fs, EFS_ROOT, "file", MIB, round);
+        if (round % 2)
+            OK(efs_remove(fs, EFS_ROOT, "file", false));
+        if (round % 3)
+            OK(efs_sync(fs));
+    }
+    TRUE(disk.size < 3 * MIB);
+    check_and_close(fs);
+}
+
+/* From AddressSanitizer, which all scenarios but those with threads run under. */
+size_t __sanitizer_get_current_allocated_bytes(void);
+
+static uint64_t reads_to_open(void)
+{
+    disk.blocks_read = 0;
+    OK(efs_close(reopen(&disk)));
+    return disk.blocks_read;
+}
+
+/* It is large enough for a second page of the bitmap. */
+SCENARIO(a_large_image_needs_no_more_memory_and_no_longer_to_open)
+{
+    static char bytes[MIB];
+    OK(efs_close(create(&disk, 0)));
+    uint64_t reads = reads_to_open();
+    disk_resize(&disk, 160 * MIB);
+    size_t before = __sanitizer_get_current_allocated_bytes(), most = 0;
+
+    struct efs *fs = reopen(&disk);
+    uint64_t inode = put(fs, EFS_ROOT, "large", 0, 0);
+    for (int i = 0; i < 4000; i++) {
+        char name[16];
+        sprintf(name, "%d", i);
+        put(fs, EFS_ROOT, name, i % 4 ? 0 : 100, i);
+        if (i < 130)
+            EQUAL(efs_write(fs, inode, bytes, MIB, (int64_t)i * MIB), MIB);
+        EQUAL(efs_read(fs, inode, bytes, 1, below(MIN(i + 1, 130) * MIB)), 1);
+        most = MAX(most, __sanitizer_get_current_allocated_bytes() - before);
+    }
+    TRUE(most > EFS_MIN_CACHE / 2);
+    EQUAL(MAX(most, EFS_MIN_CACHE), EFS_MIN_CACHE);
+    OK(efs_close(fs));
+    TRUE(reads_to_open() <= reads + 1); /* the tables' tree is one level higher */
+
+    fs = reopen(&disk);
+    OK(efs_check(fs, NULL, NULL) | efs_remove(fs, EFS_ROOT, "large", false));
+    TRUE(blocks_used(fs) < 1500);
+    check_and_close(fs);
+}
