@@ -22,6 +22,7 @@ from tests.loader.real.unix import NATIVE
 from tests.posix import build, running
 
 NEEDED = 0.97
+CHANCE = "By chance"  # starts the reason of a test that may also pass
 SIDE_BY_SIDE = 24  # most of the tests' time is sleep
 
 
@@ -89,7 +90,8 @@ def main() -> int:
     record.write_text("\n".join(sorted(failed_before.difference(tests) | failed)))
 
     listed = exceptions()
-    unlisted, stale = failed - listed.keys(), listed.keys() & set(tests) - failed
+    unlisted = failed - listed.keys()
+    stale = {test for test in set(tests) - failed if not listed.get(test, CHANCE).startswith(CHANCE)}
     for test in sorted(failed):
         print(f"{results[test].verdict} {test}: {listed.get(test, 'NOT LISTED')}")
         if options.verbose:

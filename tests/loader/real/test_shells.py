@@ -62,6 +62,7 @@ def applet_results(twin):
     shutil.copytree(sources.source("busybox") / "testsuite", work / "testsuite", symlinks=True)
     shutil.copy(unix.tree("busybox", twin.target) / ".config", work)
     shutil.copy(twin.bin / "busybox", work)
+    (work / "testsuite/bc.tests").unlink()  # four minutes of arithmetic, on Linux too
     # The suite would otherwise compile an echo of its own, with gcc.
     script = "cd testsuite && ECHO=/bin/echo SKIP_INTERNET_TESTS=1 ./runtest -v"
     output = twin.run(work, "sh", "-c", script).stdout
@@ -76,20 +77,26 @@ def ash_results(twin):
     for name in ("printenv", "recho", "zecho"):
         sources.run([*unix.compiler(twin.target), "-w", f"{name}.c", "-o", "built"], work)
         twin.add(work / "built", work / name)
-    shutil.rmtree(work / "ash-z_slow")  # one test, which takes minutes on Linux
     output = twin.run(work, "sh", "run-all").stdout
     failures = "".join(path.read_text(errors="replace") for path in work.glob("*.fail"))
     return re.findall(r"(?m)^(\S+): ok$", output), failures
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("results", "least"), [(applet_results, 700), (ash_results, 300)])
-def test_busybox_passes_all_of_its_own_tests_that_pass_on_linux(results, least):
+@pytest.mark.parametrize(
+    ("results", "least", "exceptions"),
+    [
+        (applet_results, 700, ["cpio restores suid/sgid bits"]),  # a grant never gets those bits
+        (ash_results, 300, []),
+    ],
+    ids=["applets", "ash"],
+)
+def test_busybox_passes_its_own_tests_as_on_linux(results, least, exceptions):
     with Twin(unix.NATIVE, "busybox") as linux, Twin("gs2", "busybox") as sandbox:
         (expected, _), (passed, output) = results(linux), results(sandbox)
     print(f"{output}\n{len(expected)} pass on Linux, and {len(passed)} in the sandbox")
     assert len(expected) >= least
-    assert sorted(set(expected) - set(passed)) == []
+    assert sorted(set(expected) - set(passed)) == exceptions
 
 
 MAKEFILE = """
