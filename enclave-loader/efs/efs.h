@@ -109,7 +109,7 @@ int efs_check(struct efs *fs, void (*progress)(void *context, uint64_t done, uin
 /* The size is the limit's. */
 int efs_statvfs(struct efs *fs, struct statvfs *status);
 
-/* ---- Inodes. Numbers are never used again, and one that is gone gives -ENOENT. ---------------- */
+/* ---- Inodes. Numbers are never used again, and one that is gone gives -ENOENT. --------------- */
 
 /*
  * An inode that is held outlives its last name. Holding takes about 300 bytes beside the cache.

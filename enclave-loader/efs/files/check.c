@@ -83,7 +83,7 @@ static int check_inode(struct check *check, uint64_t inode)
     check->balance -= record.links * weight(check, inode);
     if (!S_ISDIR(record.mode) || !record.links)
         return 0;
-    check->balance += (inode == EFS_ROOT ? 2 : 1) * weight(check, inode); /* "." and the root's ".." */
+    check->balance += (1 + (inode == EFS_ROOT)) * weight(check, inode); /* ".", and "/.." */
     error = names_each(check->fs, inode, 0, check_name, check);
     return error == -ENOENT ? 0 : error;
 }

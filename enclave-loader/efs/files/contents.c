@@ -137,8 +137,10 @@ static long write_node(struct efs *fs, struct node *node, struct efs_io *io)
         return -EFBIG;
     int64_t end = start + MIN(io->size, (size_t)(EFS_MAX_FILE - start));
     int error = 0;
-    for (io->offset = start; !error && io->offset < end;)
-        error = write_piece(fs, node, io, MIN(EFS_BLOCK - io->offset % EFS_BLOCK, end - io->offset));
+    for (io->offset = start; !error && io->offset < end;) {
+        size_t size = MIN(EFS_BLOCK - io->offset % EFS_BLOCK, end - io->offset);
+        error = write_piece(fs, node, io, size);
+    }
     if (io->offset == start)
         return error;
     node_stamp(fs, node, true);

@@ -112,7 +112,7 @@ int directory_path(struct efs *fs, uint64_t directory, char path[PATH_MAX]);
 
 int contents_resize(struct efs *fs, struct node *node, int64_t size);
 
-/* ---- tables.c. What is not there gives -ENOENT, and a write that fails stops the store. ------- */
+/* ---- tables.c. What is not there gives -ENOENT, and a write that fails stops the store. ------ */
 
 int tables_open(struct efs *fs, bool create, uint64_t cache);
 void tables_close(struct efs *fs);

@@ -107,8 +107,8 @@ int efs_change_limit(struct efs *fs, uint64_t limit)
 
 /*
  * The most blocks that one change takes. A few statements rebalance a few paths of SQLite's trees,
- * which dirties MANY pages at most, and perhaps all of SQLite's maps of pointers, each with its index
- * page. In small tables it is all pages and a FEW new ones. A FEW more are for two paths in a file.
+ * which dirties MANY pages at most, and perhaps each of its maps of pointers with an index page. In
+ * small tables it is all pages and a FEW new ones. A FEW more are for two paths in a file's tree.
  */
 enum { FEW = 16, MANY = 160, PAGES_PER_MAP = EFS_BLOCK / 5 };
 

@@ -58,7 +58,7 @@ static int error_of(struct efs *fs, int code)
         return -ENOMEM;
     if (code == SQLITE_IOERR)
         return -EIO; /* the store has said why */
-    return say(&fs->store, -EIO, "the tables of the image cannot be used: %s", sqlite3_errstr(code));
+    return say(&fs->store, -EIO, "the image's tables cannot be used: %s", sqlite3_errstr(code));
 }
 
 int tables_open(struct efs *fs, bool create, uint64_t cache)

@@ -1,7 +1,7 @@
 /*
  * The anchor names the last commit, and is kept where the host cannot roll it back. It is stored
- * after the commit is durable, so a crash can only leave it behind. And it is stored before the next
- * commit begins, so an image that is ahead of it has grown from the very commit that it names.
+ * after the commit is durable, so a crash can only leave it behind. And it is stored before the
+ * next begins, so an image that is ahead of it has grown from the very commit that it names.
  */
 #include "efs/store/store.h"
 
@@ -26,8 +26,8 @@ static int compare(struct store *store, const struct anchor *anchor)
     if (commit->anchored && commit->generation > anchor->generation)
         return 0;
     return say(store, -ESTALE,
-               "the image was rolled back: its commit %" PRIu64 " is not the anchor's commit %" PRIu64
-               " or a later one",
+               "the image was rolled back: its commit %" PRIu64
+               " is not the anchor's commit %" PRIu64 " or a later one",
                commit->generation, anchor->generation);
 }
 

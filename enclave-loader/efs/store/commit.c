@@ -1,6 +1,6 @@
 /*
  * Blocks 0 and 1 each hold the header. A commit goes: pages, sync, first copy, sync, second copy.
- * So one copy is always whole, and at rest the two are the same: damage to either rolls nothing back.
+ * So one copy is always whole, and at rest both are alike: damage to either rolls nothing back.
  */
 #include "efs/store/cache.h"
 
@@ -125,8 +125,9 @@ bool headers_are_sound(struct store *store)
 {
     struct headers all;
     read_headers(store, NULL, &all);
+    const struct commit *found = &all.commits[all.best];
     bool sound = all.verdicts[all.best] == HEADER_GOOD &&
-                 !memcmp(all.commits[all.best].stamp, store->commit.stamp, sizeof all.commits->stamp);
+                 !memcmp(found->stamp, store->commit.stamp, sizeof found->stamp);
     if (!sound)
         say(store, 0, "the header of the image was changed or replayed");
     sound = sound && spare_is_sound(store, &all);

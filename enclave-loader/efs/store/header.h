@@ -64,7 +64,7 @@ int sealer_new(struct sealer *sealer, const struct efs_key *key);
 void header_seal(uint8_t block[EFS_BLOCK], const struct sealer *sealer,
                  const struct commit *commit);
 
-/* `sealer` is zeros or from an earlier call. `key` is used only if that does not fit, or is NULL. */
+/* `sealer` is zeros or from an earlier call. `key`, or NULL, is for when that does not fit. */
 enum verdict header_open(const uint8_t block[EFS_BLOCK], const struct efs_key *key,
                          struct sealer *sealer, struct commit *commit);
 

@@ -148,7 +148,7 @@ int tree_has(struct tree *tree, uint64_t index)
     return result > 0 ? !is_hole(at) : result;
 }
 
-/* ---- Walks. `first` is the index of the first data page under a position. --------------------- */
+/* ---- Walks. `first` is the index of the first data page under a position. -------------------- */
 
 /* Gives 1 if it found one. Else `index` has moved past this position. */
 static int seek(struct position at, unsigned level, uint64_t first, uint64_t *index, bool to_page)

@@ -142,7 +142,7 @@ SCENARIO(a_copy_that_faults_changes_only_what_it_counted)
 }
 
 struct listing {
-    char name[16];
+    char name[NAME_MAX + 1];
     int64_t next;
 };
 
@@ -176,6 +176,31 @@ SCENARIO(a_listing_survives_changes_to_its_directory)
     for (int i = 0; i < 300; i++)
         EQUAL(seen[i], 1);
     check_and_close(fs);
+}
+
+/* Behind the gate the x87 state is the program's. A full stack would fault at any use of it. */
+SCENARIO(no_call_touches_the_floating_point_state)
+{
+    char name[NAME_MAX + 1];
+    uint16_t x87;
+    fs = create(&disk, 0);
+    __builtin_ia32_ldmxcsr(0x1f80);
+    __asm__ volatile("fninit; .rept 8; fld1; .endr");
+    for (int i = 0; i < 1200; i++) {
+        struct listing listing;
+        sprintf(name, "%d.5e%0200d", i % 600, 0);
+        if (i < 600) {
+            OK(efs_hold(fs, put(fs, EFS_ROOT, name, 1, i)));
+            OK(efs_list(fs, EFS_ROOT, 2, take_one, &listing));
+        } else {
+            OK(efs_remove(fs, EFS_ROOT, name, false));
+            efs_release(fs, 2 + i % 600, 1);
+        }
+    }
+    OK(efs_close(fs));
+    __asm__ volatile("fnstsw %0; fninit" : "=m"(x87));
+    OK(x87);
+    EQUAL(__builtin_ia32_stmxcsr(), 0x1f80);
 }
 
 /* ---- Threads --------------------------------------------------------------------------------- */

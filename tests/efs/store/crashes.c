@@ -73,7 +73,7 @@ static void record_run(int steps)
         if (!below(6)) {
             OK(efs_sync(fs));
             note_state(fs, true);
-        } else if (!below(12)) { /* a kill: the host keeps what it was given, but has not synced it */
+        } else if (!below(12)) { /* a kill: the host has its writes, but has not synced them */
             live.dies_in = 1 + below(8);
             efs_close(fs);
             live.dies_in = live.dead = 0;
@@ -213,7 +213,7 @@ static void write_the_same(struct disk *disk)
     OK(efs_close(fs));
 }
 
-/* The same change to the same image, here and in a process with the same memory. `main` checks too. */
+/* The same change to the same image, here and in a copy of the process. `main` checks too. */
 SCENARIO(no_key_or_nonce_returns_after_a_rollback)
 {
     int channel[2], status;

@@ -7,7 +7,7 @@
 #include <assert.h>
 #include <sodium.h>
 
-enum { USED = 384, CHECKED = 352, FUZZED = 400 };
+enum { CHECKED = 352, FUZZED = 400 };
 enum { PASSPHRASE = 1, OTHER_KIND = 2, MEND_CHECKSUMS = 4, CUT = 8, SAME_TO_BOTH = 16 };
 
 static const struct efs_key keys[] = {{"0123456789abcdef0123456789abcdef", 32, false, 0, 0},
@@ -89,7 +89,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
         for (int i = 0; i < FUZZED; i++)
             image[copy][i] ^= mask[i];
         if (choices & MEND_CHECKSUMS)
-            crypto_generichash(image[copy] + CHECKED, USED - CHECKED, image[copy], CHECKED, NULL, 0);
+            crypto_generichash(image[copy] + CHECKED, 32, image[copy], CHECKED, NULL, 0);
         uint8_t seen[EFS_BLOCK] = {0};
         host_read(image, seen, EFS_BLOCK, copy * EFS_BLOCK);
         one_is_genuine |= !memcmp(seen, genuine[kind], EFS_BLOCK);

@@ -11,7 +11,7 @@ static long result_of(long result)
 static void compare_status(const struct stat *ours, const struct stat *host)
 {
     EQUAL(ours->st_mode, host->st_mode);
-    if (!S_ISDIR(host->st_mode)) { /* some file systems count a directory's links, and some do not */
+    if (!S_ISDIR(host->st_mode)) { /* not every file system counts a directory's links */
         EQUAL(ours->st_nlink, host->st_nlink);
         EQUAL(ours->st_size, host->st_size);
     }

@@ -183,7 +183,7 @@ struct efs_host host_of(struct disk *disk)
 /* ---- Files ----------------------------------------------------------------------------------- */
 
 const struct efs_key key = {.bytes = "0123456789abcdef0123456789abcdef", .size = EFS_KEY_SIZE};
-const struct efs_key other_key = {.bytes = "0123456789abcdef0123456789abcdeF", .size = EFS_KEY_SIZE};
+const struct efs_key other_key = {.bytes = "0123456789abcdef0123456789abcdeF", .size = 32};
 
 struct efs *create(struct disk *disk, uint64_t limit)
 {

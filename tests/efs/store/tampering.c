@@ -1,4 +1,4 @@
-/* Every block of a small image is changed, moved, replayed and cut, at rest and while it is open. */
+/* Every block of a small image is changed, moved, replayed and cut, at rest and while open. */
 #include "rig.h"
 
 enum { AGES = 3 };
@@ -56,7 +56,8 @@ static uint8_t *at(struct disk *image, uint64_t block)
     return image->bytes + block * EFS_BLOCK;
 }
 
-enum { FLIP, ZERO, SWAP_NEXT, SWAP_IN_USE, FROM_FOREIGN, CUT, REMOVE, REPLAY, ATTACKS = REPLAY + AGES };
+enum { FLIP, ZERO, SWAP_NEXT, SWAP_IN_USE, FROM_FOREIGN, CUT, REMOVE, REPLAY };
+enum { ATTACKS = REPLAY + AGES };
 
 static void attack(int how, uint64_t block)
 {
@@ -99,7 +100,7 @@ static void read_all(struct efs *fs)
     static struct facts facts;
     gather(fs, &facts);
     for (size_t i = 0; i < facts.count; i++)
-        TRUE(bsearch(&facts.hashes[i], truth.hashes, truth.count, sizeof(uint64_t), compare_hashes));
+        TRUE(bsearch(&facts.hashes[i], truth.hashes, truth.count, 8, compare_hashes));
     TRUE(facts.failures ? disk.messages > 0 : facts.sum == truth.sum);
     caught += facts.failures > 0;
 }
