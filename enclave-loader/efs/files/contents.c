@@ -117,8 +117,11 @@ static int write_piece(struct efs *fs, struct node *node, struct efs_io *io, siz
     uint64_t index = io->offset / EFS_BLOCK;
     uint8_t piece[EFS_BLOCK], *page; /* so that a copy that fails leaves the page alone */
     int error;
-    if ((error = room_for_page(fs, node, index)) || (error = io->copy(io->context, piece, size)) ||
-        (error = (size == EFS_BLOCK ? tree_replace : tree_change)(&node->tree, index, &page)))
+    if ((error = room_for_page(fs, node, index)) || (error = io->copy(io->context, piece, size)))
+        return error;
+    error = size == EFS_BLOCK ? tree_replace(&node->tree, index, &page)
+                              : tree_change(&node->tree, index, &page);
+    if (error)
         return error;
     memcpy(page + io->offset % EFS_BLOCK, piece, size);
     io->offset += size;

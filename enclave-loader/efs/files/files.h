@@ -32,8 +32,11 @@ struct node {
     struct node_list *list;
 };
 
+TAILQ_HEAD(nodes, node);
+LIST_HEAD(bucket, node);
+
 struct node_list {
-    TAILQ_HEAD(, node) nodes;
+    struct nodes nodes;
     uint64_t count;
 };
 
@@ -54,7 +57,7 @@ struct efs {
     struct tree tables_tree;
     struct tables *tables;
 
-    LIST_HEAD(, node) *buckets;
+    struct bucket *buckets;
     uint64_t node_limit; /* of those in both lists, and also the number of buckets */
     struct node_list idle, dirty;
     const struct node *busy; /* stays in memory while its writer waits for a commit */

@@ -22,6 +22,8 @@ enum {
     BATCH = 32             /* the most blocks in one call of the host */
 };
 
+TAILQ_HEAD(pages, page);
+
 struct tree {
     struct store *store;
     struct root root; /* whole only while `dirty` is 0 */
@@ -54,7 +56,7 @@ struct store {
     uint64_t last_damaged;
 
     /* cache.c */
-    TAILQ_HEAD(, page) idle, spare;
+    struct pages idle, spare;
     uint64_t cache_size, cache_limit; /* bytes */
     uint64_t dirty;                   /* pages */
 

@@ -131,10 +131,23 @@ static void check_recovery(size_t point)
     check_and_close(fs);
 }
 
+/* Chance would seldom tear both copies of the header, so this looks for the opportunity. */
+static void check_headers_take_turns(void)
+{
+    unsigned unsynced = 0;
+    for (const struct event *event = live.events; event < live.events + live.event_count; event++) {
+        if (event->kind == WROTE && event->offset < 2 * EFS_BLOCK)
+            unsynced |= 1 << event->offset / EFS_BLOCK;
+        unsynced = event->kind == SYNCED ? 0 : unsynced;
+        TRUE(unsynced != 3);
+    }
+}
+
 SCENARIO(a_power_cut_at_any_write_keeps_what_was_synced)
 {
     record_run(450);
     TRUE(live.event_count > 1200);
+    check_headers_take_turns();
     for (size_t point = 0, synced = 0; point < live.event_count; point++) {
         const struct event *event = &live.events[point];
         snprintf(situation, sizeof situation, "point %zu, last synced at %zu", point, synced);
@@ -209,7 +222,7 @@ SCENARIO(unlinked_files_are_reclaimed_after_a_crash)
 static void write_the_same(struct disk *disk)
 {
     struct efs *fs = reopen(disk);
-    put(fs, EFS_ROOT, "file", 20 * EFS_BLOCK, 2);
+    put(fs, EFS_ROOT, "file", 40 * EFS_BLOCK, 2);
     OK(efs_close(fs));
 }
 
