@@ -81,10 +81,10 @@ void occlum_runtime_free(occlum_runtime *runtime)
     while (runtime->processes && !occlum_wait(runtime, runtime->processes->pid, &(int){0})) {}
 
     timers_stop(runtime);
-    async_stop(runtime);
     semaphores_free(&runtime->semaphores);
     network_free(&runtime->network);
     mounts_free(&runtime->mounts);
+    async_stop(runtime);
     admission_destroy(&runtime->admission);
     log_free(&runtime->log);
     quota_put(runtime->quota);

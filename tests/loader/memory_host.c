@@ -2,7 +2,7 @@
  * A host for test_built_in.py, linked with the runtime's own objects.
  *
  *   memory_host root TRUST PROGRAM ARGUMENT...   its whole view is a tree in memory
- *   memory_host jobs TRUST PROGRAM ARGUMENT...   starts it twice, each once the last is ready
+ *   memory_host jobs TRUST PROGRAM ARGUMENT...   starts it twice, with . as /work
  */
 #include "fs/memory/memory.h"
 #include "process/runtime.h"
@@ -27,15 +27,15 @@ int main(int argc, const char **argv)
     const int stdio[] = {input[0], output[1], 2};
     if (jobs == 1)
         mount_memory_as_root(runtime);
+    else
+        assert(!occlum_grant_directory(runtime, ".", "/work", 0, &error));
     launch.stdio = jobs == 1 ? NULL : stdio;
-    for (int i = 0; i < jobs; i++) {
+    for (int i = 0; i < jobs; i++) { /* each writes a byte once it is ready, and may then read */
         assert((pids[i] = occlum_start(runtime, &launch, &error)) > 0);
-        if (i == 1)
-            close(output[1]);
-        assert(jobs == 1 || read(output[0], &(char){0}, 1) == 1 || close(input[1]) == 0);
-        if (i == 1)
-            close(input[1]);
+        assert(jobs == 1 || poll(&(struct pollfd){output[0], POLLIN, 0}, 1, 300000) == 1);
+        assert(jobs == 1 || read(output[0], &(char){0}, 1) == 1);
     }
+    close(input[1]);
     for (int i = 0; i < jobs; i++)
         assert(!occlum_wait(runtime, pids[i], &status) && !status);
 

@@ -47,8 +47,10 @@ def test_random_calls_in_memory_give_what_linux_gives(sandbox, linux, memory_hos
     compare_outputs(got, expected, count)
 
 
-def test_jobs_of_one_host_share_nothing_and_leave_nothing(sandbox, memory_host):
-    output([memory_host, "jobs", sandbox.store, sandbox.bin / "cases", "leave_much_in_memory"])
+@pytest.mark.parametrize("role", ["leave_much_in_memory", "churn_in_threads"])
+def test_jobs_of_one_host_share_nothing_and_leave_nothing(sandbox, memory_host, role):
+    words = [memory_host, "jobs", sandbox.store, sandbox.bin / "cases", role]
+    output(words, cwd=sandbox.folder / "work")
 
 
 @pytest.mark.parametrize(("option", "fitted"), [("--memory", 31), ("--total-memory", 27)])

@@ -2,6 +2,7 @@
  * A directory that the host has granted. A node is a host handle. The host is asked only for names
  * beneath a directory that is already open, and never to follow a link.
  */
+#include "base/log.h"
 #include "fs/granted_file.h"
 #include "fs/watch/watch.h"
 
@@ -107,8 +108,10 @@ static int granted_access(struct entry entry, int mode)
 {
     struct stat status;
     if (mode && !platform_path_stat(AT(entry), &status) && S_ISFIFO(status.st_mode) &&
-        !is_own_fifo(&status))
+        !is_own_fifo(&status)) {
+        explain("%s is a FIFO of the host's, which no option allows", entry.name);
         return -EACCES;
+    }
     return platform_path_access(AT(entry), mode);
 }
 

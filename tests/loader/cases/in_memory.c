@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/statvfs.h>
 
 enum { MIB = 1 << 20, NOBODY = 65534 };
@@ -55,6 +56,18 @@ CASE(a_file_in_memory_is_mapped_shared_or_private)
     private[0] = 'c', strcpy(shared, "new");
     CHECK(!strcmp(seen, "new") && !strcmp(private, "cld") && !ftruncate(open("/tmp/mapped", O_CREAT | O_WRONLY, 0), 0));
     CHECK(!read(reader, private, 0) && pread(reader, private, 3, 0) == 3 && !strcmp(private, "new"));
+}
+
+CASE(a_write_through_a_mapping_moves_the_time)
+{
+    int fd = create("/tmp/mapped");
+    CHECK(!ftruncate(fd, PAGE) && !usleep(30000)); /* for the clock to tick */
+    char *shared = mmap(0, PAGE, RW, MAP_SHARED, fd, 0);
+    CHECK(!futimens(fd, (struct timespec[]){{5}, {5}}) && status_of(fd).st_mtime == 5);
+    *shared = 1;
+    CHECK(!munmap(shared, PAGE) && !close(fd));
+    struct stat status = status_of(open("/tmp/mapped", O_RDONLY));
+    CHECK(status.st_mtime > 5 && status.st_blocks == 8);
 }
 
 CASE(many_files_in_memory_keep_their_bytes_and_are_listed_once)
@@ -183,6 +196,55 @@ CASE(a_memfd_takes_seals)
     FAILS(memfd_create("", 1 << 20), EINVAL);
 }
 
+/* Any call may fail. The threads share their descriptors, and close each other's. */
+static void *churn(void *seed)
+{
+    static const char *const names[] = {"/tmp/a", "/tmp/b", "/tmp/a/a", "/tmp/a/b", "a", "../b", "..", "/dev/fd/10",
+                                        "/dev/fd/11/a", "/work/a", "/work/b"};
+    unsigned state = (uintptr_t)seed;
+    char bytes[512];
+    for (int i = 0; i < 4000; i++) {
+        const char *one = names[rand_r(&state) % 11], *two = names[rand_r(&state) % 11];
+        int fd = 10 + rand_r(&state) % 4, made = -1;
+        void *mapped;
+        switch (rand_r(&state) % 16) {
+        case 0: case 1: mkdir(one, 0700); break;
+        case 2: remove(one); break;
+        case 3: syscall(SYS_renameat2, AT_FDCWD, one, AT_FDCWD, two, i % 3); break;
+        case 4: i % 2 ? link(one, two) : mkfifo(one, 0600); break;
+        case 5: made = open(one, O_RDWR | O_CREAT | O_NONBLOCK, 0600); break;
+        case 6: made = open(one, O_RDONLY | O_NONBLOCK); break;
+        case 7: made = inotify_init1(IN_NONBLOCK); break;
+        case 8: inotify_add_watch(fd, one, IN_ALL_EVENTS); break;
+        case 9: pwrite(fd, bytes, sizeof bytes, i), write(fd, bytes, 1); break;
+        case 10: read(fd, bytes, sizeof bytes), syscall(SYS_getdents64, fd, bytes, sizeof bytes); break;
+        case 11: ftruncate(fd, i), fstat(fd, &(struct stat){0}); break;
+        case 12: i % 2 ? chdir(one) : fchdir(fd); break;
+        case 13: readlink(one, bytes, sizeof bytes), getcwd(bytes, sizeof bytes); break;
+        case 14: inotify_rm_watch(fd, i % 4); break;
+        default:
+            if ((mapped = mmap(0, PAGE, PROT_READ, MAP_SHARED, fd, 0)) != MAP_FAILED)
+                munmap(mapped, PAGE);
+        }
+        if (made >= 0)
+            dup2(made, fd), close(made);
+    }
+    return NULL;
+}
+
+ROLE(churn_in_threads)
+{
+    pthread_t threads[4];
+    CHECK(signal(SIGPIPE, SIG_IGN) != SIG_ERR && !chdir("/tmp"));
+    for (int i = 0; i < 4; i++)
+        CHECK(dup2(open("/dev/null", O_RDWR), 10 + i) == 10 + i);
+    for (intptr_t i = 0; i < 4; i++)
+        threads[i] = in_thread(churn, (void *)i + getpid() * 4);
+    for (int i = 0; i < 4; i++)
+        join(threads[i]);
+    ready();
+}
+
 static char *attach(int fd) { return mmap(0, PAGE, RW, MAP_SHARED, fd, 0); }
 
 ROLE(answer_in_shared_memory)
@@ -203,7 +265,6 @@ CASE(posix_shared_memory_joins_processes)
 
 #if !ON_LINUX
 #include <occlum.h>
-#include <sys/inotify.h>
 
 static void cannot_change_the_object(void)
 {

@@ -1,5 +1,7 @@
 #include "fs/memory/content.h"
 
+#include "base/log.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -25,8 +27,10 @@ static int64_t least(int64_t a, int64_t b)
 
 static bool charge_locked(struct content *content, int64_t total)
 {
-    if (total > content->charged && !quota_charge(content->quota, MEMORY, total - content->charged))
+    if (total > content->charged && !quota_charge(content->quota, MEMORY, total - content->charged)) {
+        explain("the files in memory are at their limit: raise --memory and --total-memory");
         return false;
+    }
     if (total < content->charged)
         quota_refund(content->quota, MEMORY, content->charged - total);
     content->charged = total;
@@ -203,11 +207,11 @@ int content_truncate(struct content *content, int64_t size)
         return -EFBIG;
     mutex_lock(&content->mutex);
     bool shrinks = size <= content->size;
+    int64_t reach = content->reach;
     int error = shrinks || reserve_locked(content, size, size)
                     ? platform_file_truncate(content->handle, size)
                     : -ENOSPC;
-    if (shrinks && !error)
-        content->reach = size;
+    content->reach = error ? reach : shrinks ? size : content->reach;
     settle_locked(content);
     mutex_unlock(&content->mutex);
     return error;
@@ -228,11 +232,34 @@ int content_allocate(struct content *content, int mode, int64_t offset, int64_t 
     return error;
 }
 
+static bool was_written_locked(struct content *content)
+{
+    struct stat status;
+    const struct timespec old = content->written;
+    if (platform_file_stat(content->handle, &status))
+        return false;
+    content->stored = status.st_blocks * 512;
+    content->written = status.st_mtim;
+    return old.tv_sec != status.st_mtim.tv_sec || old.tv_nsec != status.st_mtim.tv_nsec;
+}
+
+bool content_was_written(struct content *content, struct timespec *when)
+{
+    if (!content->mappers)
+        return false;
+    mutex_lock(&content->mutex);
+    bool written = content->mappers && was_written_locked(content);
+    *when = content->written;
+    mutex_unlock(&content->mutex);
+    return written;
+}
+
 int content_map(struct content *content, bool *mapped)
 {
     mutex_lock(&content->mutex);
     if (!*mapped && charge_locked(content, most(content->charged, round_up(content->reach)))) {
-        content->mappers++;
+        if (!content->mappers++)
+            was_written_locked(content);
         *mapped = true;
     }
     int error = *mapped ? 0 : -ENOMEM;

@@ -19,7 +19,9 @@ struct content {
     bool has_handle, sealable;
     int handle;
     char *parked; /* the bytes, while there is no handle */
-    int opens, mappers;
+    int opens;
+    _Atomic int mappers;
+    struct timespec written; /* the host's stamp when it was last asked */
     int64_t reach; /* no page lies beyond it */
     int64_t charged;
 };
@@ -39,5 +41,8 @@ int content_allocate(struct content *content, int mode, int64_t offset, int64_t 
 
 /* Counts an open file as a mapper, unless *mapped says that it is one. */
 int content_map(struct content *content, bool *mapped);
+
+/* If it is mapped, and was written since this was last asked, gives true and the time. */
+bool content_was_written(struct content *content, struct timespec *when);
 
 #endif

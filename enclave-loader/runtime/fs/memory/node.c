@@ -83,8 +83,17 @@ void node_put(struct node *node)
 
 /* ---- Attributes ------------------------------------------------------------------------------ */
 
-void node_stat_locked(const struct node *node, struct stat *status)
+/* Only the host sees a write through a mapping. */
+static void catch_up_locked(struct node *node)
 {
+    struct timespec when;
+    if (content_was_written(&node->content, &when))
+        node->status.st_mtim = node->status.st_ctim = when;
+}
+
+void node_stat_locked(struct node *node, struct stat *status)
+{
+    catch_up_locked(node);
     *status = node->status;
     if (S_ISREG(status->st_mode)) {
         status->st_size = node->content.size;
@@ -144,6 +153,7 @@ int node_change_locked(struct node *node, const struct caller *caller, const str
 {
     struct stat *status = &node->status;
     bool owns = node_is_of(node, caller) && (!caller->user->uid.files || caller->user->uid.files == status->st_uid);
+    catch_up_locked(node);
     if (change->what == CHANGE_TIMES)
         return set_times_locked(node, caller, owns, change->times);
     if (change->what == CHANGE_MODE ? !owns

@@ -59,7 +59,7 @@ struct node *node_hold_locked(struct node *node);
 void node_put_locked(struct node *node);
 void node_put(struct node *node);
 
-void node_stat_locked(const struct node *node, struct stat *status);
+void node_stat_locked(struct node *node, struct stat *status);
 
 /* Whether the mode and the access list give these R_OK, W_OK and X_OK. */
 bool node_allows(const struct node *node, const struct caller *caller, int wanted);
