@@ -154,14 +154,14 @@ def test_a_shell_controls_jobs(sandbox, terminal, shell):
     tty = terminal(loader.command(folder / "sh", "-i", options=options, store=sandbox.store))
     tty.expect("inside> ")
 
-    def await_jobs(text):
+    def bg_until(text):
+        """In one line, since on Linux too a SIGCHLD at the prompt ends busybox 1.35's shell."""
         line = f"until jobs >/tmp/j; read l </tmp/j; case $l in *'{text}'*) true;; *) false; esac"
-        tty.type(f"{line}; do :; done; echo $?.\n", "0.\r", "inside> ")
+        tty.type(f"bg; {line}; do :; done; echo $?.\n", "0.\r", "inside> ")
 
     tty.type("/cases/cases read_without_echo\n", "quiet.")
     tty.type("\32", "Stopped", "inside> ")
-    tty.type("bg\n", "read_without_echo", "inside> ")
-    await_jobs("Stopped (tty input)")
+    bg_until("Stopped (tty input)")
     tty.type("fg\n", "read_without_echo")
     tty.type("back\n", "heard back")
     tty.type("\3", "inside> ")
@@ -170,8 +170,7 @@ def test_a_shell_controls_jobs(sandbox, terminal, shell):
     spin = "while :; do :; done"
     tty.type(f"(echo 6; {spin}) | (read x; echo $((x*7)); {spin})\n", "42")
     tty.type("\32", "Stopped", "inside> ")
-    tty.type("bg\n", "inside> ")
-    await_jobs("Running")
+    bg_until("Running")
     tty.type("kill %%; wait; jobs; echo $?.\n", "0.\r", "inside> ")
     tty.type("exit 7\n")
     assert (tty.wait(), tty.echoes) == (7, True)
