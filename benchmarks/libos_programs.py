@@ -2,8 +2,9 @@
 
     python -m benchmarks.libos_programs [--rounds N] [--only NAME]
 
-Both sides run the same source with the same options, statically linked against musl, in alternating
-rounds. Needs musl-gcc, wrk and redis-benchmark.
+Both sides run the same source with the same options, in alternating rounds. Both are linked
+statically against the same musl, with occlum-cc's faster malloc and string functions.
+Needs musl-gcc, wrk and redis-benchmark.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks import overhead_peers
 from benchmarks.libos import SIDES, compare
 from tests.loader.real import servers, unix
 from tests.support import loader, sources
@@ -36,8 +38,16 @@ done
 """
 
 
+def native(name: str, output: Path) -> Path:
+    words, folder = unix.last_link(name, unix.NATIVE)
+    words = [word for word in words if not word.startswith("-l") and word != "-rdynamic"]
+    return overhead_peers.link(words, output, folder, own_libc=True)
+
+
 def shell(folder: Path, rounds: int) -> None:
     bins = {side: unix.install(folder / side, TARGETS[side], "dash", "busybox") for side in SIDES}
+    for name in ("dash", "busybox"):
+        native(name, bins["linux"] / name)
     (work := folder / "work").mkdir()
     (work / "text").write_bytes((sources.source("dash") / "COPYING").read_bytes())
     outputs = set()
@@ -56,11 +66,11 @@ def shell(folder: Path, rounds: int) -> None:
 
 
 def _both(stack: contextlib.ExitStack, folder: Path, name: str, *settings: object) -> dict:
-    started = {}
-    for side, target in TARGETS.items():
+    program, started = native(name, folder / name), {}
+    commands = (lambda *_: [*SERVER, program], servers.launcher(name, SERVER))
+    for side, command in zip(SIDES, commands, strict=True):
         (own := folder / side).mkdir()
         (own / "page").write_bytes(bytes(10_000))
-        command = servers.launcher(name, target, SERVER)
         started[side] = stack.enter_context(getattr(servers, name)(command, own, *settings))
     return started
 

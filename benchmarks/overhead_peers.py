@@ -51,10 +51,14 @@ def native(name: str, output: Path, *, own_libc: bool = False) -> Path:
     """With `own_libc` it has every piece that occlum-cc's libc replaces for the sake of speed."""
     files, flags = recipe(name)
     objects = [_object(path, ["-O2", *flags, *_tools.include_flags()]) for path in files]
-    objects += _own_pieces() if own_libc else []
+    return link(objects, output, own_libc=own_libc)
+
+
+def link(arguments: list, output: Path, folder: Path | None = None, *, own_libc: bool) -> Path:
     musl = _musl_archive()
-    libraries = [musl / "libc.a", "-lgcc"]
-    run(["gcc", "-static-pie", "-nostdlib", musl / "rcrt1.o", *objects, *libraries, "-o", output])
+    libraries = [*(_own_pieces() if own_libc else []), musl / "libc.a", "-lgcc"]
+    command = ["gcc", "-static-pie", "-nostdlib", musl / "rcrt1.o", *arguments, *libraries]
+    run([*command, "-o", output], folder)
     return output
 
 

@@ -91,7 +91,9 @@ def main() -> int:
 
     listed = exceptions()
     unlisted = failed - listed.keys()
-    stale = {test for test in set(tests) - failed if not listed.get(test, CHANCE).startswith(CHANCE)}
+    stale = {
+        test for test in set(tests) - failed if not listed.get(test, CHANCE).startswith(CHANCE)
+    }
     for test in sorted(failed):
         print(f"{results[test].verdict} {test}: {listed.get(test, 'NOT LISTED')}")
         if options.verbose:

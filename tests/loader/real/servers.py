@@ -70,10 +70,10 @@ class Server:
 
 @contextlib.contextmanager
 def running(words, port, folder):
-    """In a session of its own, which ends with the block. Its output goes to `folder`/log."""
+    """In a process group of its own, which ends with the block. Its output goes to `folder`/log."""
     with open(folder / "log", "w") as log:
         how = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": folder}
-        process = subprocess.Popen(list(map(str, words)), start_new_session=True, **how)
+        process = subprocess.Popen(list(map(str, words)), process_group=0, **how)
     try:
         yield Server(process, port, folder)
     finally:
@@ -82,11 +82,9 @@ def running(words, port, folder):
         process.wait()
 
 
-def launcher(name, target, prefix=()):
-    """Gives `command(folder, port)`, the words that start a server which may use just those."""
-    if target == unix.NATIVE:
-        return lambda _folder, _port: [*prefix, unix.program(name, target)]
-    signed = loader.approve(unix.program(name, target))
+def launcher(name, prefix=()):
+    """Gives `command(folder, port)`, the words that start a server that is granted just those."""
+    signed = loader.approve(unix.program(name, "gs2"))
 
     def command(folder, port):
         grants = ["--dir", folder, "--listen", f"127.0.0.1:{port}"]

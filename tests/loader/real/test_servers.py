@@ -52,7 +52,7 @@ def ask(server, *words):
 def test_redis_saves_and_rewrites_its_log_under_load(tmp_path):
     settings = ["--enable-debug-command", "yes", "--save", "", "--auto-aof-rewrite-percentage", "0"]
     (inside := tmp_path / "inside").mkdir()
-    command = servers.launcher("redis", "gs2")
+    command = servers.launcher("redis")
     with servers.redis(command, inside, *settings, "--appendonly", "yes") as server:
         assert ask(server, "debug", "populate", "50000") == "OK"
         address = ["-h", "127.0.0.1", "-p", server.port]
@@ -87,7 +87,7 @@ def test_redis_saves_and_rewrites_its_log_under_load(tmp_path):
 
 def test_nginx_reloads_two_workers_under_load(tmp_path):
     (tmp_path / "page").write_bytes(page := os.urandom(10_000))
-    with servers.nginx(servers.launcher("nginx", "gs2"), tmp_path, workers=2) as server:
+    with servers.nginx(servers.launcher("nginx"), tmp_path, workers=2) as server:
         # On Linux too, a worker that retires closes connections that are between two requests.
         with wrk(f"{server.url}/page", "-H", "Connection: close") as requests:
             for reloads in range(1, 11):
@@ -130,7 +130,7 @@ def test_lighttpd_serves_with_two_workers(tmp_path):
 
 
 def test_memcached_drops_its_user_and_serves_from_four_threads(tmp_path):
-    command = servers.launcher("memcached", "gs2")
+    command = servers.launcher("memcached")
     with servers.reserved_port() as port, contextlib.ExitStack() as stack:
         words = [*command(tmp_path, port), "-l", "127.0.0.1", "-p", port, "-u", "nobody"]
         server = stack.enter_context(servers.running([*words, "-t4", "-c256"], port, tmp_path))

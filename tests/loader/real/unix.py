@@ -129,6 +129,14 @@ def tree(name, target) -> Path:
     return cached(f"{name}-{target}-{_cache.key(words, [])}", build, "unix")
 
 
+def last_link(name, target) -> tuple[list[str], Path]:
+    """Its arguments, less those that name an output, and the folder in which they hold."""
+    folder = tree(name, target) / _RECIPES[name][1]
+    words = (folder / "last-link").read_text().split("\0")[:-1]
+    del words[words.index("-o") : words.index("-o") + 2]
+    return [word for word in words if not word.startswith("-Wl,-Map")], folder
+
+
 def program(name, target) -> Path:
     _, inside, output = _RECIPES[name]
     built = tree(name, target)
@@ -136,10 +144,8 @@ def program(name, target) -> Path:
         return built / inside / output
 
     def link(folder):
-        words = (built / inside / "last-link").read_text().split("\0")[:-1]
-        words[words.index("-o") + 1] = folder / name
-        words = [word for word in words if not str(word).startswith("-Wl,-Map")]
-        run([*compiler(target), *words], built / inside)
+        words, start = last_link(name, target)
+        run([*compiler(target), *words, "-o", folder / name], start)
 
     libc = os.path.basename(_libc.libc_folder(toolchain.target(target)))
     key = _cache.key([built.name, libc], sorted(Path(_tools.HERE, "_link").glob("*.*")))
