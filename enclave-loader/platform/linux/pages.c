@@ -38,7 +38,10 @@ void platform_populate(uint64_t address, uint64_t size)
 
 bool platform_limits_addresses(void)
 {
-    return host_limit(RLIMIT_AS) != UINT64_MAX || host_limit(RLIMIT_DATA) != UINT64_MAX;
+    static _Atomic int answer = -1;
+    if (answer < 0)
+        answer = host_limit(RLIMIT_AS) != UINT64_MAX || host_limit(RLIMIT_DATA) != UINT64_MAX;
+    return answer;
 }
 
 void platform_use_huge_pages(uint64_t address, uint64_t size, bool use)

@@ -85,6 +85,13 @@ CASE(locks_cover_whole_pages_and_move_with_them)
     CHECK(!munlockall() && !is_locked(area) && !is_locked(map(PAGE)));
 }
 
+CASE(a_small_program_can_lock_all_its_memory)
+{
+    char *area = map(PAGE);
+    CHECK(!mlockall(MCL_CURRENT) && is_locked(area) && is_locked((char *)((uintptr_t)&area & -PAGE)));
+    CHECK(!is_locked(map(PAGE)) && !munlockall() && !is_locked(area));
+}
+
 FORK_CASE(a_child_inherits_no_memory_locks)
 {
     char *own = map(PAGE), *shared = mmap(NULL, PAGE, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -1,5 +1,8 @@
 /* mlock and its kin. The gate holds the address space's lock around each. */
+#include "platform/pages.h"
 #include "syscalls/calls.h"
+
+enum { FIRST_STACK = 128 << 10 }; /* what Linux maps of a stack before it grows */
 
 /* As on Linux, RLIMIT_MEMLOCK does not bind root. The host's own binds all. */
 static uint64_t limit_of(const struct call *call)
@@ -45,9 +48,31 @@ long sys_munlock(struct call *call)
     return lock_range(call, UNLOCKED);
 }
 
-static int lock_all(struct space *space, enum locking how)
+/* Where the part of the first thread's stack starts that Linux would have mapped by now. */
+static uint64_t stack_in_use(const struct domain *domain)
 {
-    return space_lock(space, space->extents.start, space->extents.end - space->extents.start, how);
+    struct page_run run = {domain->stack_end, 0};
+    uint64_t at = domain->stack_start;
+    while (at < domain->stack_end && !platform_written(&at, domain->stack_end, &run, 1)) {}
+    return run.start - domain->stack_start > FIRST_STACK ? run.start - FIRST_STACK
+                                                         : domain->stack_start;
+}
+
+/* The rest of that stack alone would fill a usual limit, so it is locked only if there is room. */
+static int lock_current(const struct call *call, enum locking how)
+{
+    struct domain *domain = call->thread->domain;
+    struct space *space = &domain->space;
+    const uint64_t start = space->extents.start, used = stack_in_use(domain);
+    const uint64_t size = space->bytes + space->paid + (domain->stack_end - used);
+    int error;
+    if ((error = check_limit(call, size)) ||
+        (error = space_lock(space, start, domain->stack_start - start, how)) ||
+        (error = space_lock(space, used, space->extents.end - used, how)))
+        return error;
+    if (!check_limit(call, size + (used - domain->stack_start)))
+        space_lock(space, domain->stack_start, used - domain->stack_start, LOCKED_ON_FAULT);
+    return 0;
 }
 
 long sys_mlockall(struct call *call)
@@ -57,9 +82,7 @@ long sys_mlockall(struct call *call)
     const enum locking how = flags & MCL_ONFAULT ? LOCKED_ON_FAULT : LOCKED;
     if (!(flags & both) || (flags & ~(both | MCL_ONFAULT)))
         return -EINVAL;
-    int error = check_limit(call, flags & MCL_CURRENT ? space->bytes + space->paid : 0);
-    if (!error && (flags & MCL_CURRENT))
-        error = lock_all(space, how);
+    int error = flags & MCL_CURRENT ? lock_current(call, how) : check_limit(call, 0);
     if (error)
         return error;
     space->future = flags & MCL_FUTURE ? how : UNLOCKED;
@@ -69,6 +92,8 @@ long sys_mlockall(struct call *call)
 
 long sys_munlockall(struct call *call)
 {
-    call->thread->domain->space.future = UNLOCKED;
-    return lock_all(&call->thread->domain->space, UNLOCKED);
+    struct space *space = &call->thread->domain->space;
+    space->future = UNLOCKED;
+    return space_lock(space, space->extents.start, space->extents.end - space->extents.start,
+                      UNLOCKED);
 }
