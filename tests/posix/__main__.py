@@ -74,7 +74,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="compilers at once")
     options = parser.parse_args()
 
-    record = build.folder("objects") / "failed.txt"
+    record = build.folder("native") / "failed-in-the-sandbox.txt"
     failed_before = set(record.read_text().split()) if record.exists() else set()
     chosen = [
         test

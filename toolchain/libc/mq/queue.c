@@ -69,7 +69,7 @@ static int set_lock(int fd, short type)
     int error;
     do
         error = (int)__syscall(SYS_fcntl, fd, F_SETLKW, &lock);
-    while (error == -EINTR);
+    while (error == -EINTR || error == -EDEADLK); /* the holder is waiting for nothing */
     return error;
 }
 
