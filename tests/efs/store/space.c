@@ -104,6 +104,40 @@ SCENARIO(an_image_full_of_names_can_be_emptied)
     check_and_close(fs);
 }
 
+/* Only what adds a name or a page is ever refused, and never a commit. */
+SCENARIO(random_calls_at_the_limit_never_get_stuck)
+{
+    struct efs *fs = create(&disk, 2 * MIB);
+    int refusals = 0;
+    for (int step = 0; step < 12000; step++) {
+        char name[NAME_MAX + 1], other[NAME_MAX + 1];
+        unsigned number = below(1500), choice = below(16);
+        sprintf(name, "%0*u", 5 + number % 250, number);
+        sprintf(other, "%0*u", 5 + (number + 1) % 250, number + 1);
+        int64_t inode = lookup(fs, EFS_ROOT, name), offset = (int64_t)below(99) << below(37);
+        long result = 0;
+        snprintf(situation, sizeof situation, "step %d, call %u", step, choice);
+        if (inode < 0)
+            result = make(fs, EFS_ROOT, name, S_IFREG);
+        else if (choice < 5)
+            result = efs_write(fs, inode, name, sizeof name, offset);
+        else if (choice < 7)
+            result = efs_rename(fs, EFS_ROOT, name, EFS_ROOT, other, 0);
+        else if (choice < 9)
+            result = efs_link(fs, inode, EFS_ROOT, other, false, NULL);
+        else if (choice < 13)
+            OK(resize(fs, inode, offset));
+        else if (choice < 15)
+            OK((below(4) ? 0 : efs_hold(fs, inode)) | efs_remove(fs, EFS_ROOT, name, false));
+        else
+            OK(below(8) ? 0 : efs_sync(fs));
+        TRUE(result >= 0 || result == -ENOSPC || result == -EEXIST);
+        refusals += result == -ENOSPC;
+    }
+    TRUE(refusals > 500);
+    check_and_close(fs);
+}
+
 SCENARIO(freed_space_is_used_again)
 {
     struct efs *fs = create(&disk, 0);

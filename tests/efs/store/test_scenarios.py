@@ -12,7 +12,7 @@ NAMES = [
     for path in build.scenario_files()
     for name in re.findall(r"^SCENARIO\((\w+)\)", path.read_text(), re.MULTILINE)
 ]
-RANDOM = [name for name in NAMES if re.search("as_on_the_host|power_cut", name)]
+RANDOM = [name for name in NAMES if re.search("as_on_the_host|power_cut|random", name)]
 
 
 @pytest.mark.parametrize("name", NAMES)
