@@ -50,7 +50,7 @@ long platform_file_list(int directory, void *entries, unsigned size)
 
 int platform_file_stat(int file, struct stat *status)
 {
-    return (int)host(fstat(file, status));
+    return (int)host_call(NULL, SYS_fstat, file, (long)status, 0, 0);
 }
 
 int platform_file_statfs(int file, struct statfs *status)
@@ -103,7 +103,7 @@ int platform_file_set_flag(int file, int flag, bool on)
 
 void platform_file_close(int file)
 {
-    close(file);
+    host_call(NULL, SYS_close, file, 0, 0, 0);
 }
 
 int platform_file_query(int file, unsigned request, void *answer)

@@ -34,11 +34,22 @@ uint64_t host_limit(int resource);
 
 /* A system call that may block. Returns -EINTR if attention is raised before it ends. */
 long host_block(const struct cpu *cpu, long number, long a, long b, long c, long d, long e, long f);
+long host_block4(const struct cpu *cpu, long number, long a, long b, long c, long d);
 
-/* The same with a CPU. With NULL, a call that nothing interrupts. */
+/*
+ * The same with a CPU. With NULL, a call that nothing interrupts. Neither adds a frame: after a
+ * system call the CPU mispredicts the return from each frame that was open during it.
+ */
 static inline long host_call(const struct cpu *cpu, long number, long a, long b, long c, long d)
 {
-    return cpu ? host_block(cpu, number, a, b, c, d, 0, 0) : host(syscall(number, a, b, c, d, 0, 0));
+    if (cpu)
+        return host_block4(cpu, number, a, b, c, d);
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = 0, r9 __asm__("r9") = 0;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number < 0 ? host_failure((int)-number) : number;
 }
 
 /* Fills in `out` and returns it, or returns NULL for NEVER. */

@@ -214,6 +214,18 @@ global gate_return_end
     .endr
     jmp .Lcleared
 
+/* The same as host_block with e and f zero. With no argument on the stack, it can be jumped to. */
+global host_block4
+    mov %rdi, %r11
+    mov %rsi, %rax
+    mov %rdx, %rdi
+    mov %rcx, %rsi
+    mov %r8, %rdx
+    mov %r9, %r10
+    xor %r8d, %r8d
+    xor %r9d, %r9d
+    jmp block_begin
+
 /* long host_block(cpu, number, a, b, c, d, e, f). A kick before block_end gives -EINTR. */
 global host_block
     mov %rdi, %r11

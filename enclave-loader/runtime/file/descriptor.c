@@ -15,12 +15,24 @@ static struct descriptor *find_locked(const struct descriptors *table, int fd)
     return fd >= 0 && fd < table->count && table->slots[fd].file ? &table->slots[fd] : NULL;
 }
 
+static inline struct file *usable_locked(const struct descriptors *table, int fd, bool any)
+{
+    const struct descriptor *slot = find_locked(table, fd);
+    bool usable = slot && !(slot->file->flags & O_PATH) && file_allows(slot->file, table->key);
+    return usable || (slot && any) ? slot->file : NULL;
+}
+
+struct file *descriptor_borrow(const struct descriptors *table, int fd)
+{
+    return usable_locked(table, fd, false);
+}
+
 static inline struct file *get(struct descriptors *table, int fd, bool any)
 {
     mutex_lock(&table->mutex);
-    const struct descriptor *slot = find_locked(table, fd);
-    bool usable = slot && !(slot->file->flags & O_PATH) && file_allows(slot->file, table->key);
-    struct file *file = usable || (slot && any) ? file_hold(slot->file) : NULL;
+    struct file *file = usable_locked(table, fd, any);
+    if (file)
+        file_hold(file);
     mutex_unlock(&table->mutex);
     return file;
 }

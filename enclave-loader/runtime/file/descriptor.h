@@ -21,6 +21,9 @@ struct descriptors {
 struct file *descriptor_get(struct descriptors *table, int fd);
 struct file *descriptor_get_any(struct descriptors *table, int fd);
 
+/* As descriptor_get, with no lock and no hold. Only a process's own threads change its table. */
+struct file *descriptor_borrow(const struct descriptors *table, int fd);
+
 /* Why descriptor_get gave NULL: -EBADF or -EACCES. */
 int descriptor_error(struct descriptors *table, int fd);
 

@@ -15,6 +15,7 @@ enum {
     ON_MEMORY = 8,
     RESTARTS = 16,
     DEFERRED = 32,
+    BORROWS = 64,
 };
 
 struct call_entry {
@@ -67,16 +68,20 @@ __attribute__((cold)) static void trace(const struct call *call, const struct ca
                  result > 0xffffff ? "%s) = %#lx" : "%s) = %ld", text, result);
 }
 
-static long serve_on_file(struct call *call, const struct call_entry *entry)
+INLINED long serve_on_file(struct call *call, const struct call_entry *entry)
 {
     struct descriptors *table = &call->process->descriptors;
-    call->file = entry->flags & PATH_TOO ? descriptor_get_any(table, (int)call->a[0])
-                                         : descriptor_get(table, (int)call->a[0]);
+    const int fd = (int)call->a[0];
+    const bool borrows = (entry->flags & BORROWS) && call->process->thread_count == 1;
+    call->file = borrows                   ? descriptor_borrow(table, fd)
+                 : entry->flags & PATH_TOO ? descriptor_get_any(table, fd)
+                                           : descriptor_get(table, fd);
     if (!call->file)
-        return descriptor_error(table, (int)call->a[0]);
+        return descriptor_error(table, fd);
     bool refused = (entry->flags & SOCKET_ONLY) && !call->file->ops->socket;
     long result = refused ? -ENOTSOCK : entry->serve(call);
-    file_put(call->file);
+    if (!borrows)
+        file_put(call->file);
     return result;
 }
 
@@ -88,7 +93,7 @@ static long serve_on_memory(struct call *call, const struct call_entry *entry)
     return result;
 }
 
-static inline void serve(struct thread *thread, const struct call_entry *entry)
+INLINED void serve(struct thread *thread, const struct call_entry *entry)
 {
     uint64_t *reg = thread->cpu->context.reg;
     struct call call = {

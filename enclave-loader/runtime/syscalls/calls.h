@@ -8,6 +8,9 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
+/* For a function that is open during a host's system call, whose return would be mispredicted. */
+#define INLINED static inline __attribute__((always_inline))
+
 struct call {
     struct thread *thread;
     struct process *process;

@@ -75,8 +75,11 @@ static long tcp_send(struct file *file, struct message *message)
                                                         : host_socket_send(file, message, NULL);
 }
 
+/* A plain recv is a read, which is quicker. Only recvmsg gives room for files, and wants flags. */
 static long tcp_receive(struct file *file, struct message *message)
 {
+    if (!message->flags && !message->address && !message->files && io_size(&message->io))
+        return host_socket_read(file, &message->io);
     return host_socket_receive(file, message, NULL);
 }
 

@@ -11,8 +11,8 @@ long after_write(const struct call *call, long result)
 }
 
 /* The calls that take an offset all have it fourth. */
-static long transfer(const struct call *call, bool write, bool at_offset, struct iovec *vectors,
-                     int count)
+INLINED long transfer(const struct call *call, bool write, bool at_offset, struct iovec *vectors,
+                      int count)
 {
     struct io io = {&call->thread->waiter, vectors, count,
                     at_offset ? (int64_t)call->a[3] : AT_POSITION};
@@ -21,13 +21,13 @@ static long transfer(const struct call *call, bool write, bool at_offset, struct
     return write ? after_write(call, file_write(call->file, &io)) : file_read(call->file, &io);
 }
 
-static long transfer_one(const struct call *call, bool write, bool at_offset)
+INLINED long transfer_one(const struct call *call, bool write, bool at_offset)
 {
     struct iovec vector = {buffer(call->process, call->a[1], call->a[2]), call->a[2]};
     return vector.iov_base ? transfer(call, write, at_offset, &vector, 1) : -EFAULT;
 }
 
-static long transfer_many(const struct call *call, bool write, bool at_offset)
+INLINED long transfer_many(const struct call *call, bool write, bool at_offset)
 {
     struct iovec vectors[IOV_MAX];
     int count = (int)call->a[2];
