@@ -24,6 +24,7 @@ struct address {
     /* An address that is a path has one of these two. */
     struct file *node; /* the socket's file, opened with O_PATH */
     const char *path;  /* the canonical path, where no file can be made */
+    bool is_new;       /* the file was made for this call */
 };
 
 struct credentials {

@@ -90,6 +90,15 @@ SANDBOX_CASE(a_unix_socket_where_no_file_can_be_made_has_only_its_name, "Linux r
     }
 }
 
+SANDBOX_CASE(a_program_with_an_older_libc_binds_again_without_unlink, "Linux refuses")
+{
+    struct name name = name_of("/work/s");
+    int first = listener_at("/work/s"), second = stream();
+    FAILS(syscall(SYS_bind, second, &name, name.size), EADDRINUSE);
+    CHECK(!close(first) && !syscall(SYS_bind, second, &name, name.size) && !listen(second, 1));
+    CHECK(at(stream(), "/work/s", connect) >= 0);
+}
+
 CASE(both_ends_of_a_unix_connection_know_the_names)
 {
     int listener = listener_at("/work/../work/server"), client = at(stream(), "@client", bind);

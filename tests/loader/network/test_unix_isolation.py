@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.support import loader, toolchain
 from tests.support.network import is_untouched
 
 
@@ -51,3 +52,40 @@ def test_descriptors_in_flight_stop_at_the_limit_and_are_all_freed(sandbox, sani
     depth, held = map(int, result.stdout.split())
     assert limit // 5 < depth < limit // 3
     assert limit // 2 < held < limit
+
+
+# The first to start listens, and tells the second so down the pipe that joins them.
+PEERS = r"""
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+int main(void)
+{
+    struct sockaddr_un name = {AF_UNIX, "\0meeting"};
+    struct ucred peer = {-1};
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (getpid() == 2) {
+        if (bind(fd, (void *)&name, sizeof name) || listen(fd, 1) || write(1, "!", 1) != 1)
+            return 1;
+        fd = accept(fd, NULL, NULL);
+    } else if (getchar() != '!' || connect(fd, (void *)&name, sizeof name)) {
+        return 1;
+    }
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer.pid != 0 || peer.uid != geteuid();
+}
+"""
+
+
+def test_a_peer_that_the_host_started_separately_has_no_process_id(tmp_path):
+    loader.loader()
+    build = ["gcc", f"-I{loader.SOURCE}/include", loader.ROOT / "samples/host.c"]
+    build += [loader.SOURCE / "libocclum-loader.a", "-lsodium", "-pthread", "-o", tmp_path / "host"]
+    subprocess.run(build, check=True)
+    peer = loader.approve(toolchain.compile_c(PEERS, tmp_path))
+    words = [tmp_path / "host", loader.trust(), peer, peer]
+    result = subprocess.run(words, capture_output=True, text=True, timeout=600)
+    assert result.stderr == f"{peer}: exit status 0\n" * 2

@@ -1,6 +1,6 @@
 /*
- * The host's resolver is only ever given the text of a grant, at most once a second, so a program
- * can send nothing through it. It runs on a thread of its own, since nothing can interrupt it.
+ * The host's resolver is only ever given the text of a grant, at most once a second, so no text
+ * of a program's reaches it. It runs on a thread of its own, since nothing can interrupt it.
  */
 #include "net/ip/host_name.h"
 

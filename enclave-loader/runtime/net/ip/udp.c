@@ -20,7 +20,7 @@ struct udp_socket {
     struct mutex receiving; /* held from looking at a datagram until taking it */
 
     /* Under the network's mutex. */
-    bool inner, both_families;
+    bool inner, both_families, exclusive;
     struct udp_socket *next_inner;
     struct endpoint name, peer; /* a port of 0 is none */
 };
@@ -59,9 +59,10 @@ static void learn_name_locked(struct udp_socket *udp)
 static int bind_locked(struct udp_socket *udp, const struct address *address, bool open)
 {
     const int handle = udp->socket.host.handle, off = 0;
-    if (udp->name.port || (open ? udp->inner : udp->open))
+    if (udp->name.port || udp->open || (open && udp->inner))
         return -EINVAL;
-    if (!open) {
+    const bool exclusive = !open || !address->v4.sin_port; /* or the host may pick a used port */
+    if (exclusive) {
         platform_socket_set_option(handle, SOL_SOCKET, SO_REUSEADDR, &off, sizeof off);
         platform_socket_set_option(handle, SOL_SOCKET, SO_REUSEPORT, &off, sizeof off);
     }
@@ -70,6 +71,7 @@ static int bind_locked(struct udp_socket *udp, const struct address *address, bo
         return error;
     learn_name_locked(udp);
     udp->open = open;
+    udp->exclusive |= exclusive;
     if (!open && !udp->inner) {
         udp->inner = true;
         udp->next_inner = udp->socket.network->inner_sockets;
@@ -337,7 +339,7 @@ static int udp_set_option(struct file *file, int level, int name, const void *va
     struct udp_socket *udp = udp_of(file);
     bool shares = level == SOL_SOCKET && (name == SO_REUSEADDR || name == SO_REUSEPORT);
     lock(udp);
-    int error = shares && udp->inner ? 0 : host_socket_set_option(file, level, name, value, size);
+    int error = shares && udp->exclusive ? 0 : host_socket_set_option(file, level, name, value, size);
     unlock(udp);
     return error;
 }

@@ -64,6 +64,16 @@ static int open_node(const struct call *call, struct address *address, struct pa
     return address->node ? 0 : -ECONNREFUSED;
 }
 
+/* To use a socket's file takes the right to write to it. */
+static int open_existing(const struct call *call, struct address *address, struct path path, int flags)
+{
+    int error = open_node(call, address, path, flags);
+    if (error || fs_access(path, true, W_OK) != -EACCES)
+        return error;
+    address_put(address);
+    return -EACCES;
+}
+
 int find_socket_file(const struct call *call, struct address *address, char canonical[PATH_MAX])
 {
     const struct socket_path given = path_of(call, address);
@@ -73,10 +83,7 @@ int find_socket_file(const struct call *call, struct address *address, char cano
     int error = get_path(call, &path, given.text);
     if (error)
         return error;
-    if (!(error = open_node(call, address, path, 0)) && fs_access(path, true, W_OK) == -EACCES) {
-        address_put(address);
-        error = -EACCES;
-    }
+    error = open_existing(call, address, path, 0);
     path_put(path);
     return error == -ENOENT ? use_path_alone(call, address, given.text, canonical) : error;
 }
@@ -108,7 +115,9 @@ int make_socket_file(const struct call *call, struct address *address, char cano
     error = fs_mknod(path, S_IFSOCK | (0777 & ~call->process->view.umask));
     if (error == -EROFS || (error == -ENOENT && leads_to_read_only(path)))
         error = use_path_alone(call, address, given.text, canonical);
-    else if (!error && (error = open_node(call, address, path, O_NOFOLLOW)) == -ENFILE)
+    else if (error == -EEXIST) /* libc refuses this. Programs with an older one rely on it. */
+        error = open_existing(call, address, path, O_NOFOLLOW) ? -EEXIST : 0;
+    else if ((address->is_new = !error) && (error = open_node(call, address, path, O_NOFOLLOW)) == -ENFILE)
         fs_remove(path, false);
     path_put(path);
     return error == -EEXIST || error == -ECONNREFUSED ? -EADDRINUSE : error;
@@ -118,7 +127,7 @@ void remove_socket_file(const struct call *call, const struct address *address)
 {
     const struct socket_path given = path_of(call, address);
     struct path path;
-    if (address->node && !get_path(call, &path, given.text)) {
+    if (address->is_new && !get_path(call, &path, given.text)) {
         fs_remove(path, false);
         path_put(path);
     }

@@ -41,7 +41,7 @@ long sys_bind(struct call *call)
     int error = get_address(call, &address, call->a[1], call->a[2]);
     if (error || (error = make_socket_file(call, &address, path)))
         return error;
-    if ((error = socket_ops(call)->bind(call->file, &user, &address)))
+    if ((error = socket_ops(call)->bind(call->file, &user, &address)) && error != -EADDRINUSE)
         remove_socket_file(call, &address);
     address_put(&address);
     return error;
