@@ -58,6 +58,7 @@ struct process {
     struct action actions[SIGNALS];
     struct pending pending;
     int queued_signals;
+    uint64_t group_signals; /* those that a child which it is making must get too */
     struct signal_watch *watches;
     struct timer *timers; /* MAX_TIMERS or NULL */
     int timer_count;      /* none above these is used */

@@ -186,6 +186,8 @@ int signal_processes_locked(struct process *sender, long which, struct signal_in
         if (which == -1 ? target == sender : which != target->pid && group != target->group)
             continue;
         int error = send_if_allowed(sender, target, NULL, info);
+        if (!error && info.signal && which <= 0 && process_rules_locked(sender, target))
+            group_note_signal_locked(target, info.signal);
         result = result ? error : 0;
     }
     return result;

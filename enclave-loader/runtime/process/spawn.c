@@ -11,13 +11,13 @@ struct process *process_new_child(struct process *parent, uint64_t defaults, int
     struct process *child = process_new(parent->runtime, parent->quota, &parent->limits);
     if (child) {
         process_inherit_locked(child, parent, false);
+        group_begin_child_locked(parent);
         for (int i = 0; i < SIGNALS; i++)
             if (defaults >> i & 1)
                 child->actions[i].handler = (uint64_t)SIG_DFL;
         memcpy(child->key_id, parent->key_id, sizeof child->key_id); /* until it has a program */
         view_inherit(&child->view, &parent->view);
         child->segments = segments_join(parent->segments);
-        child->job = parent->job;
         child->exe = strdup(parent->exe);
         child->exe_file = parent->exe_file ? file_hold(parent->exe_file) : NULL;
         child->group = group == PARENTS_GROUP ? parent->group : group;
@@ -44,6 +44,7 @@ int process_publish_locked(struct thread *thread, struct process *parent)
     runtime->processes = process;
     runtime->started = true;
     thread_add_locked(thread, pid);
+    group_catch_up_locked(process);
     return pid;
 }
 

@@ -48,7 +48,7 @@ static bool keeps_signal_keys(const struct modes *wanted, const struct modes *ho
     return true;
 }
 
-/* The line's speed and wiring stay the host's. */
+/* The line's speed and wiring stay the host's. To strip bit 7 would make keys of other bytes. */
 static int change_modes(struct console *console, struct modes wanted)
 {
     int error = console->changed ? 0
@@ -56,6 +56,7 @@ static int change_modes(struct console *console, struct modes wanted)
                                                              (uintptr_t)&console->hosts);
     if (error || !keeps_signal_keys(&wanted, &console->hosts))
         return error ? error : -EPERM;
+    wanted.input &= console->hosts.input | ~(uint32_t)ISTRIP;
     wanted.control = console->hosts.control;
     wanted.discipline = console->hosts.discipline;
     if ((error = set_modes(console, &wanted)))

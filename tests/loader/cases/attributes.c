@@ -52,6 +52,15 @@ CASE(a_user_that_is_dropped_stays_dropped)
     FAILS(setuid(-1), EINVAL);
 }
 
+SANDBOX_CASE(a_dropped_user_owns_what_it_makes_in_a_grant, "there Linux asks for permission")
+{
+    struct stat status;
+    CHECK(getuid() || !(setgid(4243) || setuid(4242)));
+    write_file("/work/made", "text");
+    CHECK(!stat("/work/made", &status) && status.st_uid == getuid() && status.st_gid == getgid());
+    CHECK(!chown("/work/made", getuid(), getgid()));
+}
+
 FORK_CASE(a_worker_of_another_user_cannot_signal_its_master)
 {
     IN_CHILD(int dropped = !setuid(4242); errno = 0;

@@ -46,6 +46,21 @@ FORK_CASE(groups_and_sessions_follow_posix)
     FAILS(setpgid(first, 0), EACCES);
 }
 
+FORK_CASE(a_signal_to_a_group_misses_no_child_that_is_being_forked)
+{
+    for (int i = 0, ends[2]; i < 10; i++) {
+        CHECK(!pipe(ends));
+        pid_t pid = fork();
+        if (!pid) {
+            CHECK(!setpgid(0, 0) && write(ends[1], "!", 1) == 1);
+            for (int children = 0; children < 50 && syscall(SYS_fork); children++) {}
+            pause();
+        }
+        CHECK(!close(ends[1]) && holds(ends[0], "!") && !usleep(100 * i) && !kill(-pid, SIGTERM));
+        CHECK(finish(pid) == -SIGTERM && holds(ends[0], "") && !close(ends[0]));
+    }
+}
+
 ROLE(leads_a_session) { CHECK(getsid(0) == getpid() && getpgrp() == getpid()); }
 
 CASE(a_spawn_can_start_a_session_but_not_join_a_missing_group)

@@ -302,6 +302,9 @@ ROLE(use_the_console)
     CHECK(!ioctl(0, TIOCGWINSZ, &size) && size.ws_col == 99 && !tcgetattr(0, &modes));
     FAILS(ioctl(0, TIOCSWINSZ, &size), EPERM);
     FAILS(tcflow(0, TCOOFF), EPERM);
+    modes.c_iflag |= ISTRIP;
+    CHECK(!cfsetospeed(&modes, B0) && !tcsetattr(0, TCSANOW, &modes) && !tcgetattr(0, &modes));
+    CHECK(!(modes.c_iflag & ISTRIP) && cfgetospeed(&modes) != B0);
     modes.c_cc[VINTR] = '\33';
     FAILS(tcsetattr(0, TCSANOW, &modes), EPERM);
     role_reach_beyond_the_terminal(NULL);

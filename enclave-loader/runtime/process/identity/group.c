@@ -1,5 +1,6 @@
 #include "process/identity/group.h"
 #include "process/identity/kin.h"
+#include "process/signals/stop.h"
 
 #include <string.h>
 
@@ -121,13 +122,37 @@ static bool has_stopped_member(const struct process *member)
     return other;
 }
 
+void group_note_signal_locked(struct process *member, int signal)
+{
+    if (signal == SIGCONT)
+        member->group_signals &= ~STOP_SIGNALS;
+    else
+        member->group_signals |= SIGNAL_BIT(signal);
+}
+
+/* One that came as the call began still counts, since the parent has not yet acted on it. */
+void group_begin_child_locked(struct process *parent)
+{
+    parent->group_signals &= parent->pending.set & ~thread_calling->mask;
+}
+
+void group_catch_up_locked(struct process *child)
+{
+    const struct process *parent = child->parent;
+    uint64_t missed = parent && parent->group == child->group ? parent->group_signals : 0;
+    for (; missed; missed &= missed - 1)
+        signal_from_runtime_locked(child, __builtin_ctzll(missed) + 1);
+}
+
 static void signal_group_locked(occlum_runtime *runtime, const struct tie *tie, int signal,
                                 const struct process *ruler)
 {
     for (struct process *other = runtime->processes; other; other = other->next)
         if (other->group == tie->foreground && in_session(other, tie->job, tie->session) &&
-            (!ruler || process_rules_locked(ruler, other)))
+            (!ruler || process_rules_locked(ruler, other))) {
+            group_note_signal_locked(other, signal);
             signal_from_runtime_locked(other, signal);
+        }
 }
 
 void tie_signal_locked(occlum_runtime *runtime, const struct tie *tie, int signal)

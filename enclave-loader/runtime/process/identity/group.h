@@ -35,6 +35,14 @@ struct process *group_find_locked(const struct process *process, int group);
 /* Whether no member's parent could continue the process's group, were it stopped. */
 bool group_is_orphaned_locked(const struct process *member);
 
+/*
+ * A signal to a group must not miss a child that is being made. So each is noted for the members,
+ * from when one begins a child until that child has its thread.
+ */
+void group_note_signal_locked(struct process *member, int signal);
+void group_begin_child_locked(struct process *parent);
+void group_catch_up_locked(struct process *child);
+
 /* Hangs up on those that the end of this process leaves with nobody to look after them. */
 void group_leave_locked(struct process *process);
 
