@@ -17,6 +17,7 @@ struct user {
     struct ids uid, gid;
     unsigned groups[MAX_GROUPS];
     int group_count;
+    unsigned host_uid, host_gid; /* whom it acts as on the host, whatever the others say */
 };
 
 void user_init(struct user *user, unsigned uid, unsigned gid);

@@ -76,6 +76,15 @@ int file_stat(struct file *file, struct stat *status)
     return 0;
 }
 
+void file_show_owner(const struct user *user, struct stat *status)
+{
+    if (status->st_dev >= MADE_UP_DEVICE || status->st_uid != user->host_uid)
+        return;
+    status->st_uid = user->uid.files;
+    if (status->st_gid == user->host_gid)
+        status->st_gid = user->gid.files;
+}
+
 int file_statfs(struct file *file, struct statfs *status)
 {
     *status = (struct statfs){.f_bsize = BLOCK, .f_frsize = BLOCK, .f_namelen = NAME_MAX};

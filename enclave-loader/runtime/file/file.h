@@ -176,6 +176,10 @@ static inline bool file_allows(const struct file *file, const uint8_t key[KEY_ID
 long file_read(struct file *file, struct io *io);
 long file_write(struct file *file, struct io *io);
 int file_stat(struct file *file, struct stat *status);
+
+/* Every user has the rights of the loader's on the host, so is shown as owning the same files. */
+void file_show_owner(const struct user *user, struct stat *status);
+
 int file_statfs(struct file *file, struct statfs *status);
 int file_get_flags(struct file *file);
 int file_set_flag(struct file *file, int flag, bool on);

@@ -51,6 +51,8 @@ int granted_change(int handle, const struct caller *caller, const struct change 
     if (change->what == CHANGE_TIMES)
         return platform_file_set_times(handle, change->times);
     int error = platform_file_stat(handle, &status);
+    if (!error)
+        file_show_owner(caller->user, &status);
     if (error || change->what == CHANGE_OWNER)
         return error ? error : may_chown(caller, &status, change) ? 0 : -EPERM;
     unsigned mark = S_ISFIFO(status.st_mode) ? S_ISVTX : 0;

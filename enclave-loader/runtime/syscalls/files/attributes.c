@@ -5,7 +5,7 @@
 #include <sys/sysmacros.h>
 
 /* For the path in a[0] and a[1]. */
-static int stat_at(const struct call *call, int flags, struct stat *status)
+static int find_status(const struct call *call, int flags, struct stat *status)
 {
     struct given given;
     struct file *file;
@@ -17,6 +17,14 @@ static int stat_at(const struct call *call, int flags, struct stat *status)
                      : (int)finish(&given, fs_stat(given.path, !(flags & AT_SYMLINK_NOFOLLOW), status));
     error = file_stat(file, status);
     file_put(file);
+    return error;
+}
+
+static int stat_at(const struct call *call, int flags, struct stat *status)
+{
+    int error = find_status(call, flags, status);
+    if (!error)
+        file_show_owner(&call->process->user, status);
     return error;
 }
 

@@ -110,6 +110,8 @@ long sys_fstat(struct call *call)
 {
     struct stat status;
     int error = file_stat(call->file, &status);
+    if (!error)
+        file_show_owner(&call->process->user, &status);
     return error ? error : PUT(call->a[1], status);
 }
 
