@@ -106,7 +106,8 @@ void grants_first_directory(const struct mounts *mounts, char path[PATH_MAX])
         strcpy(path, known && is_on_the_way(mounts->root, host) ? host : "");
 }
 
-void grants_program_path(const struct mounts *mounts, int file, const char *name, char path[PATH_MAX])
+void grants_program_path(const struct mounts *mounts, int file, const char *name,
+                         char path[PATH_MAX])
 {
     char host[PATH_MAX];
     const char *slash = strrchr(name, '/');

@@ -10,6 +10,7 @@ void grants_first_directory(const struct mounts *mounts, char path[PATH_MAX]);
  * The path to show for a program that the host starts, whose argv[0] is `name`: that if it is
  * absolute, else its place in a grant, else one in the root. It tells nothing new of the host.
  */
-void grants_program_path(const struct mounts *mounts, int file, const char *name, char path[PATH_MAX]);
+void grants_program_path(const struct mounts *mounts, int file, const char *name,
+                         char path[PATH_MAX]);
 
 #endif

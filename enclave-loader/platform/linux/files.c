@@ -261,7 +261,8 @@ int platform_timer_new(int clock, int flags)
 int platform_timer_exchange(int timer, int flags, const struct itimerspec *wanted,
                             struct itimerspec *old)
 {
-    return (int)host(wanted ? timerfd_settime(timer, flags, wanted, old) : timerfd_gettime(timer, old));
+    return (int)host(wanted ? timerfd_settime(timer, flags, wanted, old)
+                            : timerfd_gettime(timer, old));
 }
 
 int platform_watcher_new(void)

@@ -103,7 +103,8 @@ int platform_path_mknod(int directory, const char *name, unsigned mode)
     if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode))
         return -EPERM;
     int error = (int)host(mknodat(directory, name, mode, 0));
-    int made = !error && is_masked(directory, mode) ? platform_path_open(directory, name, O_PATH) : -1;
+    int made =
+        !error && is_masked(directory, mode) ? platform_path_open(directory, name, O_PATH) : -1;
     if (made < 0)
         return error;
     if (!fstat(made, &status) && (status.st_mode & S_IFMT) == (mode & S_IFMT))

@@ -15,8 +15,8 @@ struct descriptors {
 };
 
 /*
- * These hold the file, or give NULL. Only the second gives one that was opened with O_PATH, or whose
- * access list lacks the key.
+ * These hold the file, or give NULL. Only the second gives one that was opened with O_PATH, or
+ * whose access list lacks the key.
  */
 struct file *descriptor_get(struct descriptors *table, int fd);
 struct file *descriptor_get_any(struct descriptors *table, int fd);

@@ -192,8 +192,8 @@ long file_copy(struct file *to, int64_t place, struct file *from, int64_t start,
     if (identity_equal(identity_of(&source), identity_of(&target)) && place < start + count &&
         start < place + count)
         return -EINVAL;
-    return send_by_copying(to, place, from, start, count < MAX_TRANSFER ? (size_t)count : MAX_TRANSFER,
-                           waiter);
+    return send_by_copying(to, place, from, start,
+                           count < MAX_TRANSFER ? (size_t)count : MAX_TRANSFER, waiter);
 }
 
 struct identity identity_new(void)

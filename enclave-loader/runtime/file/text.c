@@ -101,7 +101,9 @@ static long text_seek(struct file *file, int64_t offset, int whence)
 {
     struct text_file *own = (struct text_file *)file;
     mutex_lock(&own->mutex);
-    int64_t base = whence == SEEK_CUR ? own->position : whence == SEEK_END ? own->status.st_size : 0;
+    int64_t base = whence == SEEK_CUR   ? own->position
+                   : whence == SEEK_END ? own->status.st_size
+                                        : 0;
     if ((unsigned)whence > SEEK_END || __builtin_add_overflow(base, offset, &offset) || offset < 0)
         offset = -EINVAL;
     else

@@ -211,8 +211,10 @@ int granted_new(struct mount **mount, const char *host, bool read_only)
         platform_file_close(root);
         return error ? error : -ENOMEM;
     }
-    granted->mount = (struct mount){
-        .ops = &granted_ops, .root = root, .identity = identity_of(&status), .read_only = read_only};
+    granted->mount = (struct mount){.ops = &granted_ops,
+                                    .root = root,
+                                    .identity = identity_of(&status),
+                                    .read_only = read_only};
     strcpy(granted->host_path, strcmp(path, "/") ? path : "");
     *mount = &granted->mount;
     return 0;

@@ -66,7 +66,8 @@ int granted_sync(const struct mount *mount)
     int handle = platform_file_reopen((int)mount->root, O_RDONLY);
     if (handle < 0)
         return handle;
-    int error = mount->is_one_file ? platform_file_sync(handle, false) : platform_file_sync_all(handle);
+    int error =
+        mount->is_one_file ? platform_file_sync(handle, false) : platform_file_sync_all(handle);
     platform_file_close(handle);
     return error;
 }
@@ -84,7 +85,8 @@ static int granted_file_change(struct file *file, const struct caller *caller,
 
 static int granted_open_again(struct file *file, int flags, struct quota *quota, struct file **copy)
 {
-    return granted_file_new(copy, quota, platform_file_reopen(host_file_handle(file), flags), false);
+    return granted_file_new(copy, quota, platform_file_reopen(host_file_handle(file), flags),
+                            false);
 }
 
 static int granted_backing(struct file *file, bool shared UNUSED)

@@ -18,7 +18,7 @@ struct listed {
 struct listing {
     struct file file;
 
-    /* Fills in the first entry at or after entry->position. Returns 1, 0 at the end, or an error. */
+    /* Fills in the first entry from entry->position on. Returns 1, 0 at the end, or an error. */
     int (*find)(struct listing *listing, struct listed *entry);
     uint64_t parent_inode; /* or 0 for its own */
 

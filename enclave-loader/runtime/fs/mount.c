@@ -84,7 +84,8 @@ static bool gives_way(const struct mount *old, const struct mount *grant, const 
         return true;
     if (!lies_below(old->point, point) || (old->standing == OVER_GRANTS && !grant->is_one_file))
         return false;
-    const struct entry entry = {grant, grant->root, old->point->path + strlen(point->path) + 1, NULL};
+    const struct entry entry = {grant, grant->root, old->point->path + strlen(point->path) + 1,
+                                NULL};
     return !grant->read_only || grant->ops->stat(entry, &status) != -ENOENT;
 }
 

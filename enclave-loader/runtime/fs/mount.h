@@ -19,7 +19,8 @@ struct entry {
     const struct mount *mount;
     intptr_t directory; /* a node: whatever the file system knows a directory by */
     const char *name;
-    const struct caller *caller; /* NULL for the `stat` of a mount that is one file, or of a grant */
+    const struct caller
+        *caller; /* NULL for the `stat` of a mount that is one file, or of a grant */
 };
 
 struct opening {
@@ -165,7 +166,7 @@ int device_file_stat(struct file *file, struct stat *status);
 /* devices.c */
 extern const struct device null_device, zero_device, full_device, random_device, urandom_device;
 
-/* granted_one.c: a regular file of the host. Gives -EXDEV as below, and -ENODEV for a special file. */
+/* granted_one.c: a regular file of the host. -EXDEV as below; -ENODEV for a special file. */
 int granted_one_new(struct mount **mount, const char *host, bool read_only);
 
 /* granted.c: a directory of the host. Gives -EXDEV for one that exposes the host. */

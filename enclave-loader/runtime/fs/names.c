@@ -82,7 +82,8 @@ long fs_readlink(struct path path, char *target, size_t size)
     int error = place_find(&place, path, LOOK_UP);
     if (error)
         return error;
-    bool may_be_link = ops(&place)->readlink && (!is_point(&place) || place.entry.mount->is_one_file);
+    bool may_be_link =
+        ops(&place)->readlink && (!is_point(&place) || place.entry.mount->is_one_file);
     return finish(&place, may_be_link ? ops(&place)->readlink(place.entry, target, size) : -EINVAL);
 }
 
@@ -193,8 +194,9 @@ static struct change within_bounds(const struct change *change)
 }
 
 /*
- * libc changes a mode without following a link by way of /proc/self/fd and O_PATH. Such a descriptor
- * has no right to give, so the file is looked for in the view. Releases the place on failure.
+ * libc changes a mode without following a link by way of /proc/self/fd and O_PATH. Such a
+ * descriptor has no right to give, so the file is looked for in the view. A failure releases the
+ * place.
  */
 static int find_by_own_path(struct place *place, struct path path)
 {
@@ -236,7 +238,8 @@ int fs_watch(struct path path, struct file *inotify, uint32_t mask)
     int error = find_existing(&place, path, !(mask & IN_DONT_FOLLOW));
     if (error)
         return error;
-    struct watch_request request = {inotify, mask & ~HOW, path.caller->key, place.path, place.status};
+    struct watch_request request = {inotify, mask & ~HOW, path.caller->key, place.path,
+                                    place.status};
     return (int)finish(&place, (mask & IN_ONLYDIR) && !S_ISDIR(place.status.st_mode) ? -ENOTDIR
                                : ops(&place)->watch ? ops(&place)->watch(place.entry, &request)
                                : place.entry.mount == &reopened ? -EACCES

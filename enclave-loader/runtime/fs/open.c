@@ -59,8 +59,10 @@ static int open_place(struct file **file, struct place *place, int flags, struct
 
     opening->flags = (flags & (KEPT | O_NOCTTY)) | (creates ? O_CREAT : flags & O_TRUNC);
     opening->status = place->status;
-    bool is_fifo = !creates && S_ISFIFO(place->status.st_mode) && !(flags & O_PATH) && mount->ops->mknod;
-    error = is_fifo ? open_fifo(file, place, opening) : mount->ops->open(place->entry, opening, file);
+    bool is_fifo =
+        !creates && S_ISFIFO(place->status.st_mode) && !(flags & O_PATH) && mount->ops->mknod;
+    error =
+        is_fifo ? open_fifo(file, place, opening) : mount->ops->open(place->entry, opening, file);
     bool raced = creates ? error == -EEXIST && !(flags & O_EXCL)
                          : (error == -ENOENT && (flags & O_CREAT)) ||
                                (error == -ELOOP && !(flags & O_NOFOLLOW));

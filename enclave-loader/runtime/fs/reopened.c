@@ -46,7 +46,8 @@ static int reopened_open(struct entry entry, struct opening *opening, struct fil
     int error = old->ops->open_again(old, opening->flags, opening->quota, file);
     if (error)
         return error;
-    (*file)->flags = (opening->flags & ~(O_TRUNC | O_NOCTTY)) | (opening->flags & O_PATH ? 0 : LARGE_FILE);
+    (*file)->flags =
+        (opening->flags & ~(O_TRUNC | O_NOCTTY)) | (opening->flags & O_PATH ? 0 : LARGE_FILE);
     (*file)->identity = old->identity;
     (*file)->mode = old->mode;
     (*file)->mount = old->mount;

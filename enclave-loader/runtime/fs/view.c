@@ -2,8 +2,8 @@
 
 #include "fs/memory/memory.h"
 
-int view_init(struct view *view, const struct mounts *mounts, const char *directory, uint64_t memory,
-              struct quota *quota)
+int view_init(struct view *view, const struct mounts *mounts, const char *directory,
+              uint64_t memory, struct quota *quota)
 {
     view->mounts = mounts;
     /* So a program that leaves its umask alone makes nothing more open than the host would. */

@@ -15,10 +15,10 @@ struct view {
 
 /*
  * For a process that the host starts. It starts at `directory` if it can, and else at the root. It
- * gets a new store for files in memory, of at most `memory` bytes. On failure too it must be closed.
+ * gets a new store for files in memory, of at most `memory` bytes. Close it on failure too.
  */
-int view_init(struct view *view, const struct mounts *mounts, const char *directory, uint64_t memory,
-              struct quota *quota);
+int view_init(struct view *view, const struct mounts *mounts, const char *directory,
+              uint64_t memory, struct quota *quota);
 void view_inherit(struct view *child, struct view *parent);
 void view_close(struct view *view);
 

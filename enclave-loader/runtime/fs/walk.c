@@ -299,7 +299,8 @@ static int walk(struct place *place, const char *text, int how)
             continue;
         }
 
-        error = stops ? stop(place, &name, how) : go_down(place, place->entry.mount->ops->enter, NULL);
+        error =
+            stops ? stop(place, &name, how) : go_down(place, place->entry.mount->ops->enter, NULL);
         if (!stops && !error)
             continue;
         if (stops ? error != 1 : error != -ENOTDIR || has(how, ONLY_DOWN))
@@ -445,7 +446,8 @@ int place_find_granted(struct place *place, const struct mounts *mounts, const c
             mount = point->mount;
     if (!mount || !granted_host_path(mount))
         return -ENOENT;
-    int error = place_find(place, (struct path){mounts, NULL, path[0] ? path : "/", NULL}, ONLY_DOWN);
+    int error =
+        place_find(place, (struct path){mounts, NULL, path[0] ? path : "/", NULL}, ONLY_DOWN);
     return error || place->entry.mount == mount ? error : (place_release(place), -ENOENT);
 }
 

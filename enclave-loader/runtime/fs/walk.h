@@ -41,7 +41,7 @@ struct place {
 /* The last name need not exist. On success the caller must release the place. */
 int place_find(struct place *place, struct path path, int how);
 
-/* Enters the granted directory at a canonical path, for no caller. Its node is the host's handle. */
+/* Enters the granted directory at a canonical path, for no caller. Its node is a handle. */
 int place_find_granted(struct place *place, const struct mounts *mounts, const char *path);
 void place_release(struct place *place);
 

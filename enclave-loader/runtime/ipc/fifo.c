@@ -1,6 +1,6 @@
 /*
  * While a FIFO is open it is a nameless pipe of the host's, and each open file is that pipe opened
- * again. Such a pipe differs from a FIFO only before its other side has come, which is seen to here.
+ * again. Such a pipe differs from a FIFO only before its other side has come: see `stand_in`.
  */
 #include "ipc/fifo.h"
 
@@ -17,7 +17,7 @@ struct fifo {
     LIST_ENTRY(fifo) link;
     const void *realm;
     struct identity identity;
-    LIST_HEAD(, fifo_end) ends;
+    LIST_HEAD(fifo_ends, fifo_end) ends;
     _Atomic int present[2];
     unsigned arrived[2];
     struct event arrival;
@@ -34,7 +34,7 @@ struct fifo_end {
 };
 
 static struct mutex mutex; /* guards the list, and all of each FIFO and end that changes */
-static LIST_HEAD(, fifo) fifos;
+static LIST_HEAD(fifos, fifo) fifos;
 
 #define END(file) ((struct fifo_end *)(file))
 

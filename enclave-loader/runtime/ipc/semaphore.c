@@ -38,7 +38,8 @@ static void semaphore_close(struct file *file)
     mutex_unlock(&own->table->mutex);
 }
 
-static int semaphore_allow(struct file *file, const uint8_t key[KEY_ID], const uint8_t added[KEY_ID])
+static int semaphore_allow(struct file *file, const uint8_t key[KEY_ID],
+                           const uint8_t added[KEY_ID])
 {
     const struct open_semaphore *own = (struct open_semaphore *)file;
     mutex_lock(&own->table->mutex);

@@ -1,4 +1,4 @@
-/* The files about the machine, which here is what the limits allow and the processes that are seen. */
+/* The files about the machine: what the limits allow, and the processes that the reader sees. */
 #include "proc/texts.h"
 
 #include "fs/memory/memory.h"
@@ -30,10 +30,11 @@ static int count_processors(void)
 void write_cpuinfo(struct text *text, const void *subject UNUSED)
 {
     for (int i = 0, count = count_processors(); i < count; i++)
-        text_add(text,
-                 "processor\t: %d\nmodel name\t: x86-64\nphysical id\t: 0\nsiblings\t: %d\n"
-                 "core id\t\t: %d\ncpu cores\t: %d\nflags\t\t: fpu cx8 cmov mmx fxsr sse sse2 lm\n\n",
-                 i, count, i, count);
+        text_add(
+            text,
+            "processor\t: %d\nmodel name\t: x86-64\nphysical id\t: 0\nsiblings\t: %d\n"
+            "core id\t\t: %d\ncpu cores\t: %d\nflags\t\t: fpu cx8 cmov mmx fxsr sse sse2 lm\n\n",
+            i, count, i, count);
 }
 
 static uint64_t least(uint64_t a, long b)
@@ -69,7 +70,8 @@ static struct census take_census(void)
     struct census census = {0};
     uint64_t all = (uint64_t)(platform_now(CLOCK_BOOTTIME) / (SECOND / TICKS) * count_processors());
     runtime_lock(reader()->runtime);
-    for (const struct process *process = reader()->runtime->processes; process; process = process->next) {
+    for (const struct process *process = reader()->runtime->processes; process;
+         process = process->next) {
         if (!sees_locked(reader(), process))
             continue;
         census.running += process_state_locked(process, NULL) == 'R';
@@ -104,9 +106,11 @@ void write_machine_stat(struct text *text, const void *subject UNUSED)
     const unsigned count = (unsigned)count_processors();
     text_add(text, "cpu  %lu 0 0 %lu 0 0 0 0 0 0\n", census.busy, census.idle);
     for (unsigned i = 0; i < count; i++)
-        text_add(text, "cpu%u %lu 0 0 %lu 0 0 0 0 0 0\n", i, census.busy / count, census.idle / count);
+        text_add(text, "cpu%u %lu 0 0 %lu 0 0 0 0 0 0\n", i, census.busy / count,
+                 census.idle / count);
     text_add(text, "btime %ld\nprocs_running %d\nprocs_blocked 0\n",
-             (platform_now(CLOCK_REALTIME) - platform_now(CLOCK_BOOTTIME)) / SECOND, census.running);
+             (platform_now(CLOCK_REALTIME) - platform_now(CLOCK_BOOTTIME)) / SECOND,
+             census.running);
 }
 
 /* Each mount comes before those inside it. */

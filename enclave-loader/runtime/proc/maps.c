@@ -1,4 +1,4 @@
-/* /proc/self/maps. Its addresses are the program's own pointers, and cover only what those reach. */
+/* /proc/self/maps. Its addresses are the program's own pointers, and cover what those reach. */
 #include "proc/texts.h"
 
 #include <sys/sysmacros.h>

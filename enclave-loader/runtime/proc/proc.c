@@ -9,7 +9,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum kind { ROOT, PROCESS, THREAD, THREADS, DESCRIPTORS, TEXT, SELF, THREAD_SELF, EXE, CWD, ROOT_LINK, FD };
+enum kind {
+    ROOT,
+    PROCESS,
+    THREAD,
+    THREADS,
+    DESCRIPTORS,
+    TEXT,
+    SELF,
+    THREAD_SELF,
+    EXE,
+    CWD,
+    ROOT_LINK,
+    FD
+};
 
 #define IN(kind) (1u << (kind))
 #define IN_BOTH (IN(PROCESS) | IN(THREAD))
@@ -57,8 +70,9 @@ union file_id {
 static unsigned mode_of(union file_id id)
 {
     bool is_private = id.item && items[id.item - 1].is_private;
-    return id.kind > TEXT ? S_IFLNK | 0777
-                          : (id.kind == TEXT ? S_IFREG | 0444 : S_IFDIR | 0555) & (is_private ? ~077u : ~0u);
+    return id.kind > TEXT
+               ? S_IFLNK | 0777
+               : (id.kind == TEXT ? S_IFREG | 0444 : S_IFDIR | 0555) & (is_private ? ~077u : ~0u);
 }
 
 static union file_id named_in(union file_id directory, size_t index)
@@ -85,10 +99,12 @@ static bool holds_numbers(union file_id directory)
 /* A child that is being spawned has the ID 0, and only it sees itself. */
 static const struct process *owner_locked(const struct caller *caller, union file_id id)
 {
-    const struct process *process =
-        id.pid == caller->process->pid ? caller->process : find_seen_locked(caller->process, id.pid);
-    return process && id.number && id.kind != FD && !thread_find_locked(process, id.number) ? NULL
-                                                                                            : process;
+    const struct process *process = id.pid == caller->process->pid
+                                        ? caller->process
+                                        : find_seen_locked(caller->process, id.pid);
+    return process && id.number && id.kind != FD && !thread_find_locked(process, id.number)
+               ? NULL
+               : process;
 }
 
 /* ---- Names ----------------------------------------------------------------------------------- */
@@ -97,7 +113,8 @@ static const struct process *owner_locked(const struct caller *caller, union fil
 static int parse_number(const char *name)
 {
     size_t length = strlen(name);
-    bool plain = length <= 7 && strspn(name, "0123456789") == length && (name[0] != '0' || length == 1);
+    bool plain =
+        length <= 7 && strspn(name, "0123456789") == length && (name[0] != '0' || length == 1);
     unsigned long number = plain ? strtoul(name, NULL, 10) : ULONG_MAX;
     return number < 1 << 23 ? (int)number : -1;
 }
@@ -182,7 +199,7 @@ static int proc_jump(struct entry entry, struct file **file)
         return (*file = descriptor_get_any(&process->descriptors, id.number)) ? 0 : -ENOENT;
     if (id.kind != EXE || id.pid != process->pid || !process->exe_file)
         return -EINVAL;
-    *file = file_hold(process->exe_file); /* only an exec changes it, which ends other threads first */
+    *file = file_hold(process->exe_file); /* an exec ends other threads before it changes it */
     return 0;
 }
 
@@ -272,7 +289,8 @@ static int next_id(union file_id directory, int from)
         if (directory.kind == ROOT && process->pid >= from && (unsigned)process->pid < lowest)
             lowest = (unsigned)process->pid;
         for (const struct thread *thread = process->threads;
-             thread && directory.kind == THREADS && process->pid == directory.pid; thread = thread->next)
+             thread && directory.kind == THREADS && process->pid == directory.pid;
+             thread = thread->next)
             if (thread->tid >= from && (unsigned)thread->tid < lowest)
                 lowest = (unsigned)thread->tid;
     }

@@ -61,12 +61,14 @@ static void gather_locked(struct facts *facts, struct process *process, const st
     for (int i = 0; i < SIGNALS; i++) {
         uint64_t handler = process->actions[i].handler;
         facts->ignored |= (uint64_t)(handler == (uint64_t)SIG_IGN) << i;
-        facts->caught |= (uint64_t)(handler != (uint64_t)SIG_IGN && handler != (uint64_t)SIG_DFL) << i;
+        facts->caught |= (uint64_t)(handler != (uint64_t)SIG_IGN && handler != (uint64_t)SIG_DFL)
+                         << i;
     }
 }
 
 /* If it is there, the caller puts the domain. */
-static bool gather_with_domain(struct facts *facts, struct text *text, const struct subject *subject)
+static bool gather_with_domain(struct facts *facts, struct text *text,
+                               const struct subject *subject)
 {
     runtime_lock(reader()->runtime);
     struct process *process = find_seen_locked(reader(), subject->pid);
@@ -108,10 +110,11 @@ void write_stat(struct text *text, const void *subject)
     struct facts it;
     if (!gather(&it, text, subject))
         return;
-    text_add(text, "%d (%s) %c %d %d %d 0 %d 0 0 0 0 0 %lu 0 %lu 0 %d %d %lu 0 %lu %lu %lu %lu ", it.id,
-             it.name, it.state, it.parent, it.group, it.session, it.foreground, ticks(it.cpu_time),
-             ticks(it.children_cpu_time), 20 + it.nice, it.nice, it.threads, ticks(it.started),
-             it.code + it.data + it.stack, (it.code + it.data) / PAGE, UINT64_MAX);
+    text_add(text, "%d (%s) %c %d %d %d 0 %d 0 0 0 0 0 %lu 0 %lu 0 %d %d %lu 0 %lu %lu %lu %lu ",
+             it.id, it.name, it.state, it.parent, it.group, it.session, it.foreground,
+             ticks(it.cpu_time), ticks(it.children_cpu_time), 20 + it.nice, it.nice, it.threads,
+             ticks(it.started), it.code + it.data + it.stack, (it.code + it.data) / PAGE,
+             UINT64_MAX);
     text_add(text, "0 0 0 0 0 %lu %lu %lu %lu 0 0 0 %d 0 0 %d 0 0 0 0 0 0 0 0 0 0 0\n",
              it.own_pending & old_signals, it.blocked & old_signals, it.ignored & old_signals,
              it.caught & old_signals, SIGCHLD, it.policy);
@@ -127,7 +130,8 @@ void write_statm(struct text *text, const void *subject)
 
 static void add_ids(struct text *text, const char *label, const struct ids *ids)
 {
-    text_add(text, "%s:\t%u\t%u\t%u\t%u\n", label, ids->real, ids->effective, ids->saved, ids->files);
+    text_add(text, "%s:\t%u\t%u\t%u\t%u\n", label, ids->real, ids->effective, ids->saved,
+             ids->files);
 }
 
 void write_status(struct text *text, const void *subject)
@@ -137,7 +141,8 @@ void write_status(struct text *text, const void *subject)
         return;
     text_add(text, "Name:\t");
     add_escaped(text, it.name, "\n\\");
-    text_add(text, "\nUmask:\t%04o\nState:\t%c (%s)\nTgid:\t%d\nPid:\t%d\nPPid:\t%d\nTracerPid:\t0\n",
+    text_add(text,
+             "\nUmask:\t%04o\nState:\t%c (%s)\nTgid:\t%d\nPid:\t%d\nPPid:\t%d\nTracerPid:\t0\n",
              it.umask, it.state,
              it.state == 'R'   ? "running"
              : it.state == 'S' ? "sleeping"
@@ -149,9 +154,11 @@ void write_status(struct text *text, const void *subject)
     text_add(text, "Groups:\t");
     for (int i = 0; i < it.user.group_count; i++)
         text_add(text, "%u ", it.user.groups[i]);
-    text_add(text, "\nVmSize:\t%8lu kB\nVmRSS:\t%8lu kB\nVmData:\t%8lu kB\nVmStk:\t%8lu kB\nVmExe:\t%8lu kB\n",
-             (it.code + it.data + it.stack) >> 10, (it.code + it.data) >> 10, it.data >> 10,
-             it.stack >> 10, it.code >> 10);
+    text_add(
+        text,
+        "\nVmSize:\t%8lu kB\nVmRSS:\t%8lu kB\nVmData:\t%8lu kB\nVmStk:\t%8lu kB\nVmExe:\t%8lu kB\n",
+        (it.code + it.data + it.stack) >> 10, (it.code + it.data) >> 10, it.data >> 10,
+        it.stack >> 10, it.code >> 10);
     text_add(text, "Threads:\t%lu\nSigPnd:\t%016lx\nShdPnd:\t%016lx\nSigBlk:\t%016lx\n"
                    "SigIgn:\t%016lx\nSigCgt:\t%016lx\n",
              it.threads, it.own_pending, it.pending, it.blocked, it.ignored, it.caught);

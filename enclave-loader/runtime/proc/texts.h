@@ -32,8 +32,9 @@ static inline struct process *find_seen_locked(const struct process *viewer, int
 char process_state_locked(const struct process *process, const struct thread *only);
 
 /* Their subjects are a `struct subject`. */
-text_writer write_stat, write_status, write_statm, write_comm, write_cmdline, write_limits; /* process.c */
-text_writer write_maps;                                                                     /* maps.c */
+text_writer write_stat, write_status, write_statm, write_comm, write_cmdline,
+    write_limits;       /* process.c */
+text_writer write_maps; /* maps.c */
 text_writer write_cpuinfo, write_meminfo, write_loadavg, write_uptime, write_machine_stat,
     write_mounts; /* machine.c */
 

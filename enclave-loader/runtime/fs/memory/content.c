@@ -27,7 +27,8 @@ static int64_t least(int64_t a, int64_t b)
 
 static bool charge_locked(struct content *content, int64_t total)
 {
-    if (total > content->charged && !quota_charge(content->quota, MEMORY, total - content->charged)) {
+    if (total > content->charged &&
+        !quota_charge(content->quota, MEMORY, total - content->charged)) {
         explain("the files in memory are at their limit: raise --memory and --total-memory");
         return false;
     }
@@ -64,7 +65,7 @@ static void settle_locked(struct content *content)
     charge_locked(content, most(content->stored, content->mappers ? round_up(content->reach) : 0));
 }
 
-/* ---- A small file that nobody has open gives up its handle, of which the host has few. -------- */
+/* ---- A small file that nobody has open gives up its handle, of which the host has few. ------- */
 
 static void drop_handle(struct content *content)
 {
@@ -81,8 +82,8 @@ static void park_locked(struct content *content)
             least(MANY_HANDLES, content->quota->limit[HOST_FILES] / 2))
         return;
     char *bytes = malloc(size + 1);
-    if (!bytes ||
-        platform_file_read(NULL, content->handle, &(struct iovec){bytes, size}, 1, 0) != (long)size) {
+    if (!bytes || platform_file_read(NULL, content->handle, &(struct iovec){bytes, size}, 1, 0) !=
+                      (long)size) {
         free(bytes);
         return;
     }
@@ -101,7 +102,8 @@ static int unpark_locked(struct content *content)
         return content->handle;
     }
     content->has_handle = true;
-    if (content->size && platform_file_write(NULL, content->handle, &bytes, 1, 0) != content->size) {
+    if (content->size &&
+        platform_file_write(NULL, content->handle, &bytes, 1, 0) != content->size) {
         drop_handle(content);
         return -ENOMEM;
     }

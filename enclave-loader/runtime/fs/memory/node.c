@@ -152,12 +152,14 @@ static int set_times_locked(struct node *node, const struct caller *caller, bool
 int node_change_locked(struct node *node, const struct caller *caller, const struct change *change)
 {
     struct stat *status = &node->status;
-    bool owns = node_is_of(node, caller) && (!caller->user->uid.files || caller->user->uid.files == status->st_uid);
+    bool owns = node_is_of(node, caller) &&
+                (!caller->user->uid.files || caller->user->uid.files == status->st_uid);
     catch_up_locked(node);
     if (change->what == CHANGE_TIMES)
         return set_times_locked(node, caller, owns, change->times);
-    if (change->what == CHANGE_MODE ? !owns
-                                    : !node_is_of(node, caller) || !may_chown(caller, status, change))
+    if (change->what == CHANGE_MODE
+            ? !owns
+            : !node_is_of(node, caller) || !may_chown(caller, status, change))
         return -EPERM;
     if (change->what == CHANGE_MODE) {
         status->st_mode = (status->st_mode & S_IFMT) | change->mode;

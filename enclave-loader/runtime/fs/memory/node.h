@@ -33,7 +33,7 @@ struct node {
     struct access_list *access; /* or NULL */
     bool guards;                /* what is made in it gets an access list */
     long cost;
-    LIST_HEAD(, name) names;
+    LIST_HEAD(names, name) names;
     struct watches watches;
 
     struct content content; /* a regular file's */
@@ -41,7 +41,7 @@ struct node {
     /* A directory's. One that is removed keeps its parent. */
     struct node *parent;
     void *index;
-    TAILQ_HEAD(, name) entries; /* by position */
+    TAILQ_HEAD(entries, name) entries; /* by position */
     struct name *last_listed;
     int64_t next_position;
 

@@ -51,7 +51,8 @@ static int memory_statfs(struct file *file, struct statfs *status)
     const struct quota *quota = NODE(file)->store->quota;
     status->f_type = TMPFS_MAGIC;
     status->f_files = status->f_blocks = (uint64_t)quota->limit[MEMORY] / BLOCK;
-    status->f_ffree = status->f_bavail = status->f_bfree = (uint64_t)quota_room(quota, MEMORY) / BLOCK;
+    status->f_ffree = status->f_bavail = status->f_bfree =
+        (uint64_t)quota_room(quota, MEMORY) / BLOCK;
     return 0;
 }
 
@@ -65,7 +66,8 @@ static int memory_advise(struct file *file UNUSED, int64_t offset UNUSED, int64_
     return size < 0 || (unsigned)advice > POSIX_FADV_NOREUSE ? -EINVAL : 0;
 }
 
-static int memory_change(struct file *file, const struct caller *caller, const struct change *change)
+static int memory_change(struct file *file, const struct caller *caller,
+                         const struct change *change)
 {
     mutex_lock(&NODE(file)->store->mutex);
     int error = node_change_locked(NODE(file), caller, change);
@@ -169,7 +171,8 @@ static long regular_read(struct file *file, struct io *io)
 
 static long regular_write(struct file *file, struct io *io)
 {
-    long done = content_write(&NODE(file)->content, io, &OWN(file)->position, file->flags & O_APPEND);
+    long done =
+        content_write(&NODE(file)->content, io, &OWN(file)->position, file->flags & O_APPEND);
     return done ? note(file, done, MODIFIED | CHANGED, IN_MODIFY) : 0;
 }
 

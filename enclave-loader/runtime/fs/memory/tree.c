@@ -102,7 +102,9 @@ static int tree_access(struct entry entry, int mode)
 {
     struct found found;
     int error = start_existing(&found, entry);
-    return finish(&found, error ? error : node_allows(found.node, entry.caller, mode) ? 0 : -EACCES);
+    return finish(&found, error                                         ? error
+                          : node_allows(found.node, entry.caller, mode) ? 0
+                                                                        : -EACCES);
 }
 
 static int tree_parent(const struct mount *mount UNUSED, intptr_t node, intptr_t *parent)
@@ -165,9 +167,11 @@ static int may_remove(const struct found *found, bool as_directory)
 {
     const struct stat *directory = &found->directory->status, *status = &found->node->status;
     unsigned user = found->caller->user->uid.files;
-    if (!node_allows(found->directory, found->caller, W_OK) || !node_is_of(found->node, found->caller))
+    if (!node_allows(found->directory, found->caller, W_OK) ||
+        !node_is_of(found->node, found->caller))
         return -EACCES;
-    if ((directory->st_mode & S_ISVTX) && user && user != directory->st_uid && user != status->st_uid)
+    if ((directory->st_mode & S_ISVTX) && user && user != directory->st_uid &&
+        user != status->st_uid)
         return -EPERM;
     return as_directory == S_ISDIR(status->st_mode) ? 0 : as_directory ? -ENOTDIR : -EISDIR;
 }
@@ -175,8 +179,9 @@ static int may_remove(const struct found *found, bool as_directory)
 static void notify_locked(const struct found *found, const struct node *node, uint32_t event,
                           uint32_t cookie)
 {
-    watches_notify(&found->directory->watches, event | (S_ISDIR(node->status.st_mode) ? IN_ISDIR : 0),
-                   cookie, found->text, node->access);
+    watches_notify(&found->directory->watches,
+                   event | (S_ISDIR(node->status.st_mode) ? IN_ISDIR : 0), cookie, found->text,
+                   node->access);
 }
 
 static int add_locked(struct found *found, struct node *node)

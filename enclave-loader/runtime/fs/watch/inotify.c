@@ -23,7 +23,7 @@ struct queued {
     char record[];
 };
 
-/* One for all, since a watch joins a file to a descriptor. No other lock but a quota's follows it. */
+/* One for all, since a watch joins a file to a descriptor. Only a quota's lock follows it. */
 static struct mutex mutex;
 
 static struct quota *quota_of(const struct inotify *inotify)
@@ -63,7 +63,8 @@ static void post_locked(struct inotify *inotify, int id, uint32_t event, uint32_
     inotify->queued_bytes += (long)size;
 }
 
-void inotify_post(struct inotify *inotify, int id, uint32_t event, uint32_t cookie, const char *name)
+void inotify_post(struct inotify *inotify, int id, uint32_t event, uint32_t cookie,
+                  const char *name)
 {
     mutex_lock(&mutex);
     post_locked(inotify, id, event, cookie, name);
@@ -90,7 +91,8 @@ static long take_locked(struct inotify *inotify, struct iovec to)
         size_t size = first ? first->size : HEADER;
         if (size > to.iov_len - done)
             return done ? (long)done : -EINVAL;
-        if (!platform_copy((char *)to.iov_base + done, first ? first->record : (void *)&overflow, size))
+        if (!platform_copy((char *)to.iov_base + done, first ? first->record : (void *)&overflow,
+                           size))
             return done ? (long)done : -EFAULT;
         done += size;
         if (first)
@@ -128,7 +130,8 @@ static int add_locked(struct watches *watches, const struct watch_request *reque
         return watch->id;
     }
     if (inotify->watch_count == MAX_WATCHES || inotify->last_id >= INT_MAX - 1 ||
-        !(watch = malloc(sizeof *watch)) || !quota_charge(quota_of(inotify), MEMORY, sizeof *watch)) {
+        !(watch = malloc(sizeof *watch)) ||
+        !quota_charge(quota_of(inotify), MEMORY, sizeof *watch)) {
         free(watch);
         return -ENOSPC;
     }
@@ -282,9 +285,10 @@ int inotify_new(struct file **file, const struct mounts *mounts, struct quota *q
     bool paid = quota_charge(quota, HOST_FILES, 1);
     if ((inotify->bell = paid ? platform_eventfd(0, EFD_NONBLOCK) : -ENFILE) < 0 && paid)
         quota_refund(quota, HOST_FILES, 1);
-    error = inotify->bell < 0 ? inotify->bell
-                              : platform_epoll_change(host_file_handle(*file), EPOLL_CTL_ADD,
-                                                      inotify->bell, &(struct epoll_event){.events = EPOLLIN});
+    error = inotify->bell < 0
+                ? inotify->bell
+                : platform_epoll_change(host_file_handle(*file), EPOLL_CTL_ADD, inotify->bell,
+                                        &(struct epoll_event){.events = EPOLLIN});
     if (error)
         file_put(*file);
     return error;

@@ -15,7 +15,7 @@ struct inotify {
 
     /* Under inotify.c's mutex. */
     int bell; /* an eventfd that is readable while the queue holds anything */
-    LIST_HEAD(, watch) watches;
+    LIST_HEAD(own_watches, watch) watches;
     TAILQ_HEAD(queue, queued) queue;
     int watch_count, queued;
     long queued_bytes;
@@ -23,12 +23,13 @@ struct inotify {
 
     /* Under on_host.c's mutex, which is taken first. */
     int on_host; /* or -1 */
-    LIST_HEAD(, host_watch) host_watches;
+    LIST_HEAD(host_watches, host_watch) host_watches;
     LIST_ENTRY(inotify) with_host;
 };
 
 /* inotify.c */
-void inotify_post(struct inotify *inotify, int id, uint32_t event, uint32_t cookie, const char *name);
+void inotify_post(struct inotify *inotify, int id, uint32_t event, uint32_t cookie,
+                  const char *name);
 
 /* on_host.c: the first moves the host's events into the queue. */
 void host_watches_fetch(struct inotify *inotify);

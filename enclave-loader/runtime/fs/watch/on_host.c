@@ -25,7 +25,7 @@ struct host_watch {
 };
 
 static struct mutex mutex;
-static LIST_HEAD(, inotify) instances;
+static LIST_HEAD(instances, inotify) instances;
 static _Atomic int instance_count;
 static int watch_count;
 static uint64_t batch;
@@ -231,7 +231,8 @@ void watches_after_move(bool before, const struct mounts *mounts, const char *fr
         return;
     LIST_FOREACH(inotify, &instances, with_host)
         LIST_FOREACH(watch, &inotify->host_watches, link)
-            if (to && inotify->mounts == mounts && watch->path && !follow(watch, from, to) && exchanged)
+            if (to && inotify->mounts == mounts && watch->path && !follow(watch, from, to) &&
+                exchanged)
                 follow(watch, to, from);
     mutex_unlock(&mutex);
 }

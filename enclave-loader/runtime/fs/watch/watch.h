@@ -27,7 +27,7 @@ int watch_nothing(struct watch_request *request);
 
 /* The watches of one file. All zeros is none. */
 struct watches {
-    LIST_HEAD(, watch) list;
+    LIST_HEAD(file_watches, watch) list;
     _Atomic bool was_watched;
 };
 

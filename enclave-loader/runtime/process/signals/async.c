@@ -49,7 +49,8 @@ static void *watch(void *argument)
         const struct owner owner = owner_to_tell(&runtime->async_io, event.data.u64);
         runtime_lock(runtime);
         struct process *setter = owner.id ? process_find_locked(runtime, owner.setter) : NULL;
-        if (setter && setter->started == owner.started && !memcmp(setter->key_id, owner.key, KEY_ID))
+        if (setter && setter->started == owner.started &&
+            !memcmp(setter->key_id, owner.key, KEY_ID))
             signal_processes_locked(setter, owner.id,
                                     (struct signal_info){.signal = SIGIO, .code = SI_KERNEL});
         runtime_unlock(runtime);

@@ -12,7 +12,7 @@ struct process;
 /* All zeros is one that has not started. */
 struct async_io {
     struct mutex mutex; /* guards the rest, and each notice */
-    LIST_HEAD(, notice) notices;
+    LIST_HEAD(notices, notice) notices;
     uint64_t last_id;
     bool started;
     int epoll, stop;
@@ -22,7 +22,7 @@ struct async_io {
 /* As FIOASYNC. -ENOTTY for a file that is always ready. */
 int async_set(struct process *process, struct file *file, bool on);
 
-/* As F_SETOWN and F_GETOWN. The signal goes only where `process` could send it, while that lives. */
+/* As F_SETOWN and F_GETOWN. It signals only where `process` could send it, while that lives. */
 int async_set_owner(struct process *process, struct file *file, int owner);
 int async_owner(struct process *process, struct file *file);
 

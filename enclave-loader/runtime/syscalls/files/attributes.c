@@ -14,7 +14,8 @@ static int find_status(const struct call *call, int flags, struct stat *status)
     int error = get_or_file(&given, &file, call, call->a[0], call->a[1], flags);
     if (error || !file)
         return error ? error
-                     : (int)finish(&given, fs_stat(given.path, !(flags & AT_SYMLINK_NOFOLLOW), status));
+                     : (int)finish(&given,
+                                   fs_stat(given.path, !(flags & AT_SYMLINK_NOFOLLOW), status));
     error = file_stat(file, status);
     file_put(file);
     return error;
@@ -52,7 +53,8 @@ long sys_statx(struct call *call)
     struct stat file;
     struct statx status;
     int flags = (int)call->a[2];
-    bool valid = (flags & AT_STATX_SYNC_TYPE) != AT_STATX_SYNC_TYPE && !(call->a[3] & STATX__RESERVED);
+    bool valid =
+        (flags & AT_STATX_SYNC_TYPE) != AT_STATX_SYNC_TYPE && !(call->a[3] & STATX__RESERVED);
     int error = valid ? stat_at(call, flags, &file) : -EINVAL;
     if (error)
         return error;
@@ -80,10 +82,12 @@ long sys_faccessat2(struct call *call)
 {
     struct given given;
     int flags = (int)call->a[3];
-    int error = flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW) ? -EINVAL
-                                                            : get(&given, call, call->a[0], call->a[1]);
+    int error = flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW)
+                    ? -EINVAL
+                    : get(&given, call, call->a[0], call->a[1]);
     return error ? error
-                 : finish(&given, fs_access(given.path, !(flags & AT_SYMLINK_NOFOLLOW), (int)call->a[2]));
+                 : finish(&given,
+                          fs_access(given.path, !(flags & AT_SYMLINK_NOFOLLOW), (int)call->a[2]));
 }
 
 long sys_faccessat(struct call *call)
@@ -159,7 +163,8 @@ long sys_fchown(struct call *call)
 
 long sys_utimensat(struct call *call)
 {
-    struct change change = {CHANGE_TIMES, .times = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_NOW}}};
+    struct change change = {CHANGE_TIMES,
+                            .times = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_NOW}}};
     if (call->a[2] && GET(change.times, call->a[2]))
         return -EFAULT;
     if (change.times[0].tv_nsec == UTIME_OMIT && change.times[1].tv_nsec == UTIME_OMIT)

@@ -51,7 +51,8 @@ long sys_close(struct call *call)
 long sys_close_range(struct call *call)
 {
     struct descriptors *table = &call->process->descriptors;
-    unsigned first = (unsigned)call->a[0], last = (unsigned)call->a[1], flags = (unsigned)call->a[2];
+    unsigned first = (unsigned)call->a[0], last = (unsigned)call->a[1],
+             flags = (unsigned)call->a[2];
     if (first > last || (flags & ~CLOSE_RANGE_CLOEXEC))
         return -EINVAL;
     for (int fd = first < INT_MAX ? (int)first : INT_MAX;

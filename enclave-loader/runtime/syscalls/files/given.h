@@ -43,7 +43,9 @@ static inline long finish(const struct given *given, long result)
 
 /* Serves an old call as the newer one, with other arguments. */
 #define AS(serve, ...)                                                                             \
-    serve(&(struct call){                                                                          \
-        .thread = call->thread, .process = call->process, .number = call->number, .a = {__VA_ARGS__}})
+    serve(&(struct call){.thread = call->thread,                                                   \
+                         .process = call->process,                                                 \
+                         .number = call->number,                                                   \
+                         .a = {__VA_ARGS__}})
 
 #endif

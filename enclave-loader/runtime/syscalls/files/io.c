@@ -71,7 +71,8 @@ long sys_sendfile(struct call *call)
 }
 
 /* The offset at `address`, or the file's position. */
-static int read_offset(const struct call *call, struct file *file, uint64_t address, int64_t *offset)
+static int read_offset(const struct call *call, struct file *file, uint64_t address,
+                       int64_t *offset)
 {
     if (address)
         return GET(*offset, address);
@@ -79,21 +80,26 @@ static int read_offset(const struct call *call, struct file *file, uint64_t addr
     return 0;
 }
 
-static int write_offset(const struct call *call, struct file *file, uint64_t address, int64_t offset)
+static int write_offset(const struct call *call, struct file *file, uint64_t address,
+                        int64_t offset)
 {
-    return address ? PUT(address, offset) : FILE_OP(file, seek, 0, offset, SEEK_SET) < 0 ? -EINVAL : 0;
+    return address                                        ? PUT(address, offset)
+           : FILE_OP(file, seek, 0, offset, SEEK_SET) < 0 ? -EINVAL
+                                                          : 0;
 }
 
 long sys_copy_file_range(struct call *call)
 {
     int64_t start, place;
-    struct file *from = call->file, *to = descriptor_get(&call->process->descriptors, (int)call->a[2]);
+    struct file *from = call->file,
+                *to = descriptor_get(&call->process->descriptors, (int)call->a[2]);
     if (!to)
         return -EBADF;
     long done = read_offset(call, from, call->a[1], &start);
     if (!done && !(done = read_offset(call, to, call->a[3], &place)))
-        done = (unsigned)call->a[5] ? -EINVAL
-                                    : file_copy(to, place, from, start, call->a[4], &call->thread->waiter);
+        done = (unsigned)call->a[5]
+                   ? -EINVAL
+                   : file_copy(to, place, from, start, call->a[4], &call->thread->waiter);
     if (done > 0 && (write_offset(call, from, call->a[1], start + done) ||
                      write_offset(call, to, call->a[3], place + done)))
         done = -EFAULT;

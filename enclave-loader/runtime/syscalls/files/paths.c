@@ -155,8 +155,11 @@ long sys_symlink(struct call *call)
 long sys_truncate(struct call *call)
 {
     struct file *file;
-    int error = (int64_t)call->a[1] < 0 ? -EINVAL : open_at(&file, call, CWD, call->a[0], O_WRONLY | O_NONBLOCK, 0);
-    return error ? (error == -ENXIO ? -EINVAL : error) : on_file(sys_ftruncate, call, file, call->a[1]);
+    int error = (int64_t)call->a[1] < 0
+                    ? -EINVAL
+                    : open_at(&file, call, CWD, call->a[0], O_WRONLY | O_NONBLOCK, 0);
+    return error ? (error == -ENXIO ? -EINVAL : error)
+                 : on_file(sys_ftruncate, call, file, call->a[1]);
 }
 
 long sys_statfs(struct call *call)

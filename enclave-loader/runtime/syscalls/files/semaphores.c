@@ -7,8 +7,9 @@ long sys_sem_open(struct call *call)
     struct file *file;
     char name[NAME_MAX + 1];
     int error = copy_string(process, name, call->a[0], sizeof name);
-    if (error || (error = semaphore_open(&file, &process->runtime->semaphores, name, (int)call->a[1],
-                                         (unsigned)call->a[2], process->key_id, process->quota)))
+    if (error ||
+        (error = semaphore_open(&file, &process->runtime->semaphores, name, (int)call->a[1],
+                                (unsigned)call->a[2], process->key_id, process->quota)))
         return error;
 
     /* A process has one descriptor for a semaphore, however often it opens it. */
@@ -53,6 +54,7 @@ long sys_sem_wait(struct call *call)
 long sys_sem_allow(struct call *call)
 {
     uint8_t added[KEY_ID];
-    return GET(added, call->a[1]) ? -EFAULT
-                                  : FILE_OP(call->file, allow, -EINVAL, call->process->key_id, added);
+    return GET(added, call->a[1])
+               ? -EFAULT
+               : FILE_OP(call->file, allow, -EINVAL, call->process->key_id, added);
 }
