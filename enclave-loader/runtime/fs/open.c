@@ -108,6 +108,18 @@ int fs_open(struct file **file, struct path path, int flags, unsigned mode, stru
                      &(struct opening){.mode = mode & MODE_BITS, .quota = quota});
 }
 
+int fs_open_socket(struct file **file, struct path path, int flags, struct quota *quota)
+{
+    struct file *node = NULL;
+    int error = fs_open(&node, path, O_PATH | flags, 0, quota);
+    if (error)
+        return error;
+    if (S_ISSOCK(node->mode))
+        return *file = node, 0;
+    file_put(node);
+    return -ECONNREFUSED;
+}
+
 int fs_open_directory(struct file **file, struct path path, struct quota *quota)
 {
     return open_path(file, path, ENTER, O_PATH | O_DIRECTORY, &(struct opening){.quota = quota});

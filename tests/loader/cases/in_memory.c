@@ -335,9 +335,10 @@ static long room(void)
 
 static long fill(int fd)
 {
-    static char bytes[100000];
+    enum { SIZE = 100000 };
+    char *bytes = map(SIZE);
     long total = 0;
-    for (long done; (done = write(fd, bytes, sizeof bytes)) > 0;)
+    for (long done; (done = write(fd, bytes, SIZE)) > 0;)
         total += done;
     CHECK(errno == ENOSPC && room() < 2 * PAGE && pwrite(fd, bytes, PAGE, 0) == PAGE);
     return total;

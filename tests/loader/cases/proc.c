@@ -23,7 +23,8 @@ static size_t text_size;
 
 static char *text_at(const char *path)
 {
-    static char text[1 << 16];
+    static char *text;
+    text = text ?: map(4 << 20);
     int fd = open(path, O_RDONLY);
     long got;
     for (text_size = 0; (got = read(fd, text + text_size, 100)) > 0;)

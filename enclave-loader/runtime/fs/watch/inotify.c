@@ -121,7 +121,7 @@ static int add_locked(struct watches *watches, const struct watch_request *reque
 {
     struct inotify *inotify = (struct inotify *)request->inotify;
     struct watch *watch;
-    LIST_FOREACH(watch, &inotify->watches, of_inotify) {
+    for (watch = LIST_FIRST(&inotify->watches); watch; watch = LIST_NEXT(watch, of_inotify)) {
         if (!identity_equal(watch->identity, identity_of(&request->status)))
             continue;
         if (request->mask & IN_MASK_CREATE)

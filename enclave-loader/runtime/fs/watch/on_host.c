@@ -202,7 +202,7 @@ bool watches_before_move(const struct mounts *mounts, bool removes)
     if (!instance_count)
         return false;
     mutex_lock(&mutex);
-    LIST_FOREACH(inotify, &instances, with_host)
+    for (inotify = LIST_FIRST(&instances); inotify; inotify = LIST_NEXT(inotify, with_host))
         if (removes && inotify->mounts == mounts)
             fetch_locked(inotify);
     return true;
@@ -229,8 +229,8 @@ void watches_after_move(bool before, const struct mounts *mounts, const char *fr
     struct host_watch *watch;
     if (!before)
         return;
-    LIST_FOREACH(inotify, &instances, with_host)
-        LIST_FOREACH(watch, &inotify->host_watches, link)
+    for (inotify = LIST_FIRST(&instances); inotify; inotify = LIST_NEXT(inotify, with_host))
+        for (watch = LIST_FIRST(&inotify->host_watches); watch; watch = LIST_NEXT(watch, link))
             if (to && inotify->mounts == mounts && watch->path && !follow(watch, from, to) &&
                 exchanged)
                 follow(watch, to, from);

@@ -27,7 +27,7 @@ static struct owner owner_to_tell(struct async_io *table, uint64_t id)
     struct owner owner = {0};
     struct notice *notice;
     mutex_lock(&table->mutex);
-    LIST_FOREACH(notice, &table->notices, link) {
+    for (notice = LIST_FIRST(&table->notices); notice; notice = LIST_NEXT(notice, link)) {
         if (notice->id != id)
             continue;
         if (!notice->was_ready)

@@ -28,9 +28,10 @@ long sys_openat(struct call *call)
 {
     struct file *file;
     int error = descriptor_check_room(&call->process->descriptors, call->process->quota);
-    if (!error)
-        error = open_at(&file, call, call->a[0], call->a[1], (int)call->a[2], (unsigned)call->a[3]);
-    if (!error && (error = FILE_OP(file, await_peer, 0, &call->thread->waiter)))
+    if (error ||
+        (error = open_at(&file, call, call->a[0], call->a[1], (int)call->a[2], (unsigned)call->a[3])))
+        return error;
+    if ((error = FILE_OP(file, await_peer, 0, &call->thread->waiter)))
         file_put(file);
     return error ? error : add_file(call, file, call->a[2] & O_CLOEXEC);
 }

@@ -53,15 +53,7 @@ static int use_path_alone(const struct call *call, struct address *address, cons
 
 static int open_node(const struct call *call, struct address *address, struct path path, int flags)
 {
-    struct file *node;
-    int error = fs_open(&node, path, O_PATH | flags, 0, call->process->quota);
-    if (error)
-        return error;
-    if (S_ISSOCK(node->mode))
-        address->node = node;
-    else
-        file_put(node);
-    return address->node ? 0 : -ECONNREFUSED;
+    return fs_open_socket(&address->node, path, flags, call->process->quota);
 }
 
 /* To use a socket's file takes the right to write to it. */
