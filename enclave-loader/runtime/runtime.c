@@ -1,9 +1,9 @@
 /* The public functions of occlum_runtime.h, but for the grants. */
 #include "defaults.h"
-#include "file/program_file.h"
 #include "file/stream.h"
 #include "gate/gate.h"
 #include "grants.h"
+#include "proc/program_file.h"
 #include "process/spawn.h"
 #include "process/timer.h"
 #include "terminal/console.h"

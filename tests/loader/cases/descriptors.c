@@ -103,7 +103,7 @@ CASE(a_small_write_to_a_nearly_full_pipe_is_whole_or_nothing)
 
 CASE(a_nonblocking_pipe_fills_and_drains)
 {
-    static char bytes[300000];
+    char bytes[300000] = {0};
     int ends[2], held, capacity = ON_LINUX ? 65536 : 262144;
     CHECK(!pipe2(ends, O_NONBLOCK));
     FAILS(read(ends[0], bytes, 1), EAGAIN);

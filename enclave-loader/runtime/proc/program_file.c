@@ -1,4 +1,4 @@
-#include "file/program_file.h"
+#include "proc/program_file.h"
 
 #include "file/host_file.h"
 

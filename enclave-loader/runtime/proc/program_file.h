@@ -1,6 +1,6 @@
 /* A program that the host started, as /proc/self/exe: it can only be read, mapped and run. */
-#ifndef FILE_PROGRAM_FILE_H
-#define FILE_PROGRAM_FILE_H
+#ifndef PROC_PROGRAM_FILE_H
+#define PROC_PROGRAM_FILE_H
 
 #include "file/file.h"
 
