@@ -35,4 +35,7 @@ bool platform_limits_addresses(void);
 /* A hint for the faults to come. The host then joins the range to none of its neighbours. */
 void platform_use_huge_pages(uint64_t address, uint64_t size, bool use);
 
+/* A hint to keep a file from platform_seal in huge pages, which are quicker to map and to unmap. */
+void platform_compact(int file, uint64_t size);
+
 #endif

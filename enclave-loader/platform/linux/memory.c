@@ -110,7 +110,8 @@ int platform_move(uint64_t from, uint64_t size, uint64_t to, uint64_t new_size)
 static int fill_and_seal(int file, uint64_t size, bool (*fill)(uint8_t *, const void *),
                          const void *argument)
 {
-    if (ftruncate(file, (off_t)size))
+    const uint64_t rounded = (size + HUGE_PAGE - 1) & -HUGE_PAGE; /* for platform_compact */
+    if (ftruncate(file, (off_t)(rounded <= host_limit(RLIMIT_FSIZE) ? rounded : size)))
         return -errno;
     uint8_t *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (bytes == MAP_FAILED)

@@ -49,6 +49,18 @@ void platform_use_huge_pages(uint64_t address, uint64_t size, bool use)
     madvise((void *)address, size, use ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
+void platform_compact(int file, uint64_t size)
+{
+    enum { COLLAPSE = 25 }; /* of Linux 6.1 */
+    size = (size + HUGE_PAGE - 1) & -HUGE_PAGE;
+    const uint64_t place = platform_reserve(0, size); /* which is aligned */
+    if (!place)
+        return;
+    if (!platform_map_file(place, size, PROT_READ, false, file, 0))
+        madvise((void *)place, size, COLLAPSE);
+    platform_release(place, size);
+}
+
 /* mincore will not do: it leaves out pages that are in swap. */
 static _Atomic int pagemap = -1;
 

@@ -84,6 +84,7 @@ int admit(struct admission *admission, int file, const _Atomic bool *given_up,
         return error;
     }
     cache_promote(admission, image);
+    image_note_start(image);
     *result = image;
     return 0;
 }

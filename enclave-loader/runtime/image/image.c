@@ -1,4 +1,5 @@
 #include "image/image.h"
+#include "platform/pages.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -36,6 +37,14 @@ void image_end_use(struct image *image)
     }
     mutex_unlock(&image->lock);
     image_put(image);
+}
+
+void image_note_start(struct image *image)
+{
+    enum { OFTEN = 8, SMALL = 128 << 10, LARGE = 8 << 20 };
+    const uint64_t size = image->checked.code_size + image->checked.data_initialized;
+    if (++image->starts == OFTEN && image->sealed >= 0 && size > SMALL && size <= LARGE)
+        platform_compact(image->sealed, size);
 }
 
 /* Where mpx domains can live alongside, gs code must not hold their labels. No ID is 0. */

@@ -10,6 +10,7 @@ struct image {
     occlum_image checked; /* its approval has the policy's version and profile, as signed */
     int sealed; /* the placed code, then the data, for domains to share; negative if each copies */
     _Atomic int references;
+    _Atomic uint64_t starts;
     struct image *next;
 
     struct mutex lock; /* guards the rest */
@@ -33,6 +34,9 @@ void image_put(struct image *image);
  */
 struct image *image_use(struct image *image, struct quota *quota);
 void image_end_use(struct image *image);
+
+/* Counts a start. The pages of a program that starts often are made quicker to map. */
+void image_note_start(struct image *image);
 
 /* Writes the code, and the initialised data over zeros. */
 bool image_copy(const struct image *image, uint32_t label_id, uint8_t *code, uint8_t *data);

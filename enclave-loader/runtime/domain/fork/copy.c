@@ -10,7 +10,7 @@ enum { WORTH_HUGE_PAGES = 4 << 20, WORTH_A_HELPER = 8 << 20, MAX_HELPERS = 3 };
 
 struct copy {
     uint64_t distance;
-    bool populates;
+    bool warm, populates;
     struct mutex mutex; /* guards the rest */
     struct written walk;
     struct page_run rest; /* of the run that is being handed out */
@@ -21,7 +21,8 @@ static bool take_piece(struct copy *copy, struct page_run *piece)
     mutex_lock(&copy->mutex);
     bool more = copy->rest.start < copy->rest.end || written_next(&copy->walk, &copy->rest);
     const uint64_t boundary = (copy->rest.start + HUGE_PAGE) & -HUGE_PAGE;
-    *piece = (struct page_run){copy->rest.start, boundary < copy->rest.end ? boundary : copy->rest.end};
+    *piece = copy->rest;
+    piece->end = boundary < piece->end ? boundary : piece->end;
     copy->rest.start = piece->end;
     mutex_unlock(&copy->mutex);
     return more;
@@ -81,16 +82,17 @@ static uint64_t survey(struct written *walk, bool *dense)
         covered += end - (start > covered_end ? start : covered_end);
         covered_end = end;
     }
-    written_rewind(walk);
     *dense = 2 * bytes >= covered;
     return bytes;
 }
 
-static int copy_extent(struct copy *copy, struct extent *to, bool warm)
+static int copy_extent(struct copy *copy, size_t index, struct extent *to)
 {
-    const uint64_t from = copy->walk.range.start, size = copy->walk.range.end - from;
+    const uint64_t from = to->start - copy->distance;
+    const uint64_t size = extent_end(copy->walk.extents, index) - from;
     const int protection = to->use & READ_WRITE;
     bool dense;
+    written_go_to(&copy->walk, index);
     const uint64_t bytes = survey(&copy->walk, &dense);
     int error = copy->walk.error;
     if (error || !bytes ||
@@ -98,12 +100,13 @@ static int copy_extent(struct copy *copy, struct extent *to, bool warm)
         (!protection && (error = platform_protect(from, size, PROT_READ))))
         return error;
 
-    const bool huge = bytes >= WORTH_HUGE_PAGES && dense && !to->source && !(warm && bytes < SPARE_BYTES);
-    copy->populates = !warm || bytes >= SPARE_BYTES;
+    copy->populates = !copy->warm || bytes >= SPARE_BYTES;
+    const bool huge = copy->populates && bytes >= WORTH_HUGE_PAGES && dense && !to->source;
     if (huge) {
         to->use |= KIND_APART;
         platform_use_huge_pages(to->start, size, true);
     }
+    written_go_to(&copy->walk, index);
     copy_with_help(copy, bytes);
     if (huge) /* or each page that the child touches later would cost one */
         platform_use_huge_pages(to->start, size, false);
@@ -116,14 +119,12 @@ static int copy_extent(struct copy *copy, struct extent *to, bool warm)
 
 int copy_written(const struct extents *parent, struct extents *child, bool warm)
 {
-    struct copy copy = {.distance = child->start - parent->start};
+    struct copy copy = {
+        .distance = child->start - parent->start, .warm = warm, .walk.extents = parent};
     int error = 0;
     for (size_t i = 0; i < parent->count && !error; i++) {
-        if (!extent_may_be_written(parent, i))
-            continue;
-        written_start(&copy.walk, parent, i);
-        error = copy_extent(&copy, &child->list[extent_at(child, parent->list[i].start + copy.distance)],
-                            warm);
+        struct extent *to = &child->list[extent_at(child, parent->list[i].start + copy.distance)];
+        error = extent_may_be_written(parent, i) ? copy_extent(&copy, i, to) : 0;
     }
     return error;
 }

@@ -39,12 +39,6 @@ void spare_free(struct spare *spare, bool with_window);
 /* Whether one of its mappings shows at this range what a new one would. It may add KIND_APART. */
 bool spare_has(const struct spare *spare, uint64_t start, uint64_t end, int64_t *use);
 
-static inline bool extent_may_be_written(const struct extents *extents, size_t index)
-{
-    const int64_t use = extents->list[index].use;
-    return use >= 0 && !(use & KIND_SHARED) && ((use & READ_WRITE) || extents->hid_pages);
-}
-
 /* For a child with the parent's extents. A `warm` one is in a spare window. */
 int copy_written(const struct extents *parent, struct extents *child, bool warm);
 

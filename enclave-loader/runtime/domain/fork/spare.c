@@ -90,12 +90,12 @@ static bool reread(const struct domain *domain, struct page_run run)
 }
 
 /* Undoes the writes in place. It fails if the pages are too many, or are not writable now. */
-static bool wipe_extent(const struct domain *domain, size_t index, uint64_t *room)
+static bool wipe_extent(const struct domain *domain, struct written *walk, size_t index,
+                        uint64_t *room)
 {
     const struct extent *extent = &domain->space.extents.list[index];
-    struct written walk;
-    written_start(&walk, &domain->space.extents, index);
-    for (struct page_run run; written_next(&walk, &run);) {
+    written_go_to(walk, index);
+    for (struct page_run run; written_next(walk, &run);) {
         if (!(extent->use & PROT_WRITE) || run.end - run.start > *room)
             return false;
         *room -= run.end - run.start;
@@ -104,17 +104,18 @@ static bool wipe_extent(const struct domain *domain, size_t index, uint64_t *roo
         else if (!reread(domain, run))
             return false;
     }
-    return !walk.error;
+    return !walk->error;
 }
 
 static bool wipe(struct domain *domain)
 {
     struct extents *extents = &domain->space.extents;
+    struct written walk = {.extents = extents};
     uint64_t room = SPARE_BYTES;
     for (size_t i = 0; i < extents->count; i++) {
         struct extent *extent = &extents->list[i];
         if (is_plain(extent->use) &&
-            (!extent_may_be_written(extents, i) || wipe_extent(domain, i, &room)))
+            (!extent_may_be_written(extents, i) || wipe_extent(domain, &walk, i, &room)))
             continue;
         if (platform_map_zero(extent->start, extent_end(extents, i) - extent->start, PROT_NONE))
             return false;

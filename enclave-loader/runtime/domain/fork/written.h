@@ -1,47 +1,29 @@
-/* A walk over the pages of one private extent that have been written. */
+/* A walk over the pages of an address space's private extents that have been written. */
 #ifndef DOMAIN_WRITTEN_H
 #define DOMAIN_WRITTEN_H
 
 #include "domain/space/extents.h"
 #include "platform/pages.h"
 
+enum { WRITTEN_RUNS = 64 };
+
+/* It keeps the host's last answer, which usually covers several extents. */
 struct written {
-    struct page_run range, runs[64];
-    uint64_t at;
-    int next, count, batches;
-    int error; /* once it is set, the walk is at its end */
+    const struct extents *extents;
+    struct page_run answered, runs[WRITTEN_RUNS];
+    int count;
+    struct page_run rest; /* of the extent */
+    int error;            /* once it is set, the walk is at its end */
 };
 
-static inline void written_start(struct written *walk, const struct extents *extents, size_t index)
+static inline bool extent_may_be_written(const struct extents *extents, size_t index)
 {
-    walk->range = (struct page_run){extents->list[index].start, extent_end(extents, index)};
-    walk->at = walk->range.start;
-    walk->next = walk->count = walk->batches = walk->error = 0;
+    const int64_t use = extents->list[index].use;
+    return use >= 0 && !(use & KIND_SHARED) && ((use & READ_WRITE) || extents->hid_pages);
 }
 
-static inline bool written_next(struct written *walk, struct page_run *run)
-{
-    const int capacity = sizeof walk->runs / sizeof *walk->runs;
-    for (; walk->next == walk->count; walk->batches++) {
-        if (walk->at == walk->range.end || walk->error)
-            return false;
-        int count = platform_written(&walk->at, walk->range.end, walk->runs, capacity);
-        walk->error = count < 0 ? count : 0;
-        walk->count = count < 0 ? 0 : count;
-        walk->next = 0;
-    }
-    *run = walk->runs[walk->next++];
-    return true;
-}
-
-/* From the end to the start. It asks the host again only if one answer did not hold all. */
-static inline void written_rewind(struct written *walk)
-{
-    walk->next = 0;
-    if (walk->batches > 1) {
-        walk->at = walk->range.start;
-        walk->count = 0;
-    }
-}
+/* For a walk that starts as zeros but for `extents`. It may come back to the same extent. */
+void written_go_to(struct written *walk, size_t index);
+bool written_next(struct written *walk, struct page_run *run);
 
 #endif
