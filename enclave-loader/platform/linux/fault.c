@@ -135,9 +135,12 @@ __attribute__((noinline)) static void dispatch(struct cpu *cpu, int signal, sigi
         pass_on(signal, info, context);
 }
 
-/* Starts with the domain's FS base, so nothing may use TLS until that is swapped. */
-__attribute__((no_stack_protector, no_sanitize("address", "undefined"))) static void
-on_signal(int signal, siginfo_t *info, void *context)
+/*
+ * Starts with the domain's FS base, so nothing may use TLS until that is swapped. qemu 7.2 also
+ * leaves the stack misaligned.
+ */
+__attribute__((force_align_arg_pointer, no_stack_protector, no_sanitize("address", "undefined")))
+static void on_signal(int signal, siginfo_t *info, void *context)
 {
     struct cpu *cpu = cpu_of_signal_stack((uint64_t)__builtin_frame_address(0));
     uint64_t fs = 0;
