@@ -5,6 +5,7 @@
 # make assure       the long campaigns of docs/assurance.md
 # make bench        the benchmarks of docs/performance.md; wants an idle machine
 # make bench-libos  and bench-service: those of docs/library-os.md and docs/service.md
+# make bench-encrypted  an image beside gocryptfs, for docs/encrypted-files.md
 # make bench-release  the last commit's speed beside the newest release's
 # make test-image   builds and runs the container image, with buildah; needs root
 # make build        only the set-up: the commands end up in .venv/bin
@@ -14,7 +15,8 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 PIP := PIP_CONSTRAINT=constraints.txt $(BIN)/python -m pip install --quiet
 
-BUILD_PACKAGES := gcc libc6-dev g++ binutils libsodium-dev libtomlplusplus-dev pkg-config
+BUILD_PACKAGES := gcc libc6-dev g++ binutils libsodium-dev libtomlplusplus-dev pkg-config \
+                  libsqlite3-dev libfuse3-dev
 TEST_PACKAGES := $(shell sed 's/\#.*//' tests/debian-packages.txt)
 NATIVE := $(foreach pxd,$(wildcard disasm/*.pxd rangeanalysis/*.pxd),$(pxd) $(pxd:.pxd=.py)) \
           $(wildcard disasm/zydis/Cargo.toml disasm/zydis/src/*.rs) disasm/allowed.txt \
@@ -25,13 +27,13 @@ STRICT_C := -std=c11 -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/includ
 STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
 PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
-.PHONY: build demo test-tools lint test test-full test-release test-image assure bench-tools bench bench-libos bench-service bench-release clean
+.PHONY: build demo test-tools lint test test-full test-release test-image assure bench-tools bench bench-libos bench-encrypted bench-service bench-release clean
 .NOTPARALLEL:
 
 build: .venv/.built
 	@scripts/system-packages $(BUILD_PACKAGES)
 	@$(MAKE) --no-print-directory --silent -C enclave-loader
-	@ln -sf ../../enclave-loader/build/occlum-load $(BIN)/
+	@ln -sf ../../enclave-loader/build/occlum-load ../../enclave-loader/build/occlum-fs $(BIN)/
 
 .venv/.built: pyproject.toml setup.py constraints.txt $(NATIVE)
 	@command -v cargo >/dev/null || { echo "The build needs cargo 1.74 or later: see rustup.rs"; exit 1; }
@@ -119,6 +121,10 @@ bench: bench-tools
 bench-libos: bench-tools
 	python -m benchmarks.libos
 	python -m benchmarks.libos_programs
+
+bench-encrypted: bench-tools
+	@scripts/system-packages gocryptfs time
+	python -m benchmarks.encrypted
 
 bench-service bench-release: bench-%: bench-tools
 	python -m benchmarks.$*

@@ -1,4 +1,4 @@
-# make              libocclum-loader.a and build/occlum-load; with g++ and toml++, --config too
+# make              the libraries, build/occlum-load and occlum-fs; with g++ and toml++, --config too
 # make sanitize     build/sanitize/occlum-load, under AddressSanitizer and UBSan
 # make install      to $(DESTDIR)$(PREFIX), with the headers and a pkg-config file
 # make lint         cppcheck
@@ -40,6 +40,8 @@ $(SODIUM_OBJECTS) $(COMMAND_OBJECTS): FLAGS = $(HOSTED)
 $(BUILD)/command/options.o: ../common/version.py
 $(BUILD)/runtime/gate/gate.o: $(BUILD)/linux_names.inc
 
+include fs.mk
+
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(COMMON) $(FLAGS) -c $< -o $@
@@ -63,8 +65,9 @@ $(LIBRARY): $(CORE_OBJECTS) $(SODIUM_OBJECTS) $(BUILD)/occlum_runtime.o
 	$(AR) rcs $(BUILD)/new.a $^
 	mv $(BUILD)/new.a $@
 
-$(BUILD)/occlum-load: $(COMMAND_OBJECTS) $(LIBRARY)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(CORE_SODIUM_LIBS) -pthread -o $@.new
+$(BUILD)/occlum-load: $(COMMAND_OBJECTS) $(KEY_OBJECTS) $(FS_LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(SQLITE_LIBS) $(CORE_SODIUM_LIBS) -pthread \
+	    -o $@.new
 	mv $@.new $@
 
 $(BUILD)/occlum-load-toml: command/toml.cpp
@@ -87,7 +90,7 @@ install: all
 
 lint: $(BUILD)/linux_names.inc
 	cppcheck --quiet --error-exitcode=1 --inline-suppr --std=c11 --enable=warning,portability \
-	    $(HOSTED) core platform runtime command
+	    $(HOSTED) core platform runtime command efs keys fs-tool
 
 clean:
 	$(RM) -r $(BUILD) $(LIBRARY)

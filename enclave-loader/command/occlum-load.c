@@ -1,6 +1,6 @@
 /* occlum-load: runs one signed program, and whatever it spawns, in this process. */
 #include "foreground.h"
-#include "options.h"
+#include "images.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -39,6 +39,7 @@ int main(int argc, char **argv)
         setting_failed(options.trust, &error);
     free(trust);
     occlum_set_log(runtime, STDERR_FILENO, "occlum-load: ", options.log);
+    images_grant(runtime);
     options_grant(runtime);
 
     int pid, status;
@@ -48,5 +49,6 @@ int main(int argc, char **argv)
         setting_failed(NULL, &error);
     if (foreground_wait(runtime, pid, &status))
         return EXIT_FAILED;
+    images_finish(runtime);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

@@ -25,6 +25,12 @@ static const char help[] =
     "  --connect HOST:PORT[/udp]\n"
     "                           one to reach, like db.example:5432 or 10.0.0.0/8:8000-8099\n"
     "\n"
+    "Encrypted files, in images from occlum-fs. An absolute PROGRAM may be in one:\n"
+    "  --image IMAGE:GUEST[:ro] an image, seen at GUEST; may be repeated\n"
+    "  --image-key KEY          its key: PATH, env:NAME, cmd:COMMAND or passphrase:\n"
+    "  --image-anchor ANCHOR    what shows a rollback: PATH or cmd:COMMAND\n"
+    "  --image-cache SIZE       memory for each image's cache (default 64M)\n"
+    "\n"
     "Limits. A SIZE is in bytes, or ends in K, M or G:\n"
     "  --memory SIZE            data and heap of each process (default 1G)\n"
     "  --total-memory SIZE      data and heap of all processes (default 7/8 of the machine's)\n"
@@ -108,6 +114,11 @@ LIMIT(processes, false)
 LIMIT(threads, false)
 LIMIT(descriptors, false)
 
+static void take_image_cache(const struct setting *setting)
+{
+    options.image_cache = parse_number(setting, true);
+}
+
 static void take_trust(const struct setting *setting)
 {
     if (options.trust && !options.trust->file)
@@ -184,6 +195,10 @@ static int grant_connect(occlum_runtime *runtime, const struct setting *setting,
 static const struct known_option known[] = {
     {"trust", SINGLE, take_trust, NULL},
     {"dir", REPEATED, NULL, grant_path},
+    {"image", REPEATED, NULL, NULL}, /* images.c reads these three */
+    {"image-key", REPEATED, NULL, NULL},
+    {"image-anchor", REPEATED, NULL, NULL},
+    {"image-cache", SINGLE, take_image_cache, NULL},
     {"env", REPEATED, take_variable, NULL},
     {"listen", REPEATED, NULL, grant_listen},
     {"connect", REPEATED, NULL, grant_connect},

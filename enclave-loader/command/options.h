@@ -29,6 +29,7 @@ extern struct options {
     struct setting *settings; /* in the order in which they apply */
     const struct setting *trust;
     unsigned log;
+    uint64_t image_cache;
     occlum_launch launch;
 } options;
 

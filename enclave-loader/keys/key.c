@@ -11,10 +11,11 @@
 #include <unistd.h>
 
 #define LOCKED "occlum-locked-key-1:"
+#define ONLY_PASSPHRASE "passphrase:"
 #define SPACES " \t\r\n"
 #define BASE64 sodium_base64_VARIANT_ORIGINAL
 
-enum { MAX_TEXT = 4096, PASSES = 3, MEMORY = 64 << 20 }; /* Argon2id as RFC 9106 recommends */
+enum { MAX_TEXT = MAX_KEY_TEXT, PASSES = 3, MEMORY = 64 << 20 }; /* Argon2id as RFC 9106 recommends */
 
 /* What follows LOCKED, in base64. */
 struct locked {
@@ -35,7 +36,7 @@ const char *key_variable(const char *source)
 const char *key_file(const char *source)
 {
     const char *path = after("file:", source);
-    return path ? path : after("cmd:", source) || key_variable(source) ? NULL : source;
+    return path ? path : after("cmd:", source) || key_variable(source) || after(ONLY_PASSPHRASE, source) ? NULL : source;
 }
 
 /* Returns the length, which is less than MAX_TEXT, or -1. It may be a pipe. */
@@ -77,13 +78,15 @@ static int ask(char passphrase[MAX_TEXT], const char *name, bool confirm, occlum
 }
 
 /* `passphrase` starts as zeros. */
-static int get_passphrase(char passphrase[MAX_TEXT], const char *name, bool confirm,
+static int get_passphrase(char passphrase[MAX_TEXT], const char *name, enum purpose purpose,
                           occlum_error *error)
 {
-    const char *value = getenv(PASSPHRASE), *path = getenv(PASSPHRASE_FILE);
+    bool is_new = purpose == TO_REPLACE && (getenv(NEW_PASSPHRASE) || getenv(NEW_PASSPHRASE_FILE));
+    const char *value = getenv(is_new ? NEW_PASSPHRASE : PASSPHRASE);
+    const char *path = getenv(is_new ? NEW_PASSPHRASE_FILE : PASSPHRASE_FILE);
     if (value && *value) {
         if (snprintf(passphrase, MAX_TEXT, "%s", value) >= MAX_TEXT)
-            return problem(error, PASSPHRASE " is too long");
+            return problem(error, "the passphrase is too long");
     } else if (path && *path) {
         if (read_text(passphrase, path, error) < 0)
             return -1;
@@ -92,9 +95,9 @@ static int get_passphrase(char passphrase[MAX_TEXT], const char *name, bool conf
         if (unmarked)
             memmove(passphrase, unmarked, strlen(unmarked) + 1);
     } else if (!isatty(STDIN_FILENO)) {
-        return problem(error, "%s: an encrypted key needs a passphrase: set %s or %s", name,
+        return problem(error, "%s needs a passphrase: set %s or %s", name,
                        PASSPHRASE, PASSPHRASE_FILE);
-    } else if (ask(passphrase, name, confirm, error)) {
+    } else if (ask(passphrase, name, purpose != TO_OPEN, error)) {
         return -1;
     }
     return *passphrase ? 0 : problem(error, "%s: the passphrase is empty", name);
@@ -102,11 +105,11 @@ static int get_passphrase(char passphrase[MAX_TEXT], const char *name, bool conf
 
 /* Moves the key into the box, or out of it. */
 static int use_passphrase(struct locked *locked, uint8_t key[KEY_SIZE], bool lock, const char *name,
-                          occlum_error *error)
+                          enum purpose purpose, occlum_error *error)
 {
     char passphrase[MAX_TEXT] = "";
     uint8_t outer[crypto_secretbox_KEYBYTES];
-    int result = get_passphrase(passphrase, name, lock, error);
+    int result = get_passphrase(passphrase, name, purpose, error);
     if (!result && crypto_pwhash(outer, sizeof outer, passphrase, strlen(passphrase), locked->salt,
                                  PASSES, MEMORY, crypto_pwhash_ALG_ARGON2ID13))
         result = problem(error, "%s: a passphrase takes 64 MiB of memory, and there is none", name);
@@ -145,12 +148,12 @@ static bool is_raw(const char *text, size_t length)
 }
 
 static int parse(uint8_t key[KEY_SIZE], const char *text, size_t length, const char *name,
-                 occlum_error *error)
+                 enum purpose purpose, occlum_error *error)
 {
     struct locked locked;
     const char *rest = after(LOCKED, text + strspn(text, SPACES));
     if (rest && from_base64(&locked, sizeof locked, rest, strlen(rest)))
-        return use_passphrase(&locked, key, false, name, error);
+        return use_passphrase(&locked, key, false, name, purpose == TO_REPLACE ? purpose : TO_OPEN, error);
     if (rest)
         return problem(error, "%s: the key is damaged", name);
     if (is_raw(text, length))
@@ -163,21 +166,35 @@ static int parse(uint8_t key[KEY_SIZE], const char *text, size_t length, const c
                                                 "hex or base64");
 }
 
-static bool is_a_key_itself(const char *text)
+bool key_is_literal(const char *text)
 {
     uint8_t key[KEY_SIZE];
     return text && (after(LOCKED, text) || from_digits(key, text, strlen(text)));
 }
 
-int key_load(uint8_t key[KEY_SIZE], const char *source, occlum_error *error)
+static int load_passphrase(struct key *key, const char *rest, enum purpose purpose, occlum_error *error)
+{
+    if (*rest)
+        return problem(error, "nothing may follow " ONLY_PASSPHRASE " since all can see a command "
+                              "line: set " PASSPHRASE " or " PASSPHRASE_FILE);
+    int result = get_passphrase(key->bytes, purpose == TO_REPLACE ? "the new key" : "the image", purpose, error);
+    key->is_passphrase = true;
+    key->size = strlen(key->bytes);
+    return result;
+}
+
+int key_load(struct key *key, const char *source, enum purpose purpose, occlum_error *error)
 {
     char text[MAX_TEXT] = "";
     const char *path = key_file(source), *variable = key_variable(source), *name = path;
     long length;
     if (sodium_init() < 0)
         return problem(error, "libsodium cannot start");
-    if (is_a_key_itself(source) || is_a_key_itself(variable))
+    if (key_is_literal(source) || key_is_literal(variable))
         return problem(error, "expected a path or env:NAME, but was given the key itself");
+    *key = (struct key){.size = KEY_SIZE};
+    if (after(ONLY_PASSPHRASE, source))
+        return load_passphrase(key, after(ONLY_PASSPHRASE, source), purpose, error);
     if (path) {
         length = read_text(text, path, error);
     } else if (variable) {
@@ -191,7 +208,7 @@ int key_load(uint8_t key[KEY_SIZE], const char *source, occlum_error *error)
         length = external_run(&command, text, sizeof text, error);
         name = "the key command's output";
     }
-    int result = length < 0 ? -1 : parse(key, text, (size_t)length, name, error);
+    int result = length < 0 ? -1 : parse((uint8_t *)key->bytes, text, (size_t)length, name, purpose, error);
     sodium_memzero(text, sizeof text);
     return result;
 }
@@ -204,7 +221,7 @@ int key_generate(char text[KEY_TEXT], const char *name, bool encrypt, occlum_err
         return problem(error, "libsodium cannot start");
     randombytes_buf(key, sizeof key);
     randombytes_buf(&locked, sizeof locked);
-    int result = encrypt ? use_passphrase(&locked, key, true, name, error) : 0;
+    int result = encrypt ? use_passphrase(&locked, key, true, name, TO_CREATE, error) : 0;
     if (encrypt)
         sodium_bin2base64(stpcpy(text, LOCKED), KEY_TEXT - sizeof LOCKED, (uint8_t *)&locked,
                           sizeof locked, BASE64);

@@ -66,6 +66,14 @@ static int grant_path(occlum_runtime *runtime, int (*make)(struct mount **, cons
     return problem ? fail(error, "%s: %s", host, strerror(-problem)) : 0;
 }
 
+int grants_add(struct mounts *mounts, const char *guest, struct mount *mount, occlum_error *error)
+{
+    char path[PATH_MAX] = "";
+    int problem = append(path, guest) ? mounts_add(mounts, path, mount) : (mount_free(mount), -ENAMETOOLONG);
+    return problem ? fail(error, "%s: %s", guest, problem == -EEXIST ? "granted twice" : strerror(-problem))
+                   : 0;
+}
+
 int occlum_grant_directory(occlum_runtime *runtime, const char *host, const char *guest,
                            unsigned flags, occlum_error *error)
 {

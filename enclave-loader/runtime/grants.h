@@ -2,6 +2,10 @@
 #define GRANTS_H
 
 #include "fs/mount.h"
+#include "occlum_runtime.h"
+
+/* Takes over the mount, on failure too. `guest` starts with a slash. Returns 0 or -1. */
+int grants_add(struct mounts *mounts, const char *guest, struct mount *mount, occlum_error *error);
 
 /* The host's current directory as programs see it, or "" if they cannot. */
 void grants_first_directory(const struct mounts *mounts, char path[PATH_MAX]);

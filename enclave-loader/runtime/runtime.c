@@ -120,8 +120,62 @@ static int add_stdio(struct process *process, const int *stdio)
     return 0;
 }
 
-static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
-                 const struct strings *strings, const char **why)
+/* Whether the path leads to a file in a mount that holds programs, or to damage on the way. */
+static bool is_among_the_mounts(struct process *process, const char *text)
+{
+    struct place place;
+    const struct mount *mount = process->view.mounts->list;
+    while (mount && !mount->holds_programs)
+        mount = mount->next;
+    const struct path path = {process->view.mounts, NULL, text, &process->view.caller};
+    int error = mount && text[0] == '/' ? place_find(&place, path, FOLLOW) : -ENOENT;
+    if (error)
+        return error == -EIO;
+    bool found = place.entry.mount->holds_programs && place_stat(&place) != -ENOENT;
+    place_release(&place);
+    return found;
+}
+
+static int discard(struct process *process, int error)
+{
+    console_release(process->console);
+    process_discard(process);
+    return error;
+}
+
+static int start_from_mounts(struct process *process, const char *path, struct strings *strings,
+                             const char **why)
+{
+    struct lookup found;
+    int error = program_find(&found, process, AT_FDCWD, path, 0, strings);
+    if (error)
+        return discard(process, error);
+    int pid = process_start(process, NULL, &found.program, 0, why);
+    file_put(found.opened);
+    return pid;
+}
+
+static int start_from_host(struct process *process, const char *path, const struct strings *strings,
+                           const char **why)
+{
+    char exe[PATH_MAX];
+    int file = platform_open(path, 0);
+    if (file < 0) {
+        *why = reason(file, NULL); /* and the program is not what is refused */
+        return discard(process, -EIO);
+    }
+    grants_program_path(process->view.mounts, file, strings->arguments ? strings->bytes : "", exe);
+    const struct program program = {on_host(file), path, exe, strings,
+                                    program_file_new(process->quota, file, exe)};
+    int pid = process_start(process, NULL, &program, 0, why);
+    if (program.nameless)
+        file_put(program.nameless);
+    platform_file_close(file);
+    return pid;
+}
+
+static int start(occlum_runtime *runtime, const occlum_launch *launch, struct strings *strings,
+                 const char **why)
 {
     struct limits limits;
     uint64_t descriptors = launch->descriptors ? launch->descriptors : 1024;
@@ -140,19 +194,11 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, int file,
     int error = view_init(&process->view, &runtime->mounts, directory, limits_memory(&limits),
                           process->quota);
     if (error || (error = add_stdio(process, launch->stdio)) ||
-        (launch->terminal && (error = console_new(&process->console, process)))) {
-        console_release(process->console);
-        process_discard(process);
-        return error;
-    }
-    char exe[PATH_MAX];
-    grants_program_path(&runtime->mounts, file, strings->arguments ? strings->bytes : "", exe);
-    const struct program program = {file, launch->path, exe, strings,
-                                    program_file_new(process->quota, file, exe)};
-    int pid = process_start(process, NULL, &program, 0, why);
-    if (program.nameless)
-        file_put(program.nameless);
-    return pid;
+        (launch->terminal && (error = console_new(&process->console, process))))
+        return discard(process, error);
+    return is_among_the_mounts(process, launch->path)
+               ? start_from_mounts(process, launch->path, strings, why)
+               : start_from_host(process, launch->path, strings, why);
 }
 
 int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_error *error)
@@ -160,10 +206,6 @@ int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_er
     if (!launch->path)
         return fail(error, "no program was named");
     platform_check_handlers();
-    int file = platform_open(launch->path, 0);
-    if (file < 0)
-        return fail(error, "%s: %s", launch->path, reason(file, NULL));
-
     const char *why = NULL, *const path_alone[] = {launch->path, NULL};
     struct strings strings = {0};
     int result =
@@ -171,9 +213,8 @@ int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_er
     if (!result)
         result = add_strings(&strings, launch->envp, &strings.variables);
     if (!result)
-        result = start(runtime, launch, file, &strings, &why);
+        result = start(runtime, launch, &strings, &why);
     free(strings.bytes);
-    platform_file_close(file);
     if (result > 0)
         return result;
     fail(error, "%s: %s", launch->path, reason(result, why));

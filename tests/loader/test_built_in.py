@@ -26,6 +26,7 @@ def memory_host(tmp_path_factory):
         Path("build/sanitize", source.relative_to(loader.SOURCE).with_suffix(".o"))
         for folder in ("runtime", "platform", "core")
         for source in (loader.SOURCE / folder).rglob("*.[cS]")
+        if source.parent.name != "encrypted" and source.name != "images.c"
     ]
     flags = ["-fsanitize=address,undefined", "-D_GNU_SOURCE", "-I.", "-Iruntime", "-Iinclude"]
     words = ["gcc", *flags, Path(__file__).with_name("memory_host.c"), *objects]

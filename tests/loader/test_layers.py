@@ -22,7 +22,7 @@ LAYERS = [
     ["runtime/net", "runtime/ipc"],
     ["runtime/file"],
     ["runtime/base"],
-    ["platform"],
+    ["platform", "efs"],
     ["core"],
     ["include"],
 ]
@@ -124,12 +124,13 @@ def files(*suffixes):
 @pytest.fixture(scope="module")
 def objects():
     loader.loader()
-    return {path: loader.SOURCE / "build" / path.with_suffix(".o") for path in files(".c", ".S")}
+    built = {path: loader.SOURCE / "build" / path.with_suffix(".o") for path in files(".c", ".S")}
+    return built | {Path("efs/efs.h"): loader.SOURCE / "build/efs.o"}
 
 
 @pytest.mark.usefixtures("objects")
 def test_folders_include_only_downward():
-    sources = files(".c", ".h")
+    sources = [*files(".c", ".h"), Path("efs/efs.h")]
     assert {layer(path) for path in sources} == set(DEPTH)
     assert wrong_includes(loader.SOURCE, sources) == set()
 

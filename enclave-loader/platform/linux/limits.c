@@ -48,13 +48,10 @@ int host_failure(int error)
     return -error;
 }
 
-/* Linux does not say which limit it was, so this names the likeliest of those that are set. */
 int host_mapping_failure(int error)
 {
     if (error == ENOMEM)
-        noted = host_limit(RLIMIT_AS) != UINT64_MAX     ? SHORT_OF_ADDRESS_SPACE
-                : host_limit(RLIMIT_DATA) != UINT64_MAX ? SHORT_OF_DATA
-                                                        : SHORT_OF_MEMORY;
+        noted = SHORT_OF_MEMORY;
     return -error;
 }
 
@@ -62,6 +59,11 @@ enum shortage platform_take_shortage(int error)
 {
     enum shortage shortage = noted;
     noted = NO_SHORTAGE;
+    /* Linux does not say which limit it was, so this names the likeliest of those that are set. */
+    if (shortage == SHORT_OF_MEMORY)
+        shortage = host_limit(RLIMIT_AS) != UINT64_MAX     ? SHORT_OF_ADDRESS_SPACE
+                   : host_limit(RLIMIT_DATA) != UINT64_MAX ? SHORT_OF_DATA
+                                                           : SHORT_OF_MEMORY;
     if (error == -EFBIG && host_limit(RLIMIT_FSIZE) != UINT64_MAX)
         return SHORT_OF_FILE_SIZE;
     return shortage;

@@ -183,7 +183,7 @@ long file_copy(struct file *to, int64_t place, struct file *from, int64_t start,
         return -EOVERFLOW;
     if (start < 0 || place < 0)
         return -EINVAL;
-    if (!from->ops->backing && !source.st_size) /* a text, whose size is not known */
+    if (!from->ops->backing && !from->ops->lend && !source.st_size) /* a text, whose size is not known */
         return -EXDEV;
     int64_t count = start < source.st_size ? source.st_size - start : 0;
     count = size < (uint64_t)count ? (int64_t)size : count;

@@ -38,6 +38,12 @@ enum { LARGE_FILE = 0100000 };
 /* For an argument that a table of operations dictates. */
 #define UNUSED __attribute__((unused))
 
+/* Whole pages of a file, as they are mapped. */
+struct part {
+    uint64_t offset, size;
+    bool shared, writable;
+};
+
 /* Each returns a negative errno on failure. Any may be NULL. */
 struct file_ops {
     const char *kind; /* what /proc shows for a file with no path and no type */
@@ -80,6 +86,15 @@ struct file_ops {
 
     /* Comes before each mapping, which then holds the file until it is unmapped. */
     int (*map)(struct file *file);
+
+    /*
+     * In place of those two, for a file whose bytes the host never has. For each mmap it gives a
+     * loan, which is mapped and held instead. A loan has `backing` and the next two operations, of
+     * which the first comes before a mapping grows or becomes writable, and the second is msync.
+     */
+    int (*lend)(struct file *file, const struct part *part, struct quota *quota, struct file **loan);
+    int (*extend)(struct file *loan, const struct part *part);
+    int (*write_back)(struct file *loan, const struct part *part, bool durably);
 
     /* The same regular file, with a position and flags of its own. The caller fills in the rest. */
     int (*open_again)(struct file *file, int flags, struct quota *quota, struct file **copy);

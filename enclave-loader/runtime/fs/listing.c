@@ -17,8 +17,7 @@ static int find(struct listing *listing, struct listed *entry)
     return 1;
 }
 
-/* Returns the size of the record. */
-static int put(const struct listed *found, char *to, size_t room)
+int listing_put(const struct listed *found, char *to, size_t room)
 {
     struct dirent64 entry;
     size_t length = strlen(found->name);
@@ -41,7 +40,7 @@ long listing_list(struct file *file, void *entries, unsigned size)
     mutex_lock(&listing->mutex);
     for (struct listed found = {.position = listing->position};
          (result = find(listing, &found)) > 0 &&
-         (result = put(&found, (char *)entries + done, size - done)) > 0;
+         (result = listing_put(&found, (char *)entries + done, size - done)) > 0;
          listing->position = ++found.position)
         done += (size_t)result;
     mutex_unlock(&listing->mutex);

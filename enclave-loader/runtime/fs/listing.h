@@ -26,6 +26,9 @@ struct listing {
     int64_t position;
 };
 
+/* Writes one record of getdents64 to a program's memory, and returns its size. */
+int listing_put(const struct listed *found, char *to, size_t room);
+
 long listing_list(struct file *file, void *entries, unsigned size);
 long listing_seek(struct file *file, int64_t offset, int whence);
 #define LISTING_OPS .list = listing_list, .seek = listing_seek

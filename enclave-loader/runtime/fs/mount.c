@@ -26,7 +26,7 @@ int mounts_init(struct mounts *mounts)
     return mounts->root ? 0 : -ENOMEM;
 }
 
-static void mount_free(struct mount *mount)
+void mount_free(struct mount *mount)
 {
     if (mount->ops->unmount)
         mount->ops->unmount(mount);

@@ -102,6 +102,7 @@ struct mount {
     intptr_t root;
     struct identity identity; /* of the root, or zeros if that differs from caller to caller */
     bool read_only, is_one_file;
+    bool holds_programs; /* the host may start one from here, by its path among the mounts */
     enum standing standing;
     void *owner; /* the runtime, for one that is built in */
 
@@ -129,6 +130,8 @@ void mounts_free(struct mounts *mounts);
 
 /* Paths here are canonical: "" or "/a/b". This finds or makes a point, or gives NULL. */
 struct point *mounts_point(struct mounts *mounts, const char *path);
+
+void mount_free(struct mount *mount);
 
 /* Takes over the mount, on failure too. Gives -EEXIST if the path has a grant. */
 int mounts_add(struct mounts *mounts, const char *path, struct mount *mount);

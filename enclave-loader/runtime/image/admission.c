@@ -36,14 +36,14 @@ static void cache_promote(struct admission *admission, struct image *image)
     mutex_unlock(&admission->lock);
 }
 
-void admission_distrust_timestamps(struct admission *admission, int file)
+void admission_distrust_timestamps(struct admission *admission, struct origin file)
 {
     struct stat status;
-    if (!platform_file_stat(file, &status))
+    if (!origin_stat(file, &status))
         admission->mapped[status.st_ino % sizeof admission->mapped] = true;
 }
 
-static struct image *cache_find(struct admission *admission, int file, const struct stat *status)
+static struct image *cache_find(struct admission *admission, struct origin file, const struct stat *status)
 {
     mutex_lock(&admission->lock);
     struct image *image = admission->images;
@@ -59,11 +59,11 @@ static struct image *cache_find(struct admission *admission, int file, const str
     return NULL;
 }
 
-int admit(struct admission *admission, int file, const _Atomic bool *given_up,
+int admit(struct admission *admission, struct origin file, const _Atomic bool *given_up,
           struct image **result, const char **why)
 {
     struct stat status;
-    int error = platform_file_stat(file, &status);
+    int error = origin_stat(file, &status);
     if (error)
         return error;
     struct image *image = cache_find(admission, file, &status);

@@ -16,10 +16,10 @@ struct admission {
 void admission_destroy(struct admission *admission);
 
 /* Gives a reference to the image. A failure may set *why, and is -EACCES for a refusal. */
-int admit(struct admission *admission, int file, const _Atomic bool *given_up, struct image **image,
+int admit(struct admission *admission, struct origin file, const _Atomic bool *given_up, struct image **image,
           const char **why);
 
 /* For a file that a process maps shared, and so can change without its timestamps moving. */
-void admission_distrust_timestamps(struct admission *admission, int file);
+void admission_distrust_timestamps(struct admission *admission, struct origin file);
 
 #endif

@@ -72,7 +72,7 @@ static bool fill_sealed(uint8_t *bytes, const void *argument)
     return image_copy(image, 0, bytes, bytes + image->checked.code_size);
 }
 
-static int check(struct image *image, const struct trust *trust, int file, size_t limit,
+static int check(struct image *image, const struct trust *trust, struct origin file, size_t limit,
                  const char **why)
 {
     occlum_image *checked = &image->checked;
@@ -100,7 +100,7 @@ static int check(struct image *image, const struct trust *trust, int file, size_
     return platform_enforces_mpx() ? 0 : -EACCES;
 }
 
-int image_new(struct image **result, const struct trust *trust, int file, size_t limit,
+int image_new(struct image **result, const struct trust *trust, struct origin file, size_t limit,
               const char **why)
 {
     struct image *image = calloc(1, sizeof *image);

@@ -24,7 +24,7 @@ static inline bool image_is_mpx(const struct image *image)
 }
 
 /* Reads at most `limit` bytes. A failure may set *why, and is -EACCES for a refusal. */
-int image_new(struct image **image, const struct trust *trust, int file, size_t limit,
+int image_new(struct image **image, const struct trust *trust, struct origin file, size_t limit,
               const char **why);
 void image_put(struct image *image);
 

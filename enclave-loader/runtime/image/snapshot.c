@@ -20,15 +20,10 @@ static bool has_settled(const struct stat *status)
            50000000;
 }
 
-static long read_at(int file, void *to, size_t size, int64_t offset)
-{
-    return platform_file_read(NULL, file, &(struct iovec){to, size}, 1, offset);
-}
-
-int snapshot_take(struct snapshot *snapshot, int file, size_t limit)
+int snapshot_take(struct snapshot *snapshot, struct origin file, size_t limit)
 {
     *snapshot = (struct snapshot){0};
-    int error = platform_file_stat(file, &snapshot->status);
+    int error = origin_stat(file, &snapshot->status);
     if (error)
         return error;
     if ((uint64_t)snapshot->status.st_size > limit)
@@ -38,11 +33,13 @@ int snapshot_take(struct snapshot *snapshot, int file, size_t limit)
         if (snapshot->size == capacity) {
             capacity = capacity ? 2 * capacity : (size_t)snapshot->status.st_size + SLACK;
             uint8_t *bytes = realloc(snapshot->bytes, capacity);
-            if (!bytes)
+            if (!bytes) {
+                platform_note_shortage(SHORT_OF_MEMORY);
                 return -ENOMEM;
+            }
             snapshot->bytes = bytes;
         }
-        long got = read_at(file, snapshot->bytes + snapshot->size, capacity - snapshot->size,
+        long got = origin_read(file, snapshot->bytes + snapshot->size, capacity - snapshot->size,
                            S_ISREG(snapshot->status.st_mode) ? (int64_t)snapshot->size : AT_POSITION);
         if (got == 0)
             return 0;
@@ -62,7 +59,7 @@ bool snapshot_is_of(const struct snapshot *snapshot, const struct stat *b)
 }
 
 /* Timestamps alone decide only for a large file that was at rest when it was last compared. */
-bool snapshot_matches(struct snapshot *snapshot, int file, const struct stat *status, bool compare)
+bool snapshot_matches(struct snapshot *snapshot, struct origin file, const struct stat *status, bool compare)
 {
     if (!snapshot_is_of(snapshot, status) || snapshot->size != (size_t)status->st_size)
         return false;
@@ -72,7 +69,7 @@ bool snapshot_matches(struct snapshot *snapshot, int file, const struct stat *st
     uint8_t chunk[32 << 10];
     for (size_t at = 0; at < snapshot->size;) {
         size_t rest = snapshot->size - at;
-        long got = read_at(file, chunk, rest < sizeof chunk ? rest : sizeof chunk, (int64_t)at);
+        long got = origin_read(file, chunk, rest < sizeof chunk ? rest : sizeof chunk, (int64_t)at);
         if (got <= 0 || memcmp(chunk, snapshot->bytes + at, (size_t)got))
             return false;
         at += (size_t)got;

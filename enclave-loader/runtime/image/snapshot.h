@@ -2,7 +2,7 @@
 #ifndef IMAGE_SNAPSHOT_H
 #define IMAGE_SNAPSHOT_H
 
-#include "platform/platform.h"
+#include "image/origin.h"
 
 #include <sys/stat.h>
 
@@ -14,12 +14,12 @@ struct snapshot {
 };
 
 /* Reads to the end. Returns 0 or a negative errno, which is -EFBIG past `limit` bytes. */
-int snapshot_take(struct snapshot *snapshot, int file, size_t limit);
+int snapshot_take(struct snapshot *snapshot, struct origin file, size_t limit);
 
 /* Whether the identity, the size and the timestamps are the same. */
 bool snapshot_is_of(const struct snapshot *snapshot, const struct stat *status);
 
 /* Whether the bytes are too. With `compare`, they are read even if the timestamps could decide. */
-bool snapshot_matches(struct snapshot *snapshot, int file, const struct stat *status, bool compare);
+bool snapshot_matches(struct snapshot *snapshot, struct origin file, const struct stat *status, bool compare);
 
 #endif

@@ -14,7 +14,7 @@ static void store_clear(struct trust_store *store)
 static int store_read(struct trust_store *store, const occlum_crypto *crypto, int file,
                       const char **why, size_t *line)
 {
-    int error = snapshot_take(&store->file, file, OCCLUM_MAX_TRUST_SIZE);
+    int error = snapshot_take(&store->file, on_host(file), OCCLUM_MAX_TRUST_SIZE);
     if (error == -EFBIG)
         *why = occlum_status_message(OCCLUM_ERR_TRUST_TOO_LARGE);
     size_t capacity = OCCLUM_TRUST_CAPACITY(store->file.size);
@@ -74,7 +74,7 @@ int trust_still_allows(struct trust *trust, const occlum_approval *approval, con
     int error = file < 0 ? file : platform_file_stat(file, &status);
 
     mutex_lock(&trust->lock);
-    if (!error && !snapshot_matches(&latest->file, file, &status, true)) {
+    if (!error && !snapshot_matches(&latest->file, on_host(file), &status, true)) {
         store_clear(latest);
         error = store_read(latest, &trust->crypto, file, why, &(size_t){0});
     }

@@ -103,13 +103,7 @@ void node_stat_locked(struct node *node, struct stat *status)
 
 bool node_allows(const struct node *node, const struct caller *caller, int wanted)
 {
-    const struct stat *status = &node->status;
-    unsigned mode = status->st_mode, user = caller->user->uid.files;
-    unsigned given = !user                             ? 06 | (S_ISDIR(mode) || (mode & 0111))
-                     : user == status->st_uid          ? mode >> 6
-                     : caller_in_group(caller, status->st_gid) ? mode >> 3
-                                                       : mode;
-    return !((unsigned)wanted & ~given) &&
+    return caller_may(caller, &node->status, wanted) &&
            (!node->access || access_list_has(node->access, caller->key));
 }
 

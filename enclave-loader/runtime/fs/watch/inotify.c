@@ -179,6 +179,14 @@ void watches_notify(struct watches *watches, uint32_t event, uint32_t cookie, co
     mutex_unlock(&mutex);
 }
 
+bool watches_idle(struct watches *watches)
+{
+    mutex_lock(&mutex);
+    bool idle = LIST_EMPTY(&watches->list);
+    mutex_unlock(&mutex);
+    return idle;
+}
+
 void watches_end(struct watches *watches)
 {
     watches_notify(watches, IN_DELETE_SELF, 0, "", NULL);

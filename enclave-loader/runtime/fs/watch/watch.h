@@ -38,6 +38,8 @@ void watches_notify(struct watches *watches, uint32_t event, uint32_t cookie, co
                     const struct access_list *access);
 uint32_t watch_cookie(void);
 
+bool watches_idle(struct watches *watches); /* whether there is none now */
+
 /* The file is gone. */
 void watches_end(struct watches *watches);
 

@@ -47,11 +47,13 @@ static int open_descriptor(struct lookup *found, struct process *process, int fd
 static int read_head(struct lookup *found, char head[HEAD + 1])
 {
     struct stat status;
-    int handle = found->program.file = file_backing(found->opened, false);
-    if (handle < 0)
+    struct file *lender = found->opened->ops->lend ? found->opened : NULL;
+    int handle = lender ? -1 : file_backing(found->opened, false);
+    found->program.file = (struct origin){handle, lender};
+    if (handle < 0 && !lender)
         return handle == -ENODEV ? -EACCES : handle;
     memset(head, 0, HEAD + 1);
-    long got = platform_file_read(NULL, handle, &(struct iovec){head, HEAD}, 1, 0);
+    long got = origin_read(found->program.file, head, HEAD, 0);
     if (got < 0 || !memcmp(head, ELFMAG, SELFMAG))
         return got < 0 ? (int)got : 0;
     if (file_stat(found->opened, &status) || !(status.st_mode & 0111))

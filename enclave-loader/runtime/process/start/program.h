@@ -6,7 +6,7 @@
 #include "process/process.h"
 
 struct program {
-    int file;         /* a host's handle */
+    struct origin file;
     const char *name; /* as the caller gave it, for messages */
     const char *path; /* of that file in the sandbox, or "" */
     const struct strings *strings;

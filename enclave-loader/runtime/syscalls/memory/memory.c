@@ -1,5 +1,5 @@
 /* brk, mmap and their kin. The gate holds the address space's lock around each. */
-#include "syscalls/calls.h"
+#include "syscalls/memory/lent.h"
 
 static struct space *space_of(const struct call *call)
 {
@@ -47,15 +47,33 @@ static long map(const struct call *call, int handle, struct file *file)
                                             pages(call->a[1]), position, (int)call->a[2], backing));
 }
 
+/* Puts the file, and on success gives its loan in its place. */
+static int borrow(const struct call *call, struct file **file)
+{
+    struct file *lender = *file;
+    const struct part part = {call->a[5], pages(call->a[1]), call->a[3] & MAP_SHARED,
+                              call->a[2] & PROT_WRITE};
+    if (part.shared && lender->changeable)
+        admission_distrust_timestamps(&call->process->runtime->admission, (struct origin){-1, lender});
+    int error = part.size > space_of(call)->limit
+                    ? -ENOMEM
+                    : lender->ops->lend(lender, &part, call->process->quota, file);
+    file_put(lender);
+    return error;
+}
+
 static long map_file(const struct call *call)
 {
     struct file *file = descriptor_get(&call->process->descriptors, (int)call->a[4]);
     if (!file)
         return descriptor_error(&call->process->descriptors, (int)call->a[4]);
+    int error = file->ops->lend ? borrow(call, &file) : 0;
+    if (error)
+        return error;
     bool shared = call->a[3] & MAP_SHARED;
     int backing = file_map(file, shared);
     if (backing >= 0 && shared && file->changeable)
-        admission_distrust_timestamps(&call->process->runtime->admission, backing);
+        admission_distrust_timestamps(&call->process->runtime->admission, on_host(backing));
     long result = backing < 0 ? backing : map(call, backing, file);
     file_put(file);
     return result;
@@ -86,6 +104,9 @@ long sys_mprotect(struct call *call)
     int protection = (int)call->a[2], error = check_protection(protection);
     if (error || call->a[0] % PAGE)
         return error ? error : -EINVAL;
+    if ((protection & PROT_WRITE) &&
+        (error = lent_make_writable(space_of(call), start_of(call), pages(call->a[1]))))
+        return error;
     return space_protect(space_of(call), start_of(call), pages(call->a[1]), protection);
 }
 
@@ -94,6 +115,9 @@ long sys_mremap(struct call *call)
     int flags = (int)call->a[3];
     if (call->a[0] % PAGE || !call->a[1] || !call->a[2] || (flags & ~MREMAP_MAYMOVE))
         return -EINVAL;
+    int error = lent_grow(space_of(call), start_of(call), pages(call->a[2]));
+    if (error)
+        return error;
     return pointer_or_error(call, space_remap(space_of(call), start_of(call), pages(call->a[1]),
                                               pages(call->a[2]), flags));
 }
@@ -122,5 +146,7 @@ long sys_madvise(struct call *call)
 long sys_msync(struct call *call)
 {
     int error = check_range(call);
-    return error ? error : platform_sync(start_of(call), pages(call->a[1]), (int)call->a[2]);
+    if (error || (error = platform_sync(start_of(call), pages(call->a[1]), (int)call->a[2])))
+        return error;
+    return lent_write_back(space_of(call), start_of(call), pages(call->a[1]), call->a[2] & MS_SYNC);
 }
