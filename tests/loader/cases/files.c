@@ -77,7 +77,6 @@ SANDBOX_CASE(dots_and_links_do_not_leave_a_grant, "confinement")
     }
     FAILS(openat(open("/work", O_RDONLY), "../secret", O_RDONLY), ENOENT);
     FAILS(open("loop", O_RDONLY), ELOOP);
-    FAILS(open("fifo", O_RDONLY), EACCES);
     CHECK(holds(open("up/ro/text", O_RDONLY), "fixed"));
 }
 

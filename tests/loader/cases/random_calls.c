@@ -230,6 +230,8 @@ static void plain_call(const struct call *call)
     printf(")");
     if (report(syscall(call->number, a[0], a[1], a[2], a[3], a[4], a[5])) < 0)
         return;
+    if (call->number == SYS_lseek && a[2] == SEEK_END && is_directory(a[0])) /* each file system has its own */
+        a[2] = SEEK_SET;
     if (call->number == SYS_truncate) /* whether the same size moves the time depends on the file system */
         CHECK(!utimensat(AT_FDCWD, (char *)a[0], NULL, 0));
     for (int i = 0; i < 128 && strpbrk(call->form, ">]"); i++)

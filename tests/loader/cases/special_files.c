@@ -81,6 +81,7 @@ ROLE(hold_a_fifo_open)
 ROLE(try_the_hosts_fifo)
 {
     CHECK(dup2(open("/work/fifo", O_PATH), 9) == 9 && !chmod("/work/fifo", 01777));
+    FAILS(open("/work/fifo", O_RDONLY), EACCES);
     FAILS(open("/work/fifo", O_RDWR), EACCES);
     FAILS(open("/dev/fd/9", O_RDWR), EACCES);
     FAILS(fexecve(9, (char *[]){"fifo", NULL}, environ), EACCES);
