@@ -107,7 +107,7 @@ struct setting **config_read(const char *path, struct setting **end)
     const struct setting whole = {.file = path};
     FILE *output = start_reader(&whole, &reader);
     for (bool last = false; !last;) {
-        struct record record;
+        struct record record = {0};
         char **fields[] = {&record.line, &record.shape, &record.type, &record.key, &record.value};
         for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
             *fields[i] = next_field(output, &whole);

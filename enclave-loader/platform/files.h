@@ -99,6 +99,12 @@ int platform_path_mknod(int directory, const char *name, unsigned mode); /* neve
  */
 int platform_path_beneath(int directory, const char *path);
 
+/*
+ * Opens the name only if it is a regular file, on the directory's own file system, and touches
+ * nothing else. -ENOSYS if the host cannot promise that.
+ */
+int platform_path_open_regular(int directory, const char *name, int flags);
+
 /* ---- The host's own paths, which no program supplies ----------------------------------------- */
 
 /* Opens a directory with O_PATH, and gives its path with all links resolved. */

@@ -113,6 +113,33 @@ int platform_path_mknod(int directory, const char *name, unsigned mode)
     return 0;
 }
 
+/* Linux's OPENAT2_REGULAR, and the EFTYPE that it gives, are newer than most headers. */
+#define ONLY_REGULAR (UINT64_C(1) << 32)
+enum { NOT_REGULAR = 134 };
+
+static int open_regular(int directory, const char *name, int flags)
+{
+    const struct open_how how = {
+        .flags = ONLY_REGULAR | ALWAYS | (unsigned)flags,
+        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+    };
+    return (int)host_call(NULL, SYS_openat2, directory, (long)name, (long)&how, sizeof how);
+}
+
+/* The flag is used only once it has been seen to refuse a directory. */
+int platform_path_open_regular(int directory, const char *name, int flags)
+{
+    static _Atomic enum { UNTRIED, WORKS, MISSING } support;
+    if (support == UNTRIED) {
+        int result = open_regular(directory, ".", O_RDONLY);
+        if (result >= 0)
+            close(result);
+        if (result != -EACCES && result != -EMFILE && result != -ENFILE)
+            support = result == -NOT_REGULAR ? WORKS : MISSING;
+    }
+    return support == WORKS ? open_regular(directory, name, flags) : -ENOSYS;
+}
+
 int platform_path_beneath(int directory, const char *path)
 {
     static _Atomic bool missing; /* before Linux 5.6, and under qemu 7.2 */

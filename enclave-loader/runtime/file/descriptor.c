@@ -85,8 +85,10 @@ static bool grow_locked(struct descriptors *table, int fd)
 /* Closing any descriptor of a file drops the process's record locks on it. */
 static void close_file(struct descriptors *table, struct file *file)
 {
-    if (table->locks && file->ops->takes_locks && !(file->flags & O_PATH))
-        locks_release(table->locks, table, &file->identity);
+    if (table->locks && file->ops->takes_locks && !(file->flags & O_PATH)) {
+        const struct identity identity = file_identity(file);
+        locks_release(table->locks, table, &identity);
+    }
     file_put(file);
 }
 

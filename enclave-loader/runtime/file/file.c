@@ -85,6 +85,13 @@ void file_show_owner(const struct user *user, struct stat *status)
         status->st_gid = user->gid.files;
 }
 
+struct identity file_identity(const struct file *file)
+{
+    struct stat status;
+    bool unknown = !file->identity.device && !file->identity.inode && S_ISREG(file->mode);
+    return unknown && !file_stat((struct file *)file, &status) ? identity_of(&status) : file->identity;
+}
+
 int file_statfs(struct file *file, struct statfs *status)
 {
     *status = (struct statfs){.f_bsize = BLOCK, .f_frsize = BLOCK, .f_namelen = NAME_MAX};

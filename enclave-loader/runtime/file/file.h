@@ -137,7 +137,7 @@ struct file {
     _Atomic int references;
     _Atomic int flags; /* as F_GETFL gives them */
     struct quota *quota;
-    struct identity identity; /* set by every kind that takes locks or has no `stat` */
+    struct identity identity; /* set by every kind that has no `stat`; see file_identity */
     unsigned mode;            /* as in a stat, for a kind that has no `stat` */
     const struct access_list *access; /* who may use it, however they came by it; NULL for all */
 
@@ -194,6 +194,9 @@ int file_stat(struct file *file, struct stat *status);
 
 /* Every user has the rights of the loader's on the host, so is shown as owning the same files. */
 void file_show_owner(const struct user *user, struct stat *status);
+
+/* A regular file may be opened without its numbers, and then this asks for them. */
+struct identity file_identity(const struct file *file);
 
 int file_statfs(struct file *file, struct statfs *status);
 int file_get_flags(struct file *file);

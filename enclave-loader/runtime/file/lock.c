@@ -129,7 +129,7 @@ static struct holder *new_holder_locked(struct locker locker, struct file *file,
     }
     *holder = (struct holder){.next = locks->holders,
                               .owner = owner_of(locker, file),
-                              .identity = file->identity,
+                              .identity = file_identity(file),
                               .whole_file = request->whole_file,
                               .pid = request->pid,
                               .mirror = mirror};
@@ -219,7 +219,7 @@ static int sleep_locked(struct locker locker, struct sleeper *asker, struct file
 static int set_locked(struct locker locker, struct file *file, const struct lock_request *request,
                       const struct waiter *waiter)
 {
-    struct sleeper asker = {NULL, owner_of(locker, file), file->identity, request};
+    struct sleeper asker = {NULL, owner_of(locker, file), file_identity(file), request};
     for (;;) {
         struct holder *holder = find_locked(locker.locks, &asker);
         if (!holder && request->type == F_UNLCK)
@@ -257,7 +257,7 @@ int lock_test(struct locker locker, struct file *file, struct lock_request *requ
 {
     if (!file->ops->takes_locks || request->type == F_UNLCK)
         return -EINVAL;
-    const struct sleeper asker = {NULL, owner_of(locker, file), file->identity, request};
+    const struct sleeper asker = {NULL, owner_of(locker, file), file_identity(file), request};
     int error = 0;
     mutex_lock(&locker.locks->mutex);
     const struct holder *blocker = blocker_locked(locker.locks, &asker);

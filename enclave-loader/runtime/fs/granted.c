@@ -99,6 +99,13 @@ static int granted_open(struct entry entry, struct opening *opening, struct file
     return granted_file_new(file, opening->quota, handle, S_ISDIR(status->st_mode));
 }
 
+/* The host makes both of granted_open's tests itself. */
+static int granted_open_regular(struct entry entry, const struct opening *opening, struct file **file)
+{
+    int handle = platform_path_open_regular(AT(entry), opening->flags | O_NONBLOCK);
+    return granted_file_new(file, opening->quota, handle, false);
+}
+
 static long granted_readlink(struct entry entry, char *target, size_t size)
 {
     return platform_path_readlink(AT(entry), target, size);
@@ -179,6 +186,7 @@ static const struct mount_ops granted_ops = {
     .type = "grant",
     .stat = granted_stat,
     .open = granted_open,
+    .open_regular = granted_open_regular,
     .enter = granted_enter,
     .release = granted_release,
     .readlink = granted_readlink,

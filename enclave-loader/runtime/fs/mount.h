@@ -62,6 +62,12 @@ struct mount_ops {
     /* For a link that leads to an open file, and not to its text: holds that. Else -EINVAL. */
     int (*jump)(struct entry entry, struct file **file);
 
+    /*
+     * A quicker `stat` and `open`, for reading what is likely a regular file. It leaves
+     * opening->status alone. Any failure but -ENOENT only means "do not".
+     */
+    int (*open_regular)(struct entry entry, const struct opening *opening, struct file **file);
+
     /* A quicker `enter`, for several names at once. Any failure but -ENOENT only means "do not". */
     int (*leap)(struct entry entry, intptr_t *node);
 

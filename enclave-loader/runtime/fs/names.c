@@ -204,7 +204,7 @@ static int find_by_own_path(struct place *place, struct path path)
     place_release(place);
     path.text = file->path;
     int error = file->mount && file->path ? find_changeable(place, path, false) : -EACCES;
-    if (!error && !identity_equal(identity_of(&place->status), file->identity))
+    if (!error && !identity_equal(identity_of(&place->status), file_identity(file)))
         error = (int)finish(place, -EACCES);
     file_put(file);
     return error;

@@ -44,6 +44,22 @@ static int open_fifo(struct file **file, const struct place *place, struct openi
     return -EAGAIN;
 }
 
+/* Takes over the file if it fails. */
+static int describe(struct file *file, const struct place *place, int flags,
+                    const struct stat *status)
+{
+    file->flags = (flags & (KEPT | O_NOFOLLOW)) | (flags & O_PATH ? 0 : LARGE_FILE);
+    file->identity = identity_of(status);
+    file->mode = status->st_mode;
+    file->mount = place->entry.mount;
+    file->changeable = !file->mount->read_only;
+    free(file->path);
+    if ((file->path = strdup(place->path)))
+        return 0;
+    file_put(file);
+    return -ENOMEM;
+}
+
 /* Gives -EAGAIN if the name came or went meanwhile, in a way that Linux would not show. */
 static int open_place(struct file **file, struct place *place, int flags, struct opening *opening)
 {
@@ -68,28 +84,23 @@ static int open_place(struct file **file, struct place *place, int flags, struct
                                (error == -ELOOP && !(flags & O_NOFOLLOW));
     if (error || opening->as_it_is)
         return raced ? -EAGAIN : error;
-
-    (*file)->flags = (flags & (KEPT | O_NOFOLLOW)) | (flags & O_PATH ? 0 : LARGE_FILE);
-    (*file)->identity = identity_of(&opening->status);
-    (*file)->mode = opening->status.st_mode;
-    (*file)->mount = mount;
-    (*file)->changeable = !mount->read_only;
-    free((*file)->path);
-    if (((*file)->path = strdup(place->path)))
-        return 0;
-    file_put(*file);
-    return -ENOMEM;
+    return describe(*file, place, flags, &opening->status);
 }
 
 static int open_path(struct file **file, struct path path, int how, int flags,
                      struct opening *opening)
 {
+    static const struct stat unexamined = {.st_mode = S_IFREG}; /* see file_identity */
     int error = -EAGAIN;
     for (int tries = 0; error == -EAGAIN && tries < MAX_TRIES; tries++) {
         struct place place;
+        opening->flags = flags & KEPT;
+        place.opening = opening;
+        place.opened = NULL;
         if ((error = place_find(&place, path, how)))
             break;
-        error = open_place(file, &place, flags, opening);
+        error = place.opened ? describe(*file = place.opened, &place, flags, &unexamined)
+                             : open_place(file, &place, flags, opening);
         place_release(&place);
     }
     return error;
@@ -104,6 +115,8 @@ int fs_open(struct file **file, struct path path, int flags, unsigned mode, stru
     if ((flags & O_CREAT) && (flags & O_DIRECTORY))
         return -EINVAL;
     int how = (flags & O_NOFOLLOW) || (flags & EXCLUSIVE) == EXCLUSIVE ? LOOK_UP : FOLLOW;
+    if (!(flags & (O_ACCMODE | O_CREAT | O_TRUNC | O_DIRECTORY | O_PATH)))
+        how |= OPEN_REGULAR;
     return open_path(file, path, flags & O_CREAT ? how | REFUSE_SLASH : how, flags,
                      &(struct opening){.mode = mode & MODE_BITS, .quota = quota});
 }

@@ -228,12 +228,25 @@ static int expand_link(struct place *place, char rest[REST], const char *tail, b
     return 0;
 }
 
+/* Whether that settles it. */
+static bool open_regular(struct place *place)
+{
+    const struct mount_ops *ops = place->entry.mount->ops;
+    int error = ops->open_regular ? ops->open_regular(place->entry, place->opening, &place->opened)
+                                  : -ENOSYS;
+    place->status_error = error;
+    place->has_status = error == -ENOENT;
+    return !error || error == -ENOENT;
+}
+
 /* Stops at the last name. Returns 0, an error, or 1 if that is a link to follow. */
 static int stop(struct place *place, const struct name *name, int how)
 {
     place->slash = *name->end;
     if (place->slash && has(how, REFUSE_SLASH))
         return -EISDIR;
+    if (!place->slash && has(how, OPEN_REGULAR) && open_regular(place))
+        return 0;
     if (!has(how, place->slash ? LOOK_UP : FOLLOW) || place_stat(place))
         return 0;
     if (S_ISLNK(place->status.st_mode))

@@ -18,6 +18,7 @@ enum {
     FOLLOW = 2 | LOOK_UP,     /* a link is followed in any case */
     REFUSE_SLASH = 4,         /* a trailing slash gives EISDIR, as with O_CREAT */
     ENTER = 8 | FOLLOW,       /* it must be a directory, in which the place is "." */
+    OPEN_REGULAR = 32,        /* try the mount's `open_regular` first, with place->opening */
 };
 
 enum last { LAST_NAME, LAST_DOT, LAST_DOTS, LAST_ROOT };
@@ -29,6 +30,10 @@ struct place {
     bool slash;     /* a slash followed the name */
     struct stat status;
     char path[PATH_MAX]; /* canonical; "" for the root */
+
+    /* For OPEN_REGULAR, both set beforehand. If it leaves a file, that is the caller's. */
+    const struct opening *opening;
+    struct file *opened;
 
     /* The walk's own. */
     const struct mounts *mounts;

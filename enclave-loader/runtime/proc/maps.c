@@ -35,7 +35,7 @@ static struct line describe_locked(const struct domain *domain, size_t index, co
                         extent->use & (READ_WRITE | KIND_SHARED), {0, 0}, ""};
     if (file) {
         line.offset = extent->start + extent->source->shift;
-        line.identity = file->identity;
+        line.identity = file_identity(file);
         line.name = file->path ? file->path : "";
     } else if (line.start < domain->stack_start) {
         line.name = exe;
