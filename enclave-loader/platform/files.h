@@ -148,8 +148,7 @@ int platform_socket_shutdown(int socket, int how);
 int platform_socket_name(int socket, bool of_peer, void *address, socklen_t *size);
 int platform_socket_set_option(int socket, int level, int name, const void *value, socklen_t size);
 int platform_socket_get_option(int socket, int level, int name, void *value, socklen_t *size);
-long platform_socket_send(const struct cpu *cpu, int socket, const struct msghdr *message,
-                          int flags);
+long platform_socket_send(const struct cpu *cpu, int socket, struct msghdr *message, int flags);
 long platform_socket_receive(const struct cpu *cpu, int socket, struct msghdr *message, int flags);
 long platform_socket_read(const struct cpu *cpu, int socket, void *to, size_t size);
 

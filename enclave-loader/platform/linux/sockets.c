@@ -57,19 +57,29 @@ int platform_socket_get_option(int socket, int level, int name, void *value, soc
     return (int)host(getsockopt(socket, level, name, value, size));
 }
 
-long platform_socket_send(const struct cpu *cpu, int socket, const struct msghdr *message,
-                          int flags)
+/* qemu 7.2 skips a call whose message has no vectors. */
+static long with_a_vector(struct msghdr *message)
+{
+    static struct iovec no_bytes;
+    if (!message->msg_iovlen) {
+        message->msg_iov = &no_bytes;
+        message->msg_iovlen = 1;
+    }
+    return (long)message;
+}
+
+long platform_socket_send(const struct cpu *cpu, int socket, struct msghdr *message, int flags)
 {
     const struct iovec *only = message->msg_iov;
     if (message->msg_iovlen == 1 && !message->msg_control && !message->msg_name)
         return host_call(cpu, SYS_sendto, socket, (long)only->iov_base, (long)only->iov_len,
                          flags | MSG_NOSIGNAL);
-    return host_call(cpu, SYS_sendmsg, socket, (long)message, flags | MSG_NOSIGNAL, 0);
+    return host_call(cpu, SYS_sendmsg, socket, with_a_vector(message), flags | MSG_NOSIGNAL, 0);
 }
 
 long platform_socket_receive(const struct cpu *cpu, int socket, struct msghdr *message, int flags)
 {
-    return host_call(cpu, SYS_recvmsg, socket, (long)message, flags, 0);
+    return host_call(cpu, SYS_recvmsg, socket, with_a_vector(message), flags, 0);
 }
 
 long platform_socket_read(const struct cpu *cpu, int socket, void *to, size_t size)

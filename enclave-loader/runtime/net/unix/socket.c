@@ -89,7 +89,7 @@ static int connect_locked(struct unix_socket *local, const struct address *addre
     int error = unix_find_locked(local, address, &listener);
     if (error || !listener->listening)
         return error ? error : -ECONNREFUSED;
-    const struct msghdr knock = {.msg_iov = &(struct iovec){"!", 1}, .msg_iovlen = 1};
+    struct msghdr knock = {.msg_iov = &(struct iovec){"!", 1}, .msg_iovlen = 1};
     if ((error = (int)platform_socket_send(NULL, listener->spare, &knock, MSG_DONTWAIT)) < 0)
         return error == -EAGAIN ? error : -ECONNREFUSED;
     far->socket.host.handle = local->spare;
