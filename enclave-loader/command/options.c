@@ -19,7 +19,8 @@ static const char help[] =
     "  --config FILE            options from a TOML file, with their names as its keys\n"
     "\n"
     "Grants, each of which may be repeated:\n"
-    "  --dir HOST[:GUEST][:ro]  a directory or file, seen at GUEST or its own path; :ro: read-only\n"
+    "  --dir HOST[:GUEST][:ro]  a directory or file, seen at GUEST or its own path; :ro is\n"
+    "                           read-only\n"
     "  --env NAME[=VALUE]       an environment variable; with no value, the host's\n"
     "  --listen HOST:PORT[/udp] an address to listen on, like localhost:8080 or [::]:53/udp\n"
     "  --connect HOST:PORT[/udp]\n"
@@ -187,7 +188,8 @@ static int grant_listen(occlum_runtime *runtime, const struct setting *setting, 
     return occlum_grant_listen(runtime, setting->text, error);
 }
 
-static int grant_connect(occlum_runtime *runtime, const struct setting *setting, occlum_error *error)
+static int grant_connect(occlum_runtime *runtime, const struct setting *setting,
+                         occlum_error *error)
 {
     return occlum_grant_connect(runtime, setting->text, error);
 }
@@ -246,7 +248,8 @@ static void gather(int argc, char **argv)
     struct option list[2 * KNOWN] = {{0}};
     struct setting *given = NULL, **given_end = &given, **files_end = &options.settings;
     list_for_getopt(list);
-    for (int found, at = 1; (found = getopt_long(argc, argv, "+:h", list, NULL)) != -1; at = optind) {
+    for (int found, at = 1; (found = getopt_long(argc, argv, "+:h", list, NULL)) != -1;
+         at = optind) {
         if (found >= FIRST_KNOWN) {
             struct setting *setting = *given_end = needed(calloc(1, sizeof *setting));
             setting->option = &known[found - FIRST_KNOWN];
@@ -258,7 +261,8 @@ static void gather(int argc, char **argv)
             fputs(found == 'V' ? "occlum-load " OCCLUM_VERSION "\n" : help, stdout);
             exit(0);
         } else {
-            refuse(NULL, found == ':' ? "a value is missing after %s" : "unknown option %s", argv[at]);
+            refuse(NULL, found == ':' ? "a value is missing after %s" : "unknown option %s",
+                   argv[at]);
         }
     }
     *files_end = given;

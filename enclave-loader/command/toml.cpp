@@ -1,8 +1,9 @@
 // occlum-load-toml: reads TOML on standard input for config.c, and prints a record for each value.
 //
 // A record is five fields that each end in a NUL: the line, the shape, the type, the key and the
-// value. The shape is "value", "array" or "table" for what the key holds, and last "end" or "error".
-// A table's member has NAME=VALUE as its value. An array or table starts with one of type "none".
+// value. The shape is "value", "array" or "table" for what the key holds, and last "end" or
+// "error". A table's member has NAME=VALUE as its value. An array or table starts with one of type
+// "none".
 #include <toml++/toml.h>
 
 #include <cerrno>

@@ -17,8 +17,8 @@ int platform_look_up(const char *name, struct in6_addr *found, int room);
  * descriptor that was sent with it. It costs a handle while in flight. Neither message has control
  * messages of its own.
  */
-long platform_socket_send_marked(const struct cpu *cpu, int socket, struct msghdr message, int flags,
-                                 uint64_t mark);
+long platform_socket_send_marked(const struct cpu *cpu, int socket, struct msghdr message,
+                                 int flags, uint64_t mark);
 long platform_socket_receive_marked(const struct cpu *cpu, int socket, struct msghdr *message,
                                     int flags, uint64_t *mark);
 

@@ -16,7 +16,8 @@ int platform_look_up(const char *name, struct in6_addr *found, int room)
             found[count++] = ((const struct sockaddr_in6 *)each->ai_addr)->sin6_addr;
         } else if (each->ai_family == AF_INET) {
             found[count] = (struct in6_addr){.s6_addr = {[10] = 0xff, 0xff}};
-            found[count++].s6_addr32[3] = ((const struct sockaddr_in *)each->ai_addr)->sin_addr.s_addr;
+            found[count++].s6_addr32[3] =
+                ((const struct sockaddr_in *)each->ai_addr)->sin_addr.s_addr;
         }
     }
     freeaddrinfo(list);

@@ -11,7 +11,8 @@ static struct host_socket *socket_of(struct file *file)
 int host_socket_new(struct file **file, const struct file_ops *ops, size_t size,
                     struct network *network, struct quota *quota, bool nonblocking, int handle)
 {
-    int error = host_file_new(file, ops, size, quota, O_RDWR | (nonblocking ? O_NONBLOCK : 0), handle);
+    int error =
+        host_file_new(file, ops, size, quota, O_RDWR | (nonblocking ? O_NONBLOCK : 0), handle);
     if (!error)
         socket_of(*file)->network = network;
     return error;
@@ -63,7 +64,7 @@ long host_socket_write(struct file *file, struct io *io)
     int handle = host_file_handle(file), error = prepare(file, io->waiter, POLLOUT);
     if (error || !io->count || !io->vectors->iov_len)
         return error ? error : host_stream_write(file, io);
-    const struct msghdr message = {.msg_iov = io->vectors, .msg_iovlen = (size_t)io->count};
+    struct msghdr message = {.msg_iov = io->vectors, .msg_iovlen = (size_t)io->count};
     return host_call_result(handle, POLLOUT, io->waiter,
                             platform_socket_send(io->waiter->cpu, handle, &message, 0));
 }

@@ -33,7 +33,8 @@ struct host_name {
 
 bool host_name_is_valid(const char *text)
 {
-    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
     const char *label = text;
     if (strlen(text) > MAX_NAME)
         return false;

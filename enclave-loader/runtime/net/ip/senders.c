@@ -73,7 +73,8 @@ bool senders_have(struct senders *senders, struct endpoint endpoint)
     mutex_lock(&senders->mutex);
     const struct sender *row = senders->table ? row_of(senders->table, endpoint) : NULL;
     const struct sender *sender = row ? &row[place_in(row, endpoint)] : NULL;
-    bool found = sender && endpoint_equal(sender->endpoint, endpoint) && sender->until > seconds_now();
+    bool found =
+        sender && endpoint_equal(sender->endpoint, endpoint) && sender->until > seconds_now();
     mutex_unlock(&senders->mutex);
     return found;
 }

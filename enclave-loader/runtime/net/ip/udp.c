@@ -202,7 +202,8 @@ static long udp_send(struct file *file, struct message *given)
     long result = given->file_count ? -EOPNOTSUPP : destination_locked(udp, given->address, &to);
     if (!result && !(result = check_control(udp, given, ip_is_any(udp->name.ip))) &&
         !(result = bind_any_port_locked(udp))) {
-        address = endpoint_address(to, given->address ? given->address->any.sa_family : udp->family);
+        address =
+            endpoint_address(to, given->address ? given->address->any.sa_family : udp->family);
         message.address = &address;
         if ((target = inner_target_locked(udp, to)))
             result = send_inward_locked(udp, target, to, &message);
@@ -250,7 +251,8 @@ static int udp_connect(struct file *file, const struct socket_user *user,
 
 static bool hears(struct udp_socket *udp, struct endpoint from)
 {
-    return senders_have(&udp->senders, from) || grants_cover(udp->socket.network, UDP_CONNECT, from);
+    return senders_have(&udp->senders, from) ||
+           grants_cover(udp->socket.network, UDP_CONNECT, from);
 }
 
 /* Takes the first datagram. If it is not for the program, it is dropped unread, for -EPERM. */
@@ -339,7 +341,8 @@ static int udp_set_option(struct file *file, int level, int name, const void *va
     struct udp_socket *udp = udp_of(file);
     bool shares = level == SOL_SOCKET && (name == SO_REUSEADDR || name == SO_REUSEPORT);
     lock(udp);
-    int error = shares && udp->exclusive ? 0 : host_socket_set_option(file, level, name, value, size);
+    int error =
+        shares && udp->exclusive ? 0 : host_socket_set_option(file, level, name, value, size);
     unlock(udp);
     return error;
 }

@@ -1,4 +1,5 @@
-/* Sending and receiving. A message that has a parcel carries its mark, so the host keeps the order. */
+/* Sending and receiving. A message that has a parcel carries its mark, so the host keeps the order.
+ */
 #include "net/unix/unix.h"
 #include "platform/network.h"
 

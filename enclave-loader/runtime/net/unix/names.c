@@ -14,7 +14,8 @@ static int name_from(struct unix_name *name, const struct address *address)
         address->any.sa_family != AF_UNIX)
         return -EINVAL;
     size_t size = address->size - NAME_AT;
-    name->size = (uint8_t)(address->local.sun_path[0] ? strnlen(address->local.sun_path, size) : size);
+    name->size =
+        (uint8_t)(address->local.sun_path[0] ? strnlen(address->local.sun_path, size) : size);
     memcpy(name->bytes, address->local.sun_path, name->size);
     return 0;
 }

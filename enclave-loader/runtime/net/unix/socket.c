@@ -230,7 +230,8 @@ static int unix_get_option(struct file *file, const struct socket_user *user, in
 }
 
 /* The host's control messages would take the room of a mark. */
-static int unix_set_option(struct file *file, int level, int name, const void *value, socklen_t size)
+static int unix_set_option(struct file *file, int level, int name, const void *value,
+                           socklen_t size)
 {
     if (level == SOL_SOCKET && (name == SO_TIMESTAMP || name == SO_TIMESTAMPNS))
         return -ENOPROTOOPT;

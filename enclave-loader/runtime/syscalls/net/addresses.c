@@ -57,7 +57,8 @@ static int open_node(const struct call *call, struct address *address, struct pa
 }
 
 /* To use a socket's file takes the right to write to it. */
-static int open_existing(const struct call *call, struct address *address, struct path path, int flags)
+static int open_existing(const struct call *call, struct address *address, struct path path,
+                         int flags)
 {
     int error = open_node(call, address, path, flags);
     if (error || fs_access(path, true, W_OK) != -EACCES)
@@ -109,7 +110,8 @@ int make_socket_file(const struct call *call, struct address *address, char cano
         error = use_path_alone(call, address, given.text, canonical);
     else if (error == -EEXIST) /* libc refuses this. Programs with an older one rely on it. */
         error = open_existing(call, address, path, O_NOFOLLOW) ? -EEXIST : 0;
-    else if ((address->is_new = !error) && (error = open_node(call, address, path, O_NOFOLLOW)) == -ENFILE)
+    else if ((address->is_new = !error) &&
+             (error = open_node(call, address, path, O_NOFOLLOW)) == -ENFILE)
         fs_remove(path, false);
     path_put(path);
     return error == -EEXIST || error == -ECONNREFUSED ? -EADDRINUSE : error;

@@ -50,7 +50,8 @@ long sys_sendto(struct call *call)
     return vector.iov_base ? send_to(call, &message, call->a[4], call->a[5]) : -EFAULT;
 }
 
-static int hold_files(const struct call *call, struct message *message, const struct cmsghdr *header)
+static int hold_files(const struct call *call, struct message *message,
+                      const struct cmsghdr *header)
 {
     const int *fds = (const int *)CMSG_DATA(header);
     for (size_t i = 0; i < (header->cmsg_len - CMSG_LEN(0)) / sizeof *fds; i++) {
@@ -132,8 +133,8 @@ long sys_recvfrom(struct call *call)
     if (call->a[4])
         *(message.address = &from) = (struct address){.storage = {0}};
     long result = vector.iov_base ? socket_ops(call)->receive(call->file, &message) : -EFAULT;
-    int error = result >= 0 && call->a[4] ? put_sized(call, call->a[4], call->a[5], &from, from.size)
-                                          : 0;
+    int error =
+        result >= 0 && call->a[4] ? put_sized(call, call->a[4], call->a[5], &from, from.size) : 0;
     return error ? error : result;
 }
 
@@ -190,7 +191,8 @@ static long receive_message(const struct call *call, uint64_t at, int flags)
     message.control_size = room;
     if ((result = socket_ops(call)->receive(call->file, &message)) < 0)
         return result;
-    int count = message.file_count ? install_files(call, &message, room, flags & MSG_CMSG_CLOEXEC) : 0;
+    int count =
+        message.file_count ? install_files(call, &message, room, flags & MSG_CMSG_CLOEXEC) : 0;
     if (!put_header(call, &given, &message, at))
         return result;
     for (int i = 0; i < count; i++)

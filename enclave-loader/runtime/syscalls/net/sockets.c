@@ -117,8 +117,8 @@ long sys_getsockopt(struct call *call)
     if (GET(size, call->a[4]))
         return -EFAULT;
     size = size < sizeof value ? size : sizeof value;
-    int error =
-        socket_ops(call)->get_option(call->file, &user, (int)call->a[1], (int)call->a[2], value, &size);
+    int error = socket_ops(call)->get_option(call->file, &user, (int)call->a[1], (int)call->a[2],
+                                             value, &size);
     return error ? error : put_sized(call, call->a[3], call->a[4], value, size);
 }
 
@@ -128,9 +128,11 @@ long sys_look_up(struct call *call)
     struct in6_addr found[MAX_ADDRESSES];
     int count = copy_string(call->process, name, call->a[0], sizeof name);
     if (!count)
-        count = network_look_up(&call->process->runtime->network, &call->thread->waiter, name, found);
+        count =
+            network_look_up(&call->process->runtime->network, &call->thread->waiter, name, found);
     if (count < 0)
         return count;
     count = (uint64_t)count < call->a[2] ? count : (int)call->a[2];
-    return copy_out(call->process, call->a[1], found, (size_t)count * sizeof *found) ? -EFAULT : count;
+    return copy_out(call->process, call->a[1], found, (size_t)count * sizeof *found) ? -EFAULT
+                                                                                     : count;
 }
