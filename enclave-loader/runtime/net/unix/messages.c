@@ -1,5 +1,4 @@
-/* Sending and receiving. A message that has a parcel carries its mark, so the host keeps the order.
- */
+/* Sending and receiving. A message carries its parcel's mark, so the host keeps the order. */
 #include "net/unix/unix.h"
 #include "platform/network.h"
 
