@@ -190,3 +190,16 @@ CASE(a_lock_names_its_holder_and_a_signal_ends_the_wait_for_it)
     FAILS(lock(fd, F_SETLKW, F_RDLCK), EINTR);
     CHECK(!kill(holder, SIGKILL));
 }
+
+/* The runtime may open such a file without asking for its numbers. */
+CASE(a_file_that_is_only_read_is_still_itself_to_locks)
+{
+    struct flock shared = {F_RDLCK}, probe = {F_WRLCK};
+    write_file("/work/a", ""), write_file("/work/b", "");
+    int writer = open("/work/a", O_RDWR);
+    CHECK(!fcntl(open("/work/a", O_RDONLY), F_SETLK, &shared) && !close(open("/work/b", O_RDONLY)));
+    CHECK(!fcntl(writer, F_OFD_GETLK, &probe) && probe.l_type == F_RDLCK && probe.l_pid == getpid());
+    CHECK(!close(open("/work/a", O_RDONLY))); /* which drops the process's locks on it */
+    probe = (struct flock){F_WRLCK};
+    CHECK(!fcntl(writer, F_OFD_GETLK, &probe) && probe.l_type == F_UNLCK);
+}
