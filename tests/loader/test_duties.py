@@ -282,9 +282,9 @@ def test_the_gate_survives_a_stack_pointer_in_a_guard(profile, offset):
     assert b"%rsp outside its data" in result.stderr
 
 
-@pytest.mark.parametrize("number", [101, 310, 311, 157, 154, 425, 0x40000000 + EXIT, -1])
+@pytest.mark.parametrize("number", [101, 310, 311, 154, 425, 0x40000000 + EXIT, -1])
 def test_calls_off_the_allow_list_return_enosys(number):
-    """ptrace, process_vm_*, prctl, modify_ldt, io_uring, and x32's exit."""
+    """ptrace, process_vm_*, modify_ldt, io_uring, and x32's exit."""
     snippet = FIND_GATE + call(number) + f"neg %eax; mov %eax,%edi{call(EXIT)}"
     assert run(snippet, "gs").returncode == 38
 

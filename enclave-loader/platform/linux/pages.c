@@ -127,12 +127,13 @@ static int read_entries(uint64_t *start, uint64_t end, struct page_run *runs, in
 int platform_written(uint64_t *start, uint64_t end, struct page_run *runs, int capacity)
 {
     int count = open_pagemap();
-    if (count == -EACCES || count == -ENOENT) {
-        runs[0] = (struct page_run){*start, end};
-        *start = end;
-        return 1;
-    }
+    if (count == -EMFILE || count == -ENFILE || count == -ENOMEM)
+        return count;
     if (!count && (count = scan(start, end, runs, capacity)) < 0)
         count = read_entries(start, end, runs, capacity);
-    return count;
+    if (count >= 0)
+        return count;
+    runs[0] = (struct page_run){*start, end};
+    *start = end;
+    return 1;
 }

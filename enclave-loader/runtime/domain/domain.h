@@ -31,7 +31,7 @@ int domain_new(struct domain **domain, struct image *image, uint64_t memory, uin
 struct domain *domain_hold(struct domain *domain);
 void domain_put(struct domain *domain);
 
-/* The first and the last step of making one: a window, unless it is given, and what the CPU is told. */
+/* The first and the last step of making one: a window, unless given, and what confines it. */
 struct domain *domain_allocate(const struct convention *convention, bool mpx, uint64_t size,
                                const struct window *window, struct quota *quota);
 void domain_confine(struct domain *domain);

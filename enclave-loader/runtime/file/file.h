@@ -86,6 +86,7 @@ struct file_ops {
 
     /* Comes before each mapping, which then holds the file until it is unmapped. */
     int (*map)(struct file *file);
+    bool maps_zeros; /* with no `backing`, a mapping of it is anonymous memory */
 
     /*
      * In place of those two, for a file whose bytes the host never has. For each mmap it gives a

@@ -56,7 +56,8 @@ static long refuse(struct file *file UNUSED, struct io *io UNUSED)
     {                                                                                              \
         MEMORY_MAJOR, minor,                                                                       \
             &(const struct file_ops){                                                              \
-                .read = reader, .write = writer, .seek = stay, .stat = device_file_stat},          \
+                .read = reader, .write = writer, .seek = stay, .stat = device_file_stat,           \
+                .maps_zeros = (minor) == 5},                                                       \
             NULL                                                                                   \
     }
 

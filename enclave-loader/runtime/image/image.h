@@ -29,8 +29,8 @@ int image_new(struct image **image, const struct trust *trust, struct origin fil
 void image_put(struct image *image);
 
 /*
- * Holds it for a domain that may fork. While it has such users, the first one's quota is charged for
- * its open file. Returns NULL if there is no room for that.
+ * Holds it for a domain that may fork. While it has such users, the first one's quota is charged
+ * for its open file. Returns NULL if there is no room for that.
  */
 struct image *image_use(struct image *image, struct quota *quota);
 void image_end_use(struct image *image);

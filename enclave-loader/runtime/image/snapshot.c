@@ -39,8 +39,9 @@ int snapshot_take(struct snapshot *snapshot, struct origin file, size_t limit)
             }
             snapshot->bytes = bytes;
         }
-        long got = origin_read(file, snapshot->bytes + snapshot->size, capacity - snapshot->size,
-                           S_ISREG(snapshot->status.st_mode) ? (int64_t)snapshot->size : AT_POSITION);
+        int64_t offset = S_ISREG(snapshot->status.st_mode) ? (int64_t)snapshot->size : AT_POSITION;
+        long got =
+            origin_read(file, snapshot->bytes + snapshot->size, capacity - snapshot->size, offset);
         if (got == 0)
             return 0;
         if (got < 0 && got != -EINTR)

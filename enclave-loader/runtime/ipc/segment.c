@@ -175,11 +175,12 @@ static int create_locked(struct segment_user user, int key, uint64_t size, int f
     while (by_id_locked(table, table->last_id));
     segment->id = table->last_id;
     segment->status = (struct shmid_ds){
-        .shm_perm = {.__key = key, .uid = uid, .cuid = uid, .gid = gid, .cgid = gid, .mode = flags & 0777},
+        .shm_perm = {.__key = key, .uid = uid, .cuid = uid, .gid = gid, .cgid = gid},
         .shm_segsz = size,
         .shm_ctime = now(),
         .shm_cpid = user.pid,
     };
+    segment->status.shm_perm.mode = flags & 0777;
     access_list_init(&segment->access, user.caller->key);
     table->references++;
     segment->table = table;

@@ -141,6 +141,41 @@ FORK_CASE(shared_zeros_and_their_futexes_stay_shared)
     CHECK(finish(child) == 0 && area[PAGE + 1] == 5);
 }
 
+FORK_CASE(dev_zero_maps_as_anonymous_memory)
+{
+    int fd = open("/dev/zero", O_RDWR);
+    char *own = mmap(NULL, PAGE, RW, MAP_PRIVATE, fd, 0), *shared = mmap(NULL, PAGE, RW, MAP_SHARED, fd, 0);
+    IN_CHILD(*own = *shared = 1);
+    CHECK(*own == 0 && *shared == 1);
+    FAILS(mmap(NULL, PAGE, RW, MAP_SHARED, open("/dev/zero", O_RDONLY), 0), EACCES);
+}
+
+static __attribute__((noinline)) void check_and_spoil_stack(void)
+{
+    volatile char *deep = (char *)__builtin_frame_address(0) - 100000;
+    CHECK(*deep != 'x');
+    *deep = 'x';
+}
+
+/* A later child may be given the window of an earlier one. */
+FORK_CASE(a_child_finds_nothing_of_its_siblings)
+{
+    static const char constant[2 * PAGE] __attribute__((aligned(PAGE))) = "c";
+    static char data[2 * PAGE] = "d", zeros[2 * PAGE];
+    char *heap = map(2 * PAGE), *shared = map_shared(PAGE);
+    volatile char *places[] = {data + PAGE, zeros + PAGE, heap, (char *)constant + 1};
+    for (int round = 0; round < 60; round++)
+        IN_CHILD(char *fresh = map(PAGE); CHECK(!*fresh && !*places[3] && !writable((char *)constant));
+                 check_and_spoil_stack();
+                 for (int i = 0; i < 3; i++) CHECK(!(*places[i])++);
+                 *fresh = 1;
+                 if (round % 3 == 1) CHECK(!mprotect((char *)constant, PAGE, RW) && ++*places[3] &&
+                                           !mprotect((char *)constant, PAGE, PROT_READ));
+                 if (round % 5 == 2) CHECK(mmap(heap, PAGE, RW, MAP_SHARED | MAP_ANON | MAP_FIXED, -1, 0) == heap && ++*heap);
+                 ++*shared);
+    CHECK(*shared == 60);
+}
+
 SANDBOX_FORK_CASE(shared_zeros_stay_shared_as_they_grow_and_move, "on Linux the new part gives SIGBUS")
 {
     char *area = map_shared(PAGE);

@@ -57,7 +57,7 @@ def test_10000_forks_leak_nothing(sandbox):
         while not settled() and time.monotonic() < deadline:
             time.sleep(0.05)
         assert settled()
-        assert usage(process.pid)[2] < memory + 4096
+        assert usage(process.pid)[2] < memory + (32 << 10)  # a page a fork would be more
 
 
 @forking

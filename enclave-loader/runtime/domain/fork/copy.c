@@ -1,6 +1,6 @@
 /*
- * The pages that a fork copies: those of private mappings that have been written. A fault on a fresh
- * page costs ten times as much as to copy it, so a large copy takes huge pages and more threads.
+ * The pages that a fork copies: those of private mappings that have been written. To fault in a
+ * page costs several times as much as to copy it, so a large copy takes huge pages and helpers.
  */
 #include "domain/fork/fork.h"
 #include "domain/fork/written.h"

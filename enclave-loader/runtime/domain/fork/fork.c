@@ -22,7 +22,7 @@ static bool copy_source(struct space *child, struct source *source, uint64_t dis
     struct source model = *source;
     model.shift -= distance;
     model.paid_total = &child->paid;
-    return source->copy || (source->copy = source_new(model));
+    return source->copy || (model.paid <= space_room(child) && (source->copy = source_new(model)));
 }
 
 static int copy_mapping(struct space *child, const struct extents *from, size_t index,

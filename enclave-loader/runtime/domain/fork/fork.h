@@ -7,7 +7,7 @@
 
 #include "domain/domain.h"
 
-/* It takes the parent's lock. The copy is safe whatever runs meanwhile, and exact if nothing does. */
+/* Takes the parent's lock. The copy is safe whatever runs meanwhile, and exact if nothing does. */
 int domain_fork(struct domain **child, struct domain *parent, struct quota *quota);
 
 /* The place in the child's window that has the same offset. */

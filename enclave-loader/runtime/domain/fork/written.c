@@ -4,7 +4,8 @@ enum { SMALL_GAP = 2 << 20 }; /* which is quicker to scan than to leave out */
 
 void written_go_to(struct written *walk, size_t index)
 {
-    walk->rest = (struct page_run){walk->extents->list[index].start, extent_end(walk->extents, index)};
+    walk->rest.start = walk->extents->list[index].start;
+    walk->rest.end = extent_end(walk->extents, index);
 }
 
 static void ask(struct written *walk)

@@ -162,7 +162,8 @@ int space_protect(struct space *space, uint64_t start, uint64_t size, int protec
         if ((kind & KIND_NEVER_WRITTEN) && (protection & PROT_WRITE))
             return -EACCES;
         extents->hid_pages |= protection == PROT_NONE;
-        int error = change_prepare(space, 0, 1) ? platform_protect(at, stop - at, protection) : -ENOMEM;
+        int error =
+            change_prepare(space, 0, 1) ? platform_protect(at, stop - at, protection) : -ENOMEM;
         if (error)
             return error;
         extents_set(extents, at, stop, extents_new_use(extents, wanted), extents->list[i].source);

@@ -45,7 +45,8 @@ enum position { AT_HINT, AT_EXACTLY, AT_EXACTLY_IF_FREE };
 static inline uint64_t space_room(const struct space *space)
 {
     const struct space *partner = space->partner;
-    return space->limit - space->bytes - space->paid - (partner ? partner->bytes + partner->paid : 0);
+    const uint64_t partners = partner ? partner->bytes + partner->paid : 0;
+    return space->limit - space->bytes - space->paid - partners;
 }
 
 /* Gives all back to the quota, once no more will be mapped. It may be called again. */

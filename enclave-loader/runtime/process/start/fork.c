@@ -86,7 +86,7 @@ static struct process *new_child(struct process *parent)
     return child;
 }
 
-/* ---- vfork: the child borrows the domain, and the FS base by which the gate knows a thread ---- */
+/* ---- vfork: the child borrows the domain, and the FS base by which the gate knows a thread --- */
 
 void vfork_release_locked(struct process *process)
 {
@@ -130,8 +130,8 @@ static void await_release(struct thread *thread)
 }
 
 /*
- * The child returns from libc's vfork, and its next call overwrites the parent's way back. That word
- * is put back whole, so it is still zero or a return site.
+ * The child returns from libc's vfork, and its next call overwrites the parent's way back. That
+ * word is put back whole, so it is still zero or a return site.
  */
 static void lend(struct thread *caller, struct thread *child)
 {
@@ -166,8 +166,9 @@ static int publish(struct thread *thread, struct thread *caller, bool borrows)
 int process_fork(struct thread *caller, const struct fork *fork)
 {
     const bool borrows = fork->flags & CLONE_VFORK;
-    if (fork->stack && (!domain_owns(caller->domain, to_host(caller->domain, fork->stack), 0) ||
-                        !domain_owns(caller->domain, to_host(caller->domain, fork->control_owner), 0)))
+    const struct domain *domain = caller->domain;
+    if (fork->stack && (!domain_owns(domain, to_host(domain, fork->stack), 0) ||
+                        !domain_owns(domain, to_host(domain, fork->control_owner), 0)))
         return -EFAULT;
     struct process *child = new_child(caller->process);
     if (!child)

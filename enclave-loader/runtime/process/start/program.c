@@ -43,7 +43,7 @@ static int open_descriptor(struct lookup *found, struct process *process, int fd
     return error;
 }
 
-/* Returns 0 for a binary, 1 for a script, or a negative errno. Only a binary's mode is no matter. */
+/* Returns 0 for a binary, 1 for a script, or a negative errno. A binary may have any mode. */
 static int read_head(struct lookup *found, char head[HEAD + 1])
 {
     struct stat status;

@@ -62,6 +62,13 @@ static int borrow(const struct call *call, struct file **file)
     return error;
 }
 
+static long map_zeros_of(const struct call *call, const struct file *file, bool shared)
+{
+    const bool writes = shared && (call->a[2] & PROT_WRITE);
+    return !file_readable(file) || (writes && !file_writable(file)) ? -EACCES
+                                                                    : map(call, ZEROS, NULL);
+}
+
 static long map_file(const struct call *call)
 {
     struct file *file = descriptor_get(&call->process->descriptors, (int)call->a[4]);
@@ -74,7 +81,9 @@ static long map_file(const struct call *call)
     int backing = file_map(file, shared);
     if (backing >= 0 && shared && file->changeable)
         admission_distrust_timestamps(&call->process->runtime->admission, on_host(backing));
-    long result = backing < 0 ? backing : map(call, backing, file);
+    long result = file->ops->maps_zeros ? map_zeros_of(call, file, shared)
+                  : backing < 0         ? backing
+                                        : map(call, backing, file);
     file_put(file);
     return result;
 }

@@ -38,8 +38,8 @@ long sys_shmat(struct call *call)
     const enum position position = !call->a[1]         ? AT_HINT
                                    : flags & SHM_REMAP ? AT_EXACTLY
                                                        : AT_EXACTLY_IF_FREE;
-    int64_t start = space_map(&domain->space, to_host(domain, pointer), segment_size(file), position,
-                              flags & SHM_RDONLY ? PROT_READ : READ_WRITE, backing);
+    int64_t start = space_map(&domain->space, to_host(domain, pointer), segment_size(file),
+                              position, flags & SHM_RDONLY ? PROT_READ : READ_WRITE, backing);
     file_put(file);
     return start == -EEXIST ? -EINVAL : start < 0 ? start : (long)to_guest(domain, (uint64_t)start);
 }
