@@ -59,7 +59,8 @@ struct file_ops {
     int (*sync)(struct file *file, bool only_data);
     int (*flush)(struct file *file, int64_t offset, int64_t size, unsigned flags); /* a range */
     int (*truncate)(struct file *file, int64_t size);
-    int (*allocate)(struct file *file, int mode, int64_t offset, int64_t size);
+    int (*allocate)(struct file *file, const struct waiter *waiter, int mode, int64_t offset,
+                    int64_t size);
     int (*advise)(struct file *file, int64_t offset, int64_t size, int advice);
     int (*change)(struct file *file, const struct caller *caller,
                   const struct change *change); /* only if it is changeable */

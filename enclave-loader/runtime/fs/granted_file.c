@@ -30,7 +30,8 @@ static int granted_truncate(struct file *file, int64_t size)
     return platform_file_truncate(host_file_handle(file), size);
 }
 
-static int granted_allocate(struct file *file, int mode, int64_t offset, int64_t size)
+static int granted_allocate(struct file *file, const struct waiter *waiter UNUSED, int mode,
+                            int64_t offset, int64_t size)
 {
     return platform_file_allocate(host_file_handle(file), mode, offset, size);
 }

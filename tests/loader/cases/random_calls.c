@@ -215,6 +215,9 @@ static const struct call {
     CALL(epoll_ctl, "eOfv"), CALL(sendto, "k<z0"), CALL(recvfrom, "k>zM"), CALL(shutdown, "kh"),
 };
 
+/* Where a directory ends depends on the file system. */
+static int portable_whence(int fd, int whence) { return whence == SEEK_END && is_directory(fd) ? SEEK_SET : whence; }
+
 static void plain_call(const struct call *call)
 {
     long a[6] = {0};
@@ -228,10 +231,12 @@ static void plain_call(const struct call *call)
     if (call->number == SYS_sendfile && !fstat(a[0], &to) && !fstat(a[1], &from) && to.st_ino == from.st_ino)
         a[3] = a[3] > 0;
     printf(")");
+    if (call->number == SYS_lseek)
+        a[2] = portable_whence(a[0], a[2]);
+    if (strchr(call->form, 'l'))
+        range.l_whence = portable_whence(a[0], range.l_whence);
     if (report(syscall(call->number, a[0], a[1], a[2], a[3], a[4], a[5])) < 0)
         return;
-    if (call->number == SYS_lseek && a[2] == SEEK_END && is_directory(a[0])) /* each file system has its own */
-        a[2] = SEEK_SET;
     if (call->number == SYS_truncate) /* whether the same size moves the time depends on the file system */
         CHECK(!utimensat(AT_FDCWD, (char *)a[0], NULL, 0));
     for (int i = 0; i < 128 && strpbrk(call->form, ">]"); i++)
@@ -312,6 +317,7 @@ static void test_range(void)
     int fd = draw('r'), command = NUMBER(F_GETLK, F_OFD_GETLK);
     printf("fcntl(%d, %d, ", fd, command);
     draw_range();
+    range.l_whence = portable_whence(fd, range.l_whence);
     range.l_type = range.l_type == F_UNLCK ? F_WRLCK : range.l_type;
     printf(")");
     if (!report(fcntl(fd, command, &range)))

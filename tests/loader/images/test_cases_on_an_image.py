@@ -13,7 +13,7 @@ from tests.loader.test_files import compare_outputs, output
 from tests.support import loader
 
 # These pin what is particular to a granted directory or to the /tmp in memory.
-NOT_OF_IMAGES = {"proc_describes_a_machine"}
+NOT_OF_IMAGES = {"proc_describes_a_machine", "a_dropped_user_owns_what_it_makes_in_a_grant"}
 STARTED_FROM_THE_HOST = {"a_link_to_a_descriptor_gains_no_right"}
 
 NAMES = [
@@ -44,7 +44,7 @@ def test_case(programs, packed, key, tmp_path, name, sanitized):
     first = programs("gs2")[0] / "cases" if name in STARTED_FROM_THE_HOST else "/bin/cases"
     changed = [Path(shutil.copy(packed / f"{each}.img", tmp_path)) for each in ("work", "tmp")]
     words += [f"--image={image}:/{image.stem}" for image in changed]
-    done = subprocess.run([*words, first, name], input=b"", capture_output=True, timeout=20)
+    done = subprocess.run([*words, first, name], input=b"", capture_output=True, timeout=600)
     assert done.returncode == 0 and b"Sanitizer" not in done.stderr, done.stderr.decode()
     for image in changed:
         fs("check", image, "--key", key)

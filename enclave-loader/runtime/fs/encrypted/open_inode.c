@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-enum { MAX_TRANSFER = 0x7ffff000, MAGIC = 0x4f436673 };
+enum { MAX_TRANSFER = 0x7ffff000, ALLOCATION_STEP = 16 << 20, MAGIC = 0x4f436673 };
 
 struct open_inode {
     struct listing listing; /* a regular file uses its position, under the inode's mutex */
@@ -234,7 +234,7 @@ static int regular_truncate(struct file *file, int64_t size)
     return (int)note(file, error, IN_MODIFY);
 }
 
-static int regular_allocate(struct file *file, int mode, int64_t offset, int64_t size)
+static int allocate_part(struct file *file, int mode, int64_t offset, int64_t size)
 {
     struct inode *inode = INODE(file);
     bool zeros = mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE);
@@ -243,6 +243,30 @@ static int regular_allocate(struct file *file, int mode, int64_t offset, int64_t
     if (!error && inode->mirror)
         error = mirror_follow(inode, offset, zeros && size <= INT64_MAX - offset ? offset + size : 0);
     mutex_unlock(&inode->mutex);
+    return error;
+}
+
+/*
+ * To allocate is to write zeros, which may take minutes, so it goes in steps and can be interrupted.
+ * Not in its first second, or frequent signals would keep it from getting anywhere.
+ */
+static int regular_allocate(struct file *file, const struct waiter *waiter, int mode, int64_t offset,
+                            int64_t size)
+{
+    struct statfs space = {0};
+    struct stat status;
+    if ((mode & FALLOC_FL_PUNCH_HOLE) || size <= ALLOCATION_STEP || offset < 0 ||
+        size > EFS_MAX_FILE - offset)
+        return (int)note(file, allocate_part(file, mode, offset, size), IN_MODIFY);
+    int error = any_statfs(file, &space);
+    if (!error && !(error = any_stat(file, &status)) &&
+        (uint64_t)size > space.f_bfree * EFS_BLOCK + (uint64_t)status.st_blocks * 512)
+        error = -ENOSPC;
+    const int64_t patience = platform_now(CLOCK_MONOTONIC) + SECOND;
+    for (; !error && size > 0; offset += ALLOCATION_STEP, size -= ALLOCATION_STEP)
+        error = waiter_interrupted(waiter) && platform_now(CLOCK_MONOTONIC) > patience
+                    ? -EINTR
+                    : allocate_part(file, mode, offset, size < ALLOCATION_STEP ? size : ALLOCATION_STEP);
     return (int)note(file, error, IN_MODIFY);
 }
 

@@ -187,7 +187,8 @@ static int regular_truncate(struct file *file, int64_t size)
                      IN_MODIFY);
 }
 
-static int regular_allocate(struct file *file, int mode, int64_t offset, int64_t size)
+static int regular_allocate(struct file *file, const struct waiter *waiter UNUSED, int mode,
+                            int64_t offset, int64_t size)
 {
     return (int)note(file, content_allocate(&NODE(file)->content, mode, offset, size),
                      MODIFIED | CHANGED, IN_MODIFY);

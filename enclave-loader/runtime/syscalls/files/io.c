@@ -178,8 +178,8 @@ long sys_fallocate(struct call *call)
 {
     if (!file_writable(call->file))
         return -EBADF;
-    return FILE_OP(call->file, allocate, -EINVAL, (int)call->a[1], (int64_t)call->a[2],
-                   (int64_t)call->a[3]);
+    return FILE_OP(call->file, allocate, -EINVAL, &call->thread->waiter, (int)call->a[1],
+                   (int64_t)call->a[2], (int64_t)call->a[3]);
 }
 
 long sys_fadvise64(struct call *call)
