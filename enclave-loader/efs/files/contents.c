@@ -19,6 +19,13 @@ static int get_regular(struct efs *fs, uint64_t inode, struct node **node)
 
 /* ---- Reading --------------------------------------------------------------------------------- */
 
+/* Long reads of a file that cannot fit in the cache would only push everything else out of it. */
+static bool is_scan(const struct node *node, const struct efs_io *io)
+{
+    return io->size >= 8 * EFS_BLOCK &&
+           node->tree.root.pages > node->tree.store->cache_limit / EFS_BLOCK;
+}
+
 static long read_node(struct node *node, struct efs_io *io)
 {
     if (io->offset < 0)
@@ -39,6 +46,8 @@ static long read_node(struct node *node, struct efs_io *io)
         }
         if ((error = io->copy(io->context, (void *)((page ? page : zeros) + within), size)))
             return io->offset > start ? io->offset - start : error;
+        if (page && within + size == EFS_BLOCK && is_scan(node, io))
+            tree_pass(page);
         io->offset += size;
     }
     return end - start;

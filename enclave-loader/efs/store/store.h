@@ -158,6 +158,9 @@ int tree_read(struct tree *tree, uint64_t index, uint64_t wanted, const uint8_t 
 int tree_change(struct tree *tree, uint64_t index, uint8_t **bytes);
 int tree_replace(struct tree *tree, uint64_t index, uint8_t **bytes); /* the caller fills it all */
 
+/* Drops a page that tree_read just gave, unless it is dirty. The next page gets its memory. */
+void tree_pass(const uint8_t *bytes);
+
 /* 1 for a page, 0 for a hole. */
 int tree_has(struct tree *tree, uint64_t index);
 

@@ -141,6 +141,13 @@ int tree_replace(struct tree *tree, uint64_t index, uint8_t **bytes)
     return get(tree, index, REPLACE, 1, bytes);
 }
 
+void tree_pass(const uint8_t *bytes)
+{
+    struct page *page = (struct page *)(bytes - offsetof(struct page, bytes));
+    if (page->idle)
+        page_drop(page);
+}
+
 int tree_has(struct tree *tree, uint64_t index)
 {
     struct position at;

@@ -152,7 +152,21 @@ SCENARIO(freed_space_is_used_again)
     check_and_close(fs);
 }
 
-/* From AddressSanitizer, which all scenarios but those with threads run under. */
+SCENARIO(a_scan_of_a_large_file_leaves_the_cache_alone)
+{
+    struct efs *fs = create(&disk, 0);
+    uint64_t large = put(fs, EFS_ROOT, "large", 2 * MIB, 1);
+    TRUE(holds(fs, large, 2 * MIB, 1)); /* some of it is dirty */
+    uint64_t small = put(fs, EFS_ROOT, "small", 200 * KIB, 2);
+    OK(efs_sync(fs));
+    TRUE(holds(fs, large, 2 * MIB, 1));
+    disk.blocks_read = 0;
+    TRUE(holds(fs, small, 200 * KIB, 2) && holds(fs, small, 200 * KIB, 2));
+    OK(disk.blocks_read);
+    check_and_close(fs);
+}
+
+/* The sanitizers have it. */
 size_t __sanitizer_get_current_allocated_bytes(void);
 
 static uint64_t reads_to_open(void)
