@@ -20,11 +20,14 @@ bool platform_is_terminal(int file);
 /* Whether it is the host's controlling terminal, with the host in the background. */
 bool platform_terminal_is_lent(int file);
 
+/* These sleep. The second is TCXONC with TCIOFF or TCION, which waits for any writer. */
 int platform_terminal_drain(const struct cpu *cpu, int file);
+int platform_terminal_throttle(const struct cpu *cpu, int file, int action);
 
 /*
- * An ioctl that never sleeps and acts on nothing but the terminal: TCGETS, TCSETS, TCFLSH, TCXONC,
- * TIOCGWINSZ, TIOCSWINSZ, TIOCOUTQ or TIOCSPTLCK. A pointer is to the runtime's own memory.
+ * An ioctl that never sleeps and acts on nothing but the terminal: TCGETS, TCSETS, TCFLSH, TCXONC
+ * for output, TIOCGWINSZ, TIOCSWINSZ, TIOCOUTQ or TIOCSPTLCK. A pointer is to the runtime's own
+ * memory.
  */
 int platform_terminal_control(int file, unsigned request, uintptr_t argument);
 

@@ -30,6 +30,11 @@ int platform_terminal_drain(const struct cpu *cpu, int file)
     return (int)host_call(cpu, SYS_ioctl, file, TCSBRK, 1, 0);
 }
 
+int platform_terminal_throttle(const struct cpu *cpu, int file, int action)
+{
+    return (int)host_call(cpu, SYS_ioctl, file, TCXONC, action, 0);
+}
+
 int platform_terminal_control(int file, unsigned request, uintptr_t argument)
 {
     switch (request) {

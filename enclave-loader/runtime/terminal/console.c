@@ -68,7 +68,8 @@ static int change_modes(struct console *console, struct modes wanted)
 }
 
 /* A new size would signal the host's processes, and stopped output would outlast the job. */
-static int change(struct terminal *terminal, int handle, unsigned request, uintptr_t argument)
+static int change_locked(struct terminal *terminal, int handle, unsigned request,
+                         uintptr_t argument)
 {
     if (terminal->handle < 0)
         return -EIO;
@@ -78,6 +79,14 @@ static int change(struct terminal *terminal, int handle, unsigned request, uintp
         return platform_terminal_control(handle, request, argument);
     explain("the host's terminal can be neither resized nor stopped");
     return -EPERM;
+}
+
+static int change(struct terminal *terminal, int handle, unsigned request, uintptr_t argument)
+{
+    mutex_lock(&terminal->mutex);
+    int error = change_locked(terminal, handle, request, argument);
+    mutex_unlock(&terminal->mutex);
+    return error;
 }
 
 /* A shell need not send SIGCONT when it brings a running job to the foreground. */

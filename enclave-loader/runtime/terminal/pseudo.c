@@ -1,4 +1,5 @@
 /* Pseudo-terminals. Each is one of the host's, reached only through its master. */
+#include "process/thread.h"
 #include "terminal/terminal.h"
 
 #include <string.h>
@@ -20,6 +21,11 @@ static int open_slave(struct terminal *terminal, int flags)
 
 static int change(struct terminal *terminal, int handle, unsigned request, uintptr_t argument)
 {
+    if (request == TCXONC && (argument == TCIOFF || argument == TCION)) {
+        struct waiter *waiter = &thread_calling->waiter;
+        int result = platform_terminal_throttle(waiter->cpu, handle, (int)argument);
+        return (int)host_call_result(handle, POLLOUT, waiter, result);
+    }
     struct winsize old;
     bool resizes = request == TIOCSWINSZ &&
                    !platform_terminal_control(handle, TIOCGWINSZ, (uintptr_t)&old) &&

@@ -13,11 +13,11 @@
 
 struct terminal;
 
-/* What differs between the two kinds. All but `is_lent` run under the terminal's mutex. */
+/* What differs between the two kinds. Only `open` is called under the terminal's mutex. */
 struct terminal_ops {
     int (*open)(struct terminal *terminal, int flags); /* gives a host handle */
 
-    /* As platform_terminal_control, but only for requests that change something. */
+    /* As platform_terminal_control, but only for requests that change something. May sleep. */
     int (*change)(struct terminal *terminal, int handle, unsigned request, uintptr_t argument);
 
     /* Whether the host has given it to others, so that all of the sandbox is in the background. */

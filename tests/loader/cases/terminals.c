@@ -88,6 +88,28 @@ CASE(a_pseudo_terminal_has_a_name_while_its_master_is_open)
     CHECK(!close(slave) && !strcmp(ptsname(posix_openpt(O_RDWR)), "/dev/pts/0"));
 }
 
+static void *flood(void *unused)
+{
+    block_all();
+    write(slave, map(1 << 20), 1 << 20);
+    return unused;
+}
+
+static void do_nothing(int signal, siginfo_t *info, void *context) {}
+
+CASE(flow_control_that_waits_for_a_writer_can_be_interrupted)
+{
+    CHECK(!openpty(&master, &slave, NULL, NULL, NULL) && !tcflow(slave, TCIOFF));
+    CHECK(holds(master, "\23"));
+    pthread_t writer = in_thread(flood, NULL);
+    CHECK(poll(&(struct pollfd){master, POLLIN}, 1, -1) == 1);
+    handle(SIGALRM, do_nothing, 0);
+    tick_every(20000);
+    FAILS(tcflow(slave, TCIOFF), EINTR);
+    CHECK(!close(master));
+    join(writer);
+}
+
 ROLE(name_signals)
 {
     block_all();

@@ -7,11 +7,7 @@
 
 static int change(struct terminal_file *file, unsigned request, uintptr_t argument)
 {
-    struct terminal *terminal = file->terminal;
-    mutex_lock(&terminal->mutex);
-    int error = terminal->ops->change(terminal, file->host.handle, request, argument);
-    mutex_unlock(&terminal->mutex);
-    return error;
+    return file->terminal->ops->change(file->terminal, file->host.handle, request, argument);
 }
 
 static int await_turn(struct terminal_file *file)
