@@ -138,7 +138,6 @@ static bool is_among_the_mounts(struct process *process, const char *text)
 
 static int discard(struct process *process, int error)
 {
-    console_release(process->console);
     process_discard(process);
     return error;
 }
@@ -193,12 +192,16 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, struct st
         quota_restrict(process->quota, MEMORY, launch->total_memory);
     int error = view_init(&process->view, &runtime->mounts, directory, limits_memory(&limits),
                           process->quota);
-    if (error || (error = add_stdio(process, launch->stdio)) ||
-        (launch->terminal && (error = console_new(&process->console, process))))
-        return discard(process, error);
-    return is_among_the_mounts(process, launch->path)
-               ? start_from_mounts(process, launch->path, strings, why)
-               : start_from_host(process, launch->path, strings, why);
+    if (!error && !(error = add_stdio(process, launch->stdio)) && launch->terminal)
+        error = console_new(&process->console, process);
+    struct console *console = process->console;
+    int pid = error ? discard(process, error)
+              : is_among_the_mounts(process, launch->path)
+                  ? start_from_mounts(process, launch->path, strings, why)
+                  : start_from_host(process, launch->path, strings, why);
+    if (pid < 0)
+        console_release(console);
+    return pid;
 }
 
 int occlum_start(occlum_runtime *runtime, const occlum_launch *launch, occlum_error *error)

@@ -1,10 +1,19 @@
 /* two_jobs STORE CASES: starts a job that holds a terminal, and a second that looks for it. */
 #include <assert.h>
+#include <fcntl.h>
 #include <occlum_runtime.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+static int count_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 1024; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
 
 int main(int argc, char **argv)
 {
@@ -13,6 +22,11 @@ int main(int argc, char **argv)
     int ends[2], status;
     char text[16];
     assert(argc == 3 && runtime && !pipe(ends));
+
+    const occlum_launch refused = {.path = argv[0], .terminal = 1};
+    assert(occlum_start(runtime, &refused, &error) < 0);
+    const int open_before = count_descriptors();
+    assert(occlum_start(runtime, &refused, &error) < 0 && count_descriptors() == open_before);
 
     occlum_launch launch = {.path = argv[2], .stdio = (int[]){0, ends[1], 2}};
     launch.argv = (const char *[]){"cases", "hold_a_terminal", NULL};
