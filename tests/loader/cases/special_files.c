@@ -321,6 +321,20 @@ CASE(an_asynchronous_socket_signals_its_owner)
     FAILS(ioctl(open("/ro/text", O_RDONLY), FIOASYNC, &(int){1}), ENOTTY);
 }
 
+CASE(only_input_that_comes_after_o_async_signals)
+{
+    int ends[2];
+    sigset_t set, pending;
+    CHECK(!sigemptyset(&set) && !sigaddset(&set, SIGIO) && !sigprocmask(SIG_BLOCK, &set, NULL));
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends) && !fcntl(ends[0], F_SETOWN, getpid()));
+    for (int i = 0; i < 200; i++) {
+        CHECK(write(ends[1], "x", 1) == 1 && !fcntl(ends[0], F_SETFL, O_ASYNC));
+        CHECK(!sigpending(&pending) && !sigismember(&pending, SIGIO));
+        CHECK(holds(ends[0], "x") && write(ends[1], "y", 1) == 1);
+        CHECK(sigwaitinfo(&set, NULL) == SIGIO && holds(ends[0], "y") && !fcntl(ends[0], F_SETFL, 0));
+    }
+}
+
 ROLE(aim_sigio_at_the_parent)
 {
     int ends[2];

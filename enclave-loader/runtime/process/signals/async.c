@@ -17,43 +17,47 @@ struct notice {
     struct async_io *table;
     LIST_ENTRY(notice) link;
     uint64_t id;
-    int handle;     /* the file's readiness while it is watched, or -1 */
-    bool was_ready; /* then the first event is no news */
+    int handle; /* the file's readiness while it is watched, or -1 */
     struct owner owner;
 };
 
-static struct owner owner_to_tell(struct async_io *table, uint64_t id)
+static void tell(occlum_runtime *runtime, const struct owner *owner)
 {
-    struct owner owner = {0};
-    struct notice *notice;
-    mutex_lock(&table->mutex);
-    for (notice = LIST_FIRST(&table->notices); notice; notice = LIST_NEXT(notice, link)) {
-        if (notice->id != id)
-            continue;
-        if (!notice->was_ready)
-            owner = notice->owner;
-        notice->was_ready = false;
-    }
-    mutex_unlock(&table->mutex);
-    return owner;
+    runtime_lock(runtime);
+    struct process *setter = owner->id ? process_find_locked(runtime, owner->setter) : NULL;
+    if (setter && setter->started == owner->started && !memcmp(setter->key_id, owner->key, KEY_ID))
+        signal_processes_locked(setter, owner->id,
+                                (struct signal_info){.signal = SIGIO, .code = SI_KERNEL});
+    runtime_unlock(runtime);
+}
+
+/* Takes the oldest event. If there is one, and it is not for `last`, tells its owner. */
+static bool pass_on_locked(occlum_runtime *runtime, uint64_t last)
+{
+    struct epoll_event event;
+    if (platform_epoll_wait(NULL, runtime->async_io.epoll, &event, 1, 0) != 1 ||
+        event.data.u64 == last)
+        return false;
+    const struct notice *notice = LIST_FIRST(&runtime->async_io.notices);
+    while (notice && notice->id != event.data.u64)
+        notice = LIST_NEXT(notice, link);
+    if (notice)
+        tell(runtime, &notice->owner);
+    return true;
 }
 
 static void *watch(void *argument)
 {
     occlum_runtime *runtime = argument;
-    for (struct epoll_event event;;) {
-        if (platform_epoll_wait(NULL, runtime->async_io.epoll, &event, 1, NEVER) != 1)
-            continue;
-        if (!event.data.u64)
+    struct async_io *table = &runtime->async_io;
+    for (;;) {
+        struct pollfd set[] = {{table->epoll, POLLIN, 0}, {table->stop, POLLIN, 0}};
+        platform_poll(NULL, set, 2, NEVER);
+        if (set[1].revents)
             return NULL;
-        const struct owner owner = owner_to_tell(&runtime->async_io, event.data.u64);
-        runtime_lock(runtime);
-        struct process *setter = owner.id ? process_find_locked(runtime, owner.setter) : NULL;
-        if (setter && setter->started == owner.started &&
-            !memcmp(setter->key_id, owner.key, KEY_ID))
-            signal_processes_locked(setter, owner.id,
-                                    (struct signal_info){.signal = SIGIO, .code = SI_KERNEL});
-        runtime_unlock(runtime);
+        mutex_lock(&table->mutex);
+        pass_on_locked(runtime, 0);
+        mutex_unlock(&table->mutex);
     }
 }
 
@@ -64,8 +68,7 @@ static bool start_locked(occlum_runtime *runtime)
         return true;
     table->epoll = platform_epoll_new();
     table->stop = platform_eventfd(0, 0);
-    table->started = !platform_epoll_change(table->epoll, EPOLL_CTL_ADD, table->stop,
-                                            &(struct epoll_event){.events = EPOLLIN}) &&
+    table->started = table->epoll >= 0 && table->stop >= 0 &&
                      platform_thread_start(&table->thread, watch, runtime);
     if (!table->started && table->epoll >= 0)
         platform_file_close(table->epoll);
@@ -120,9 +123,14 @@ static int watch_locked(occlum_runtime *runtime, struct notice *notice, int hand
     if (notice->handle >= 0 || !start_locked(runtime))
         return notice->handle >= 0 ? 0 : -ENOMEM;
     notice->id = event.data.u64;
-    notice->was_ready = platform_poll(NULL, &(struct pollfd){handle, POLLIN, 0}, 1, 0) > 0;
+    bool was_ready = platform_poll(NULL, &(struct pollfd){handle, POLLIN, 0}, 1, 0) > 0;
     int error = platform_epoll_change(notice->table->epoll, EPOLL_CTL_ADD, handle, &event);
     notice->handle = error ? -1 : handle;
+
+    /* Then its first event is no news. That waits behind at most one of each other file. */
+    const struct notice *each = was_ready && !error ? LIST_FIRST(&notice->table->notices) : NULL;
+    while (each && pass_on_locked(runtime, notice->id))
+        each = LIST_NEXT(each, link);
     return error == -EPERM ? -ENOTTY : error;
 }
 

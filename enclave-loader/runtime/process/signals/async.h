@@ -11,7 +11,7 @@ struct process;
 
 /* All zeros is one that has not started. */
 struct async_io {
-    struct mutex mutex; /* guards the rest, and each notice */
+    struct mutex mutex; /* guards the rest, and each notice; comes before the runtime's */
     LIST_HEAD(notices, notice) notices;
     uint64_t last_id;
     bool started;
