@@ -42,6 +42,13 @@ static void discard_locked(struct process *process, uint64_t set)
     signalfd_update_locked(process);
 }
 
+/* Makes it one with the signal that waits. An acquaintance's must not disarm a ruler's. */
+static int merge(struct pending *pending, struct signal_info info)
+{
+    pending->info[info.signal - 1].never_fatal &= info.never_fatal;
+    return 0;
+}
+
 int signal_send_locked(struct process *process, struct thread *thread, struct signal_info info)
 {
     uint64_t bit = SIGNAL_BIT(info.signal);
@@ -59,16 +66,14 @@ int signal_send_locked(struct process *process, struct thread *thread, struct si
     struct pending *pending = thread ? &thread->pending : &process->pending;
     bool queues = (info.signal >= FIRST_REAL_TIME && info.signal != CANCEL_SIGNAL) ||
                   info.code == SI_TIMER;
-    if (!queues && (pending->set & bit)) { /* an acquaintance's must not disarm a ruler's */
-        pending->info[info.signal - 1].never_fatal &= info.never_fatal;
-        return 0;
-    }
+    if (!queues && (pending->set & bit))
+        return merge(pending, info);
     if (signal_ignored(process, info.signal) && !(first->mask & bit))
         return 0;
     int error = pending_add(process, pending, info);
     signalfd_update_locked(process);
     signal_route_locked(process);
-    return info.code == SI_USER ? 0 : error;
+    return error && info.code == SI_USER ? merge(pending, info) : error;
 }
 
 void signal_from_runtime_locked(struct process *process, int signal)

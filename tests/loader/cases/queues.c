@@ -51,6 +51,24 @@ SANDBOX_CASE(the_queue_of_signals_is_bounded, "Linux's bound is for the user, an
     }
 }
 
+ROLE(fill_the_parents_queue)
+{
+    while (!sigqueue(getppid(), SIGRTMIN, (union sigval){0})) {}
+    CHECK(errno == EAGAIN);
+}
+
+ROLE(be_killed_behind_a_full_queue)
+{
+    hold(SIGRTMIN);
+    CHECK(!run("fill_the_parents_queue", NULL) && !kill(getpid(), SIGRTMIN));
+    sigprocmask(SIG_UNBLOCK, &held, NULL);
+}
+
+SANDBOX_CASE(a_queue_of_harmless_signals_does_not_disarm_kill, "Linux has no harmless ones")
+{
+    CHECK(run("be_killed_behind_a_full_queue", NULL) == -SIGRTMIN);
+}
+
 static void *resist(void *barrier)
 {
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){-1}, NULL, 8);
