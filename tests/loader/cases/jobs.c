@@ -238,6 +238,12 @@ SANDBOX_FORK_CASE(a_stranger_leaves_the_family_by_exec, "confinement")
     CHECK(exec_against("/bin/stranger", "suspend", getpid()) == EPERM);
     CHECK(run("suspend", hex(getpid())) == EPERM);
     CHECK(!exec_against("/bin/stranger", "pry", getpid()));
-    IN_CHILD(CHECK(setsid() > 0 && !exec_against("/bin/stranger", "orphan_the_parents_group", 0)));
     FAILS(kill(1, SIGKILL), EPERM);
+}
+
+SANDBOX_FORK_CASE(to_orphan_a_strangers_group_sends_it_nothing, "confinement")
+{
+    sigset_t set = blocked(SIGCONT);
+    IN_CHILD(CHECK(setsid() > 0 && !exec_against("/bin/stranger", "orphan_the_parents_group", 0));
+             CHECK(!sigpending(&set) && !sigismember(&set, SIGCONT)));
 }

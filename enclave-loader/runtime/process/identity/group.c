@@ -144,28 +144,24 @@ void group_catch_up_locked(struct process *child)
         signal_from_runtime_locked(child, __builtin_ctzll(missed) + 1);
 }
 
-static void signal_group_locked(occlum_runtime *runtime, const struct tie *tie, int signal,
-                                const struct process *ruler)
+void tie_signal_locked(occlum_runtime *runtime, const struct tie *tie, int signal)
 {
     for (struct process *other = runtime->processes; other; other = other->next)
-        if (other->group == tie->foreground && in_session(other, tie->job, tie->session) &&
-            (!ruler || process_rules_locked(ruler, other))) {
+        if (other->group == tie->foreground && in_session(other, tie->job, tie->session)) {
             group_note_signal_locked(other, signal);
             signal_from_runtime_locked(other, signal);
         }
 }
 
-void tie_signal_locked(occlum_runtime *runtime, const struct tie *tie, int signal)
+/* Anybody can put a stopped child in a group and orphan it, so these go only where kill can. */
+static void hang_up_group_locked(struct process *process, int group)
 {
-    signal_group_locked(runtime, tie, signal, NULL);
-}
-
-/* Anybody can put a stopped child in a group and orphan it, so SIGHUP goes only where kill can. */
-static void hang_up_group_locked(const struct process *process, int group)
-{
-    const struct tie tie = {.job = process->job, .session = process->session, .foreground = group};
-    signal_group_locked(process->runtime, &tie, SIGHUP, process);
-    signal_group_locked(process->runtime, &tie, SIGCONT, NULL);
+    struct signal_info info = {.signal = SIGHUP, .code = SI_KERNEL};
+    if (!group_find_locked(process, group))
+        return;
+    signal_processes_locked(process, -group, info);
+    info.signal = SIGCONT;
+    signal_processes_locked(process, -group, info);
 }
 
 void group_leave_locked(struct process *process)
