@@ -141,6 +141,17 @@ FORK_CASE(shared_zeros_and_their_futexes_stay_shared)
     CHECK(finish(child) == 0 && area[PAGE + 1] == 5);
 }
 
+FORK_CASE(a_writable_mapping_outlives_a_seal)
+{
+    int fd = memfd_create("sealed", MFD_ALLOW_SEALING);
+    CHECK(!ftruncate(fd, PAGE));
+    char *before = mmap(NULL, PAGE, RW, MAP_SHARED, fd, 0);
+    CHECK(!fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE));
+    char *after = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0);
+    IN_CHILD(*before = 1; FAILS(mprotect(after, PAGE, RW), EACCES));
+    CHECK(*after == 1);
+}
+
 FORK_CASE(dev_zero_maps_as_anonymous_memory)
 {
     int fd = open("/dev/zero", O_RDWR);

@@ -8,10 +8,15 @@ static int map_again(const struct extent *extent, uint64_t size, uint64_t to)
     const int protection = extent->use < 0 ? PROT_NONE : extent->use & READ_WRITE;
     if (!source)
         return platform_map_zero(to, size, protection);
-    if (!source->pool)
-        return platform_map_file(to, size, protection, extent->use & KIND_SHARED, source->handle,
-                                 extent->start + source->shift);
+    const uint64_t offset = extent->start + source->shift;
+    if (!(extent->use & KIND_SHARED))
+        return platform_map_file(to, size, protection, false, source->handle, offset);
+    /* Not by its handle, which may have been sealed since, unless the host has no other way. */
     int error = platform_share(extent->start, size, to);
+    if (error && !source->pool) {
+        platform_take_shortage(0);
+        return platform_map_file(to, size, protection, true, source->handle, offset);
+    }
     if (!error && (extent->use & KIND_LOCKED))
         platform_unlock(to, size);
     return error;
