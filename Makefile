@@ -32,7 +32,7 @@ PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
 build: .venv/.built
 	@scripts/system-packages $(BUILD_PACKAGES)
-	@$(MAKE) --no-print-directory --silent -C enclave-loader
+	@$(MAKE) --no-print-directory --silent -j "$$(nproc)" -C enclave-loader
 	@ln -sf ../../enclave-loader/build/occlum-load ../../enclave-loader/build/occlum-fs $(BIN)/
 
 .venv/.built: pyproject.toml setup.py constraints.txt $(NATIVE)

@@ -27,7 +27,10 @@ def make(*targets):
     with open(SOURCE / "build/lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         done = subprocess.run(
-            ["make", "-s", "-C", SOURCE, *targets], capture_output=True, text=True, env=environment
+            ["make", "-s", f"-j{os.cpu_count()}", "-C", SOURCE, *targets],
+            capture_output=True,
+            text=True,
+            env=environment,
         )
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -72,6 +72,16 @@ CASE(a_spawn_can_start_a_session_but_not_join_a_missing_group)
     CHECK(!posix_spawn(&pid, "/bin/cases", NULL, &how, words, NULL) && !finish(pid));
     CHECK(!posix_spawnattr_setflags(&how, POSIX_SPAWN_SETPGROUP) && !posix_spawnattr_setpgroup(&how, pid));
     CHECK(posix_spawn(&pid, "/bin/cases", NULL, &how, words, NULL) == EPERM);
+    CHECK(!posix_spawnattr_setflags(&how, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETPGROUP));
+    CHECK(!posix_spawnattr_setpgroup(&how, 0));
+    CHECK(posix_spawn(&pid, "/bin/cases", NULL, &how, words, NULL) == EPERM);
+}
+
+SANDBOX_CASE(to_wait_for_group_1_is_not_to_wait_for_any_child, "there the test may be in group 1")
+{
+    pid_t pid = start("exit_with", "0");
+    FAILS(waitid(P_PGID, 1, &(siginfo_t){0}, WEXITED), ECHILD);
+    CHECK(!finish(pid));
 }
 
 CASE(a_process_stops_and_continues_whatever_it_is_doing)

@@ -34,6 +34,8 @@ void process_inherit_locked(struct process *child, const struct process *parent,
 int process_apply_attributes(struct process *child, struct process *parent, int flags)
 {
     if (flags & POSIX_SPAWN_SETSID) {
+        if (flags & POSIX_SPAWN_SETPGROUP) /* a session's leader cannot choose its group */
+            return -EPERM;
         child->session = 0; /* its own ID, once it has one */
         child->left_terminal = false;
     }

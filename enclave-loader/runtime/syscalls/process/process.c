@@ -41,6 +41,8 @@ long sys_waitid(struct call *call)
         (type != P_ALL && type != P_PID && type != P_PGID) ||
         (type != P_ALL && id < (type == P_PID)))
         return -EINVAL;
+    if (type == P_PGID && id == 1) /* no child is in that group, and -1 would mean any */
+        return -ECHILD;
     struct ended end;
     long which = type == P_ALL ? -1 : type == P_PID ? id : -id;
     int pid = process_wait(call->process, &call->thread->waiter, which, options, &end);
