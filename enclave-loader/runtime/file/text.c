@@ -12,6 +12,7 @@ struct text_file {
     struct file file;
     struct stat status;
     text_writer *write;
+    text_reader_test *is_new_reader;
     const void *subject;
 
     struct mutex mutex; /* guards the rest */
@@ -85,7 +86,8 @@ static long text_read(struct file *file, struct io *io)
     struct text_file *own = (struct text_file *)file;
     mutex_lock(&own->mutex);
     int64_t at = io->offset == AT_POSITION ? own->position : io->offset;
-    if (!at || !own->was_read) {
+    bool is_anothers = own->is_new_reader && own->is_new_reader(own->copy);
+    if (!at || !own->was_read || is_anothers) {
         text_clear(&own->text);
         own->write(&own->text, own->subject);
     }
@@ -127,13 +129,15 @@ static const struct file_ops text_ops = {
     .read = text_read, .seek = text_seek, .stat = text_stat, .close = text_close};
 
 int text_file_new(struct file **file, struct quota *quota, const struct stat *status,
-                  text_writer *write, const void *subject, size_t size)
+                  text_writer *write, text_reader_test *is_new_reader, const void *subject,
+                  size_t size)
 {
     struct text_file *own = file_new(&text_ops, sizeof *own + size, quota, 0);
     if (!own)
         return -ENFILE;
     own->status = *status;
     own->write = write;
+    own->is_new_reader = is_new_reader;
     own->subject = size ? memcpy(own->copy, subject, size) : subject;
     own->text.quota = quota;
     *file = &own->file;

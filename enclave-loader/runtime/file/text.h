@@ -20,8 +20,15 @@ void text_clear(struct text *text);
 
 typedef void text_writer(struct text *text, const void *subject);
 
-/* It keeps a copy of the subject's `size` bytes, or with a size of 0, the pointer. */
+/* Notes in the subject who is reading, and tells whether another read last. */
+typedef bool text_reader_test(void *subject);
+
+/*
+ * It keeps a copy of the subject's `size` bytes, or with a size of 0, the pointer. A text that
+ * depends on its reader needs a copy and `is_new_reader`, and is written anew for each.
+ */
 int text_file_new(struct file **file, struct quota *quota, const struct stat *status,
-                  text_writer *write, const void *subject, size_t size);
+                  text_writer *write, text_reader_test *is_new_reader, const void *subject,
+                  size_t size);
 
 #endif

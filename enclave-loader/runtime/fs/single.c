@@ -81,8 +81,8 @@ static int text_stat(struct entry entry, struct stat *status)
 static int text_open(struct entry entry, struct opening *opening, struct file **file)
 {
     const struct text_source *source = (const struct text_source *)entry.directory;
-    return text_file_new(file, opening->quota, &opening->status, source->write, entry.mount->owner,
-                         0);
+    return text_file_new(file, opening->quota, &opening->status, source->write, NULL,
+                         entry.mount->owner, 0);
 }
 
 int text_mount(struct mount **mount, const void *source)

@@ -340,16 +340,26 @@ static int directory_statfs(struct file *file UNUSED, struct statfs *status)
 
 static const struct file_ops directory_ops = {LISTING_OPS, .statfs = directory_statfs};
 
+static bool is_new_reader(void *argument)
+{
+    struct subject *subject = argument;
+    struct reading now = {.pid = reader()->pid, .job = reader()->job};
+    memcpy(now.key, reader()->key_id, KEY_ID);
+    bool is_new = memcmp(&now, &subject->last, sizeof now);
+    subject->last = now;
+    return is_new;
+}
+
 static int proc_open(struct entry entry, struct opening *opening, struct file **file)
 {
     union file_id id;
     int error = look_up_to_use(entry, &id);
     if (error || id.kind > TEXT)
         return error ? error : -ELOOP;
-    const struct subject subject = {id.pid, id.number};
+    const struct subject subject = {.pid = id.pid, .tid = id.number};
     if (id.kind == TEXT)
         return text_file_new(file, opening->quota, &opening->status, items[id.item - 1].write,
-                             &subject, sizeof subject);
+                             is_new_reader, &subject, sizeof subject);
     struct listing *listing = file_new(&directory_ops, sizeof *listing, opening->quota, 0);
     if (!listing)
         return -ENFILE;

@@ -9,6 +9,10 @@ enum { TICKS = 100 }; /* in a second */
 /* Whom a file is about. What it shows is decided by who reads it, however they came by it. */
 struct subject {
     int pid, tid; /* 0 if it is about none */
+    struct reading {
+        int pid, job;
+        uint8_t key[KEY_ID];
+    } last; /* for whom the text was written */
 };
 
 static inline struct process *reader(void)
