@@ -13,6 +13,7 @@
 #include <string.h>
 
 enum { MAX_DESCRIPTORS = 1 << 20, MAX_TERMINALS = 512 };
+enum { MAX_WATCHERS = 32, MAX_WATCHES = 4096 }; /* of inotify, of which the host's user has few */
 
 /* Forgets any shortage, so that none is blamed for a later failure. */
 static const char *reason(int error, const char *why)
@@ -33,6 +34,8 @@ static void share_the_host(struct quota *quota)
     quota->limit[HOST_FILES] = host.files * 7 / 8;
     quota->shortage[HOST_FILES] = SHORT_OF_FILES;
     quota->limit[TERMINALS] = MAX_TERMINALS;
+    quota->limit[WATCHERS] = MAX_WATCHERS;
+    quota->limit[WATCHES] = MAX_WATCHES;
 }
 
 occlum_runtime *occlum_runtime_new(const char *trust_path, occlum_error *error)

@@ -10,7 +10,7 @@
 
 #include "platform/platform.h"
 
-enum resource { TASKS, HOST_FILES, MAPPINGS, MEMORY, TERMINALS, RESOURCES };
+enum resource { TASKS, HOST_FILES, MAPPINGS, MEMORY, TERMINALS, WATCHERS, WATCHES, RESOURCES };
 
 struct quota {
     struct quota *parent, *root;

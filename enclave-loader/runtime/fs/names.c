@@ -23,6 +23,11 @@ static bool is_point(const struct place *place)
     return !strcmp(place->entry.name, ".");
 }
 
+static bool is_on_host(const struct place *place)
+{
+    return granted_host_path(place->entry.mount);
+}
+
 static int find_existing(struct place *place, struct path path, bool follow)
 {
     int error = place_find(place, path, follow ? FOLLOW : LOOK_UP);
@@ -133,7 +138,7 @@ int fs_remove(struct path path, bool is_directory)
     int error = place_find(&place, path, 0);
     if (error)
         return error;
-    bool watched = is_directory && watches_before_move(path.mounts, true);
+    bool watched = is_directory && is_on_host(&place) && watches_before_move(path.mounts, true);
     error = remove_place(&place, is_directory);
     watches_after_move(watched, path.mounts, place.path, NULL, false);
     return (int)finish(&place, error);
@@ -154,7 +159,7 @@ static int rename_place(struct place *from, const struct place *to, unsigned fla
         if ((error = place_stat(from)) || !S_ISDIR(from->status.st_mode))
             return error ? error : -ENOTDIR;
     }
-    bool watched = watches_before_move(from->mounts, false);
+    bool watched = is_on_host(from) && watches_before_move(from->mounts, false);
     error = ops(from)->rename(from->entry, to->entry, flags);
     watches_after_move(watched, from->mounts, from->path, error ? NULL : to->path,
                        flags & RENAME_EXCHANGE);

@@ -26,11 +26,6 @@ struct queued {
 /* One for all, since a watch joins a file to a descriptor. Only a quota's lock follows it. */
 static struct mutex mutex;
 
-static struct quota *quota_of(const struct inotify *inotify)
-{
-    return inotify->host_file.file.quota;
-}
-
 /* ---- The queue ------------------------------------------------------------------------------- */
 
 static void ring_locked(const struct inotify *inotify)

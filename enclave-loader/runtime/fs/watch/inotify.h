@@ -27,6 +27,11 @@ struct inotify {
     LIST_ENTRY(inotify) with_host;
 };
 
+static inline struct quota *quota_of(const struct inotify *inotify)
+{
+    return inotify->host_file.file.quota;
+}
+
 /* inotify.c */
 void inotify_post(struct inotify *inotify, int id, uint32_t event, uint32_t cookie,
                   const char *name);

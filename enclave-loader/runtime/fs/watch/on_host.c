@@ -10,9 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The host's user has few of both. These are for all runtimes together. */
-enum { MAX_INSTANCES = 32, MAX_WATCHES = 4096 };
-
 enum { BATCH = 8 << 10, ENDINGS = IN_DELETE_SELF | IN_MOVE_SELF | IN_IGNORED | IN_UNMOUNT };
 
 struct host_watch {
@@ -27,7 +24,6 @@ struct host_watch {
 static struct mutex mutex;
 static LIST_HEAD(instances, inotify) instances;
 static _Atomic int instance_count;
-static int watch_count;
 static uint64_t batch;
 
 static struct host_watch *find_locked(const struct inotify *inotify, int id, bool of_host)
@@ -38,10 +34,10 @@ static struct host_watch *find_locked(const struct inotify *inotify, int id, boo
     return watch;
 }
 
-static void free_locked(struct host_watch *watch)
+static void free_locked(const struct inotify *inotify, struct host_watch *watch)
 {
     LIST_REMOVE(watch, link);
-    watch_count--;
+    quota_refund(quota_of(inotify), WATCHES, 1);
     free(watch->path);
     free(watch);
 }
@@ -82,7 +78,7 @@ static void pass_on_locked(struct inotify *inotify, const struct inotify_event *
         platform_watch_remove(inotify->on_host, watch->host_id);
     }
     if (event->mask & IN_IGNORED)
-        free_locked(watch);
+        free_locked(inotify, watch);
 }
 
 static void fetch_locked(struct inotify *inotify)
@@ -109,23 +105,46 @@ void host_watches_fetch(struct inotify *inotify)
     mutex_unlock(&mutex);
 }
 
+static void refund_instance(struct quota *quota)
+{
+    quota_refund(quota, WATCHERS, 1);
+    quota_refund(quota, HOST_FILES, 1);
+}
+
 static int start_locked(struct inotify *inotify)
 {
     struct file *file = &inotify->host_file.file;
-    if (instance_count == MAX_INSTANCES || !quota_charge(file->quota, HOST_FILES, 1))
+    if (!quota_charge(file->quota, WATCHERS, 1))
         return -ENOSPC;
+    if (!quota_charge(file->quota, HOST_FILES, 1)) {
+        quota_refund(file->quota, WATCHERS, 1);
+        return -ENOSPC;
+    }
     int handle = platform_watcher_new();
     if (handle < 0 || platform_epoll_change(host_file_handle(file), EPOLL_CTL_ADD, handle,
                                             &(struct epoll_event){.events = EPOLLIN})) {
         if (handle >= 0)
             platform_file_close(handle);
-        quota_refund(file->quota, HOST_FILES, 1);
+        refund_instance(file->quota);
         return -ENOSPC;
     }
     inotify->on_host = handle;
     LIST_INSERT_HEAD(&instances, inotify, with_host);
     instance_count++;
     return 0;
+}
+
+static struct host_watch *new_locked(struct inotify *inotify, int host_id, struct identity identity)
+{
+    struct host_watch *watch = inotify->last_id < INT_MAX - 1 ? malloc(sizeof *watch) : NULL;
+    if (!watch || !quota_charge(quota_of(inotify), WATCHES, 1)) {
+        free(watch);
+        return NULL;
+    }
+    *watch =
+        (struct host_watch){.id = ++inotify->last_id, .host_id = host_id, .identity = identity};
+    LIST_INSERT_HEAD(&inotify->host_watches, watch, link);
+    return watch;
 }
 
 static int add_locked(struct inotify *inotify, int handle, const struct watch_request *request)
@@ -137,14 +156,8 @@ static int add_locked(struct inotify *inotify, int handle, const struct watch_re
     bool is_directory = S_ISDIR(request->status.st_mode);
     char *path = is_directory ? strdup(request->path) : NULL;
     struct host_watch *watch = find_locked(inotify, host_id, true);
-    if (!watch && watch_count < MAX_WATCHES && inotify->last_id < INT_MAX - 1 &&
-        is_directory == (path != NULL) && (watch = calloc(1, sizeof *watch))) {
-        watch->id = ++inotify->last_id;
-        watch->host_id = host_id;
-        watch->identity = identity_of(&request->status);
-        LIST_INSERT_HEAD(&inotify->host_watches, watch, link);
-        watch_count++;
-    }
+    if (!watch && is_directory == (path != NULL))
+        watch = new_locked(inotify, host_id, identity_of(&request->status));
     if (!watch) {
         platform_watch_remove(inotify->on_host, host_id);
         free(path);
@@ -185,12 +198,12 @@ void host_watches_close(struct inotify *inotify)
         return;
     mutex_lock(&mutex);
     while (!LIST_EMPTY(&inotify->host_watches))
-        free_locked(LIST_FIRST(&inotify->host_watches));
+        free_locked(inotify, LIST_FIRST(&inotify->host_watches));
     LIST_REMOVE(inotify, with_host);
     instance_count--;
     mutex_unlock(&mutex);
     platform_file_close(inotify->on_host);
-    quota_refund(inotify->host_file.file.quota, HOST_FILES, 1);
+    refund_instance(quota_of(inotify));
 }
 
 /* ---- Following what programs do -------------------------------------------------------------- */
