@@ -46,16 +46,28 @@ static int granted_stat(struct file *file, struct stat *status)
     return hide_mark(host_file_stat(file, status), status);
 }
 
+/*
+ * The host's owners never change, so this succeeds only if a `stat` by the new owner agrees. That
+ * holds for any user to whom root gives a file of the loader's, as nginx does for its workers.
+ */
+static int granted_chown(const struct caller *caller, struct stat status,
+                         const struct change *change)
+{
+    bool is_loaders = status.st_uid == caller->user->host_uid;
+    file_show_owner(caller->user, &status);
+    bool user_agrees = change->user == KEEP_ID || change->user == status.st_uid || is_loaders;
+    bool group_agrees = change->group == KEEP_ID || change->group == status.st_gid;
+    return may_chown(caller, &status, change) && user_agrees && group_agrees ? 0 : -EPERM;
+}
+
 int granted_change(int handle, const struct caller *caller, const struct change *change)
 {
     struct stat status;
     if (change->what == CHANGE_TIMES)
         return platform_file_set_times(handle, change->times);
     int error = platform_file_stat(handle, &status);
-    if (!error)
-        file_show_owner(caller->user, &status);
     if (error || change->what == CHANGE_OWNER)
-        return error ? error : may_chown(caller, &status, change) ? 0 : -EPERM;
+        return error ? error : granted_chown(caller, status, change);
     unsigned mark = S_ISFIFO(status.st_mode) ? S_ISVTX : 0;
     return S_ISLNK(status.st_mode)
                ? -EOPNOTSUPP
