@@ -119,10 +119,8 @@ void grants_program_path(const struct mounts *mounts, int file, const char *name
 {
     char host[PATH_MAX];
     const char *slash = strrchr(name, '/');
-    if (name[0] == '/')
-        snprintf(path, PATH_MAX, "%s", name);
-    else if (platform_file_path(file, host) || !find_in_view(mounts, host, path))
-        snprintf(path, PATH_MAX, "/%s", slash ? slash + 1 : name);
+    if (platform_file_path(file, host) || !find_in_view(mounts, host, path))
+        snprintf(path, PATH_MAX, "/%s", name[0] == '/' ? name + 1 : slash ? slash + 1 : name);
 }
 
 static int grant_endpoint(occlum_runtime *runtime, const char *text, bool listen,

@@ -11,8 +11,8 @@ int grants_add(struct mounts *mounts, const char *guest, struct mount *mount, oc
 void grants_first_directory(const struct mounts *mounts, char path[PATH_MAX]);
 
 /*
- * The path to show for a program that the host starts, whose argv[0] is `name`: that if it is
- * absolute, else its place in a grant, else one in the root. It tells nothing new of the host.
+ * The path to show for a program that the host starts, whose argv[0] is `name`: its place in a
+ * grant, else `name` if that is absolute, else one in the root. It tells nothing new of the host.
  */
 void grants_program_path(const struct mounts *mounts, int file, const char *name,
                          char path[PATH_MAX]);

@@ -72,7 +72,7 @@ int fs_access(struct path path, bool follow, int mode)
     int error = mode & ~(R_OK | W_OK | X_OK) ? -EINVAL : find_existing(&place, path, follow);
     if (error)
         return error;
-    if ((mode & W_OK) && !(S_ISCHR(place.status.st_mode) && place.entry.mount->is_one_file))
+    if ((mode & W_OK) && !(S_ISCHR(place.status.st_mode) && !is_on_host(&place)))
         error = place_writable(&place);
     if (!error && ops(&place)->access)
         error = ops(&place)->access(place.entry, mode);

@@ -48,8 +48,8 @@ static int reopened_open(struct entry entry, struct opening *opening, struct fil
         return error;
     (*file)->flags =
         (opening->flags & ~(O_TRUNC | O_NOCTTY)) | (opening->flags & O_PATH ? 0 : LARGE_FILE);
-    (*file)->identity = old->identity;
-    (*file)->mode = old->mode;
+    (*file)->identity = identity_of(&opening->status);
+    (*file)->mode = opening->status.st_mode;
     (*file)->mount = old->mount;
     (*file)->changeable = old->changeable && !(old->flags & O_PATH);
     (*file)->path = old->path ? strdup(old->path) : NULL;
