@@ -74,26 +74,55 @@ static bool may_open(const struct stat *status, int flags)
            ((flags & O_PATH) && (S_ISFIFO(status->st_mode) || S_ISSOCK(status->st_mode)));
 }
 
+/* Fills in the status from the handle, which is closed unless it is returned. */
+static int examine(int handle, const struct mount *mount, struct opening *opening)
+{
+    struct stat *status = &opening->status;
+    if (handle < 0)
+        return handle;
+    bool known = !platform_file_stat(handle, status);
+    if (known && may_open(status, opening->flags) &&
+        !(opening->for_fifo && S_ISFIFO(status->st_mode) && !is_own_fifo(status)) &&
+        (status->st_dev == mount->identity.device || !platform_file_exposes_host(handle)))
+        return handle;
+    platform_file_close(handle);
+    return known && S_ISLNK(status->st_mode) ? -ELOOP : -EACCES;
+}
+
+/* Opens the very file that was examined, whatever has its name by then. */
+static int pin_and_open(struct entry entry, struct opening *opening)
+{
+    int pinned = examine(platform_path_open(AT(entry), O_PATH), entry.mount, opening);
+    if (pinned < 0)
+        return pinned;
+    int handle = platform_file_reopen(pinned, opening->flags);
+    platform_file_close(pinned);
+    return handle;
+}
+
+static int open_by_name(struct entry entry, struct opening *opening)
+{
+    int flags = opening->flags | O_NONBLOCK;
+    int handle = flags & O_CREAT ? platform_path_create(AT(entry), flags, opening->mode)
+                                 : platform_path_open(AT(entry), flags);
+    return examine(handle, entry.mount, opening);
+}
+
 /*
- * The host is never asked to open a device, a FIFO or a socket. That is tested before, since merely
- * to open one can act, and again after, against a race. O_NONBLOCK is for that race, and means
+ * The host is never asked to open a device, a FIFO or a socket, since merely to open one can act.
+ * Where a program could rename one into place, the file is pinned first. Elsewhere that is not
+ * worth two more calls: it is tested before and again after. O_NONBLOCK is for that race, and means
  * nothing to the rest.
  */
 static int granted_open(struct entry entry, struct opening *opening, struct file **file)
 {
-    struct stat *status = &opening->status;
-    int flags = opening->flags | O_NONBLOCK;
-    if (!(flags & O_CREAT) && !may_open(status, flags))
+    const struct stat *status = &opening->status;
+    if (!(opening->flags & O_CREAT) && !may_open(status, opening->flags))
         return -EACCES;
-    int handle = flags & O_CREAT ? platform_path_create(AT(entry), flags, opening->mode)
-                                 : platform_path_open(AT(entry), flags);
+    bool by_name = entry.mount->read_only || (opening->flags & (O_CREAT | O_DIRECTORY | O_PATH));
+    int handle = by_name ? open_by_name(entry, opening) : pin_and_open(entry, opening);
     if (handle < 0)
         return handle;
-    if (platform_file_stat(handle, status) || !may_open(status, flags) ||
-        (status->st_dev != entry.mount->identity.device && platform_file_exposes_host(handle))) {
-        platform_file_close(handle);
-        return -EACCES;
-    }
     if (!may_open(status, 0))
         return granted_special_new(file, opening->quota, handle);
     return granted_file_new(file, opening->quota, handle, S_ISDIR(status->st_mode));

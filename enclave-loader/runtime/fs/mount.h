@@ -28,6 +28,7 @@ struct opening {
     unsigned mode;
     struct quota *quota;
     struct stat status; /* the entry's before the call, unless it is created; the file's after it */
+    bool for_fifo;      /* the runtime will open a FIFO of its own for what this O_PATH finds */
     bool as_it_is;      /* set by an `open` whose file is whole already, flags and all */
 };
 

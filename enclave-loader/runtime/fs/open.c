@@ -34,6 +34,7 @@ static int open_fifo(struct file **file, const struct place *place, struct openi
     struct opening only_path = *opening;
     struct file *node;
     only_path.flags = O_PATH;
+    only_path.for_fifo = true;
     int error = ops->access ? ops->access(place->entry, opening_needs(opening)) : 0;
     if (error || (error = ops->open(place->entry, &only_path, &node)))
         return error;
