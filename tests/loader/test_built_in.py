@@ -120,11 +120,14 @@ def test_a_bad_grant_of_one_file_is_refused(sandbox, grants, message):
     assert message in result.stderr.decode()
 
 
-def test_proc_names_no_path_and_no_address_of_the_host(sandbox):
+@pytest.mark.parametrize("relative", [False, True])
+def test_proc_names_no_path_and_no_address_of_the_host(sandbox, relative):
     words = sandbox.command("print_all_of_proc")
-    words[words.index(str(sandbox.bin / "cases"))] = "./cases"
+    if relative:
+        words[words.index(str(sandbox.bin / "cases"))] = "./cases"
     with open(sandbox.folder / "secret") as stdin:
         text = output(words, cwd=sandbox.bin, stdin=stdin)
+    text = text.replace(f"{sandbox.bin}/cases\0", "")  # cmdline has argv[0]
     assert "/exe /bin/cases\n" in text and "/cwd /work\n" in text and " /ro/text\n" in text
     for secret in (sandbox.folder.name, sandbox.bin.name, "secret", "occlum-load"):
         assert secret not in text

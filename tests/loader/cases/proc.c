@@ -185,7 +185,7 @@ SANDBOX_CASE(a_link_to_a_descriptor_gains_no_right, "Linux goes by the file's mo
     for (int i = 0; i < 7; i++) {
         FAILS(open(FD(readers[i]), O_WRONLY), EACCES);
         FAILS(open(FD(readers[i]), O_RDONLY | O_TRUNC), EACCES);
-        FAILS(truncate(FD(readers[i]), 0), EACCES);
+        FAILS(truncate(FD(readers[i]), 0), i < 5 ? EACCES : EINVAL);
         FAILS(access(FD(readers[i]), W_OK), EACCES);
         CHECK(linkat(AT_FDCWD, FD(readers[i]), AT_FDCWD, "/work/new", AT_SYMLINK_FOLLOW) == -1);
     }
@@ -205,7 +205,7 @@ SANDBOX_CASE(a_link_to_a_descriptor_gains_no_right, "Linux goes by the file's mo
     CHECK(!strcmp(text_at("/work/file"), "kept") && !strcmp(text_at("/tmp/file"), "kept"));
 }
 
-/* It inherits its parent's /proc/PID, /proc/PID/fd and /proc/PID/cmdline, and /proc. */
+/* It inherits /proc/PID, its fd and cmdline, /proc, and a maps of which the parent has read a byte. */
 ROLE(see_nothing_of_the_parent)
 {
     char bytes[1024];
@@ -216,6 +216,7 @@ ROLE(see_nothing_of_the_parent)
     FAILS(openat(first, "cmdline", O_RDONLY), ENOENT);
     FAILS(openat(first + 1, "0", O_RDONLY), ENOENT);
     FAILS(pread(first + 2, bytes, sizeof bytes, 0), ESRCH);
+    FAILS(read(first + 4, bytes, sizeof bytes), EACCES);
     CHECK(syscall(SYS_getdents64, first + 1, bytes, sizeof bytes) == 48); /* the dots */
     DIR *root = fdopendir(first + 3);
     for (struct dirent *entry; (entry = readdir(root));)
@@ -227,7 +228,7 @@ SANDBOX_CASE(proc_gives_nothing_of_a_stranger, "signatures")
 {
     int ends[2], first = open("/proc/self", O_RDONLY);
     open("/proc/self/fd", O_RDONLY), open("/proc/self/cmdline", O_RDONLY), open("/proc", O_RDONLY);
-    CHECK(!pipe(ends));
+    CHECK(read(open("/proc/self/maps", O_RDONLY), ends, 1) == 1 && !pipe(ends));
     pid_t stranger = start_as("/bin/stranger", "see_nothing_of_the_parent", path_of("%d", first), 0, ends[1]);
     CHECK(!close(ends[1]) && holds(ends[0], "!") && !lists("/proc", stranger));
     FAILS(open(path_of("/proc/%d/stat", stranger), O_RDONLY), ENOENT);
@@ -240,6 +241,7 @@ SANDBOX_CASE(proc_gives_nothing_of_a_stranger, "signatures")
     for (int i = 0; i < 3; i++)
         FAILS(open(path_of("/proc/self/%s", absent[i]), O_RDONLY), ENOENT);
     FAILS(open("/proc/self/comm", O_WRONLY), EROFS);
+    CHECK(read(first + 4, ends, 1) == 1); /* the stranger's failure was its own */
 }
 
 static void print_tree(const char *directory)

@@ -78,6 +78,12 @@ ROLE(hold_a_fifo_open)
     CHECK(holds(0, "!") && holds(fd, "inside"));
 }
 
+static void *exchange_with_the_fifo(void *unused)
+{
+    for (;;)
+        CHECK(!syscall(SYS_renameat2, AT_FDCWD, "/work/plain", AT_FDCWD, "/work/fifo", EXCHANGE));
+}
+
 ROLE(try_the_hosts_fifo)
 {
     CHECK(dup2(open("/work/fifo", O_PATH), 9) == 9 && !chmod("/work/fifo", 01777));
@@ -85,7 +91,23 @@ ROLE(try_the_hosts_fifo)
     FAILS(open("/work/fifo", O_RDWR), EACCES);
     FAILS(open("/dev/fd/9", O_RDWR), EACCES);
     FAILS(fexecve(9, (char *[]){"fifo", NULL}, environ), EACCES);
-    FAILS(truncate("/work/fifo", 0), EACCES);
+    FAILS(truncate("/work/fifo", 0), EINVAL);
+
+    write_file("/work/plain", "");
+    in_thread(exchange_with_the_fifo, NULL);
+    for (int i = 0; i < 100000; i++)
+        close(open("/work/plain", O_WRONLY));
+}
+
+CASE(truncate_does_not_open_a_fifo)
+{
+    IN_BOTH_PLACES {
+        CHECK(!mkfifo("queue", 0600));
+        int in = open("queue", O_RDONLY | O_NONBLOCK);
+        FAILS(truncate("queue", 0), EINVAL);
+        FAILS(truncate(".", 0), EISDIR);
+        CHECK(!events_of(in));
+    }
 }
 
 CASE(mknod_makes_files_and_sockets)
@@ -198,6 +220,40 @@ SANDBOX_CASE(a_full_queue_of_events_says_so, "Linux's limit is a setting")
     CHECK(next_is(watcher, -1, IN_Q_OVERFLOW, "") && !events_of(watcher));
 }
 
+static int watch_all(int watcher)
+{
+    char path[32];
+    int count = 0;
+    while (sprintf(path, "/work/%d", count), close(open(path, O_CREAT, 0600)), inotify_add_watch(watcher, path, IN_MODIFY) > 0)
+        count++;
+    return errno == ENOSPC ? count : 0;
+}
+
+ROLE(take_all_watches)
+{
+    CHECK(watch_all(inotify_init()) > 1000 && !watch_all(inotify_init()));
+    ready(), pause();
+}
+
+ROLE(take_all_watchers)
+{
+    int count = 0;
+    while (inotify_add_watch(inotify_init(), "/work", IN_DELETE) > 0)
+        count++;
+    CHECK(errno == ENOSPC && count > 10);
+    ready(), pause();
+}
+
+SANDBOX_CASE(no_process_takes_all_of_the_hosts_watches, "limits")
+{
+    for (int i = 0; i < 4; i++) { /* the second time, with what was given back */
+        pid_t child = start_and_hear(i % 2 ? "take_all_watchers" : "take_all_watches", NULL);
+        int watcher = inotify_init();
+        CHECK(inotify_add_watch(watcher, "/work", IN_DELETE) > 0 && !close(watcher));
+        CHECK(!kill(child, SIGKILL) && finish(child) == -SIGKILL);
+    }
+}
+
 /* Prints the names that the host changes in /work/a/b, until its watch ends. */
 ROLE(print_watched_names)
 {
@@ -281,8 +337,18 @@ CASE(the_newer_calls_on_status_agree_with_the_older)
 ROLE(give_a_file_away)
 {
     write_file("/work/file", "");
-    CHECK(chown("/work/file", 12345, 12345) == (geteuid() ? -1 : 0));
+    FAILS(chown("/work/file", 12345, 12345), EPERM);
+    FAILS(chown("/work/file", -1, 12345), EPERM);
+    CHECK(chown("/work/file", 12345, -1) == (geteuid() ? -1 : 0));
+    struct stat status;
+    CHECK(geteuid() || (!setuid(12345) && !stat("/work/file", &status) && status.st_uid == 12345));
     sync();
+}
+
+CASE(a_terminal_is_writable_by_access)
+{
+    int master = posix_openpt(O_RDWR | O_NOCTTY);
+    CHECK(!unlockpt(master) && !access(ptsname(master), R_OK | W_OK));
 }
 
 CASE(close_range_closes_or_marks)
