@@ -24,6 +24,9 @@ int fs_watch(struct path path, struct file *inotify, uint32_t mask);
 /* Opens a socket's name with O_PATH. -ECONNREFUSED for anything else. Only success sets *file. */
 int fs_open_socket(struct file **file, struct path path, int flags, struct quota *quota);
 
+/* For `truncate`. It looks first, since to open a FIFO or a terminal acts. */
+int fs_open_to_truncate(struct file **file, struct path path, struct quota *quota);
+
 /* Opens a directory that may be searched, with O_PATH. */
 int fs_open_directory(struct file **file, struct path path, struct quota *quota);
 

@@ -134,6 +134,15 @@ int fs_open_socket(struct file **file, struct path path, int flags, struct quota
     return -ECONNREFUSED;
 }
 
+int fs_open_to_truncate(struct file **file, struct path path, struct quota *quota)
+{
+    struct stat status;
+    int error = fs_stat(path, true, &status);
+    if (error || !S_ISREG(status.st_mode))
+        return error ? error : S_ISDIR(status.st_mode) ? -EISDIR : -EINVAL;
+    return fs_open(file, path, O_WRONLY | O_NONBLOCK, 0, quota);
+}
+
 int fs_open_directory(struct file **file, struct path path, struct quota *quota)
 {
     return open_path(file, path, ENTER, O_PATH | O_DIRECTORY, &(struct opening){.quota = quota});

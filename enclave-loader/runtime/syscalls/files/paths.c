@@ -153,19 +153,14 @@ long sys_symlink(struct call *call)
     return AS(sys_symlinkat, call->a[0], CWD, call->a[1]);
 }
 
-/* It looks first, since to open a FIFO or a terminal acts. */
 long sys_truncate(struct call *call)
 {
     struct given given;
-    struct stat status;
-    struct file *file = NULL;
+    struct file *file;
     int error = (int64_t)call->a[1] < 0 ? -EINVAL : get(&given, call, CWD, call->a[0]);
     if (error)
         return error;
-    if (!(error = fs_stat(given.path, true, &status)))
-        error = S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)
-                    ? fs_open(&file, given.path, O_WRONLY | O_NONBLOCK, 0, call->process->quota)
-                    : -EINVAL;
+    error = fs_open_to_truncate(&file, given.path, call->process->quota);
     return finish(&given, error ? error : on_file(sys_ftruncate, call, file, call->a[1]));
 }
 
