@@ -110,8 +110,7 @@ def _find_loader() -> str:
         return str(found)
     raise Failed(
         "cannot find occlum-load: run `make -C enclave-loader` in a checkout of occlum-verify (it"
-        " needs the packages of docs/loader.md), then put enclave-loader/build on PATH or set"
-        " $OCCLUM_LOAD"
+        " needs libsodium-dev), then put enclave-loader/build on PATH or set $OCCLUM_LOAD"
     )
 
 

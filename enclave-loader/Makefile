@@ -65,8 +65,8 @@ $(LIBRARY): $(CORE_OBJECTS) $(SODIUM_OBJECTS) $(BUILD)/occlum_runtime.o
 	$(AR) rcs $(BUILD)/new.a $^
 	mv $(BUILD)/new.a $@
 
-$(BUILD)/occlum-load: $(COMMAND_OBJECTS) $(KEY_OBJECTS) $(FS_LIBRARY)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(SQLITE_LIBS) $(CORE_SODIUM_LIBS) -pthread \
+$(BUILD)/occlum-load: $(LOADER_INPUTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now $^ $(LOADER_LIBS) $(CORE_SODIUM_LIBS) -pthread \
 	    -o $@.new
 	mv $@.new $@
 

@@ -7,10 +7,23 @@ KEY_OBJECTS := $(call objects,$(wildcard keys/*.c))
 TOOL_OBJECTS := $(call objects,$(wildcard fs-tool/*.c))
 RUNTIME_OBJECTS := $(filter-out $(MOUNT_OBJECTS),$(RUNTIME_OBJECTS))
 
-# The shared library would slow every start of occlum-load.
-SQLITE_LIBS ?= -l:libsqlite3.a -lm
+# The static library where there is one: the shared one would slow every start of occlum-load.
+SQLITE_LIBS ?= $(if $(wildcard $(shell $(CC) -print-file-name=libsqlite3.a)),-l:libsqlite3.a -lm,-lsqlite3)
+installed = $(shell pkg-config --exists $(1) 2>/dev/null && echo yes)
 
+# Without SQLite the loader refuses --image. Without either library there is no occlum-fs.
+ifeq ($(call installed,sqlite3),yes)
+LOADER_INPUTS := $(COMMAND_OBJECTS) $(KEY_OBJECTS) $(FS_LIBRARY)
+LOADER_LIBS = $(SQLITE_LIBS)
+install: install-fs-library
+ifeq ($(call installed,fuse3),yes)
 all: $(BUILD)/occlum-fs
+install: install-fs-tool
+endif
+else
+LOADER_INPUTS := $(subst /command/images.o,/command/absent/images.o,$(COMMAND_OBJECTS)) $(LIBRARY)
+-include $(wildcard $(BUILD)/command/absent/images.d)
+endif
 
 $(KEY_OBJECTS) $(TOOL_OBJECTS): FLAGS = $(HOSTED) -fstack-protector-strong
 $(BUILD)/fs-tool/fuse.o: FLAGS += $(shell pkg-config --cflags fuse3)
@@ -34,10 +47,11 @@ $(BUILD)/occlum-fs: $(TOOL_OBJECTS) $(KEY_OBJECTS) $(BUILD)/efs.o
 	    -pthread -o $@.new
 	mv $@.new $@
 
-.PHONY: install-fs
-install: install-fs
-install-fs: all
+.PHONY: install-fs-tool install-fs-library
+install-fs-tool: all
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/occlum-fs
+
+install-fs-library: all
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(FS_LIBRARY)
 	install -d '$(DESTDIR)$(PREFIX)/lib/pkgconfig'
 	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|' occlum-fs.pc.in \

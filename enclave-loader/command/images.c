@@ -92,7 +92,9 @@ static bool lies_in(const char *file, const char *granted)
 static void check_file(const struct setting *setting, const char *path, const char *what, bool is_secret)
 {
     struct stat file, stream;
-    for (int fd = 0; is_secret && fd < 3 && !stat(path, &file) && S_ISREG(file.st_mode); fd++)
+    if (is_secret && (stat(path, &file) || !S_ISREG(file.st_mode)))
+        return; /* a pipe is read to its end */
+    for (int fd = 0; is_secret && fd < 3; fd++)
         if (!fstat(fd, &stream) && same_file(&file, &stream))
             refuse(setting, "the program could read the %s from a standard stream: use a pipe", what);
     for (const struct setting *grant = options.settings; grant; grant = grant->next) {
@@ -125,7 +127,7 @@ static void check_secrets(void)
     check_variable(PASSPHRASE);
     for (const struct value *key = keys.list; key < keys.list + keys.count; key++) {
         check_variable(key_variable(key->source));
-        if ((path = key_file(key->source)) && !access(path, F_OK))
+        if ((path = key_file(key->source)))
             check_file(key->setting, path, "key", true);
     }
     for (int i = 0; i < anchors.count; i++)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -313,3 +314,21 @@ def test_a_host_supplies_the_key_and_the_anchor_by_calls(site):
     words = ["./host", site.store, "data.img", site.bin / "cases", "image_append", "x"]
     subprocess.run(words, check=True, timeout=600)
     assert site.read("log") == "xx"
+
+
+def test_a_build_with_only_libsodium_says_what_it_lacked(site, tmp_path):
+    """pkg-config finds nothing. The objects are reused, but for those that need more."""
+    loader.loader()
+    needs_more = shutil.ignore_patterns("sanitize", "efs*", "fs-tool", "*occlum-*", "occlum_fs.o")
+    shutil.copytree(loader.SOURCE / "build", "build", ignore=needs_more)
+    env = {"PATH": os.environ["PATH"], "PKG_CONFIG_LIBDIR": "/nonexistent"}
+    places = [f"BUILD={tmp_path}/build", f"LIBRARY={tmp_path}/libocclum-loader.a"]
+    words = ["make", "-C", loader.SOURCE, "install", *places, f"PREFIX={tmp_path}/usr"]
+    commands = subprocess.check_output(words, env=env, text=True)
+    assert not re.search("sqlite3|fuse| efs/", commands)
+    assert os.listdir("usr/bin") == ["occlum-load"]
+
+    plain = ["usr/bin/occlum-load", *site.words([], ["print", "ran"])[1:]]
+    assert subprocess.check_output(plain) == b"ran"
+    done = subprocess.run([plain[0], *site.mount, *plain[1:]], capture_output=True, text=True)
+    assert done.returncode == 125 and "libsqlite3-dev" in done.stderr
