@@ -79,7 +79,8 @@ int efs_change_key(struct efs *fs, const struct efs_key *key)
         return say(&fs->store, error, "the new key cannot be used: %s", strerror(-error));
     if (!(error = begin_changing(fs)) && !(error = commit(fs))) {
         fs->store.sealer = sealer;
-        error = commit_all(&fs->store, true);
+        if ((error = commit_all(&fs->store, true)))
+            say(&fs->store, 0, "the key may have changed: keep both keys until one has opened it");
     }
     sodium_memzero(&sealer, sizeof sealer);
     return end_changing(fs, error);

@@ -17,11 +17,13 @@ _Static_assert(sizeof(struct anchor) == EFS_ANCHOR_SIZE, "it has no padding");
 
 static int compare(struct store *store, const struct anchor *anchor)
 {
-    const struct commit *commit = &store->commit;
+    struct commit *commit = &store->commit;
+    if (!memcmp(anchor->stamp, commit->stamp, sizeof anchor->stamp)) {
+        memcpy(commit->image, anchor->image, sizeof commit->image); /* see anchor_attach */
+        return 0;
+    }
     if (memcmp(anchor->image, commit->image, sizeof anchor->image))
         return say(store, -ESTALE, "the anchor belongs to another image");
-    if (!memcmp(anchor->stamp, commit->stamp, sizeof anchor->stamp))
-        return 0;
     store->anchor_behind = true;
     if (commit->anchored && commit->generation > anchor->generation)
         return 0;
@@ -62,16 +64,18 @@ int anchor_advance(struct store *store)
     return 0;
 }
 
+/*
+ * A new anchor gives the image a new ID, or other copies of it that are further on would pass. The
+ * anchor gets it first, and after a crash the image takes it from there.
+ */
 int anchor_attach(struct store *store, bool reset)
 {
     bool anchored = store->host.store_anchor;
-    if (reset) { /* a new name, or copies from the future that it gives up would pass */
-        randombytes_buf(store->commit.image, sizeof store->commit.image);
-    } else {
-        int error = anchor_advance(store);
-        if (error || store->commit.anchored == anchored)
-            return error;
-    }
+    if (!reset && store->commit.anchored == anchored)
+        return anchor_advance(store);
+    randombytes_buf(store->commit.image, sizeof store->commit.image);
     store->commit.anchored = anchored;
-    return commit_all(store, false);
+    store->anchor_behind = true;
+    int error = anchor_advance(store);
+    return error ? error : commit_all(store, false);
 }

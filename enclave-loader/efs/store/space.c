@@ -82,6 +82,8 @@ static int mark(struct store *store, uint64_t block, bool used)
 
 int space_release(struct store *store, uint64_t block)
 {
+    if (block < HEADER_COPIES || block >= store->commit.blocks) /* an old key can forge a pointer */
+        return stop(store, "a page lies outside the image");
     return mark(store, block, false);
 }
 

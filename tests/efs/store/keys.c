@@ -173,7 +173,7 @@ SCENARIO(an_anchor_is_added_kept_and_reset)
     OK(try_open(&fs, &disk, &key, true) || efs_close(fs));
     disk.uses_anchor = true;
     show(&fork_of); /* further on, but from before the anchor */
-    refused(&key, -ESTALE, "rolled back");
+    refused(&key, -ESTALE, "another image");
 
     /* A backup is restored on purpose. What came after it is then refused. */
     show(&old);
@@ -189,6 +189,62 @@ SCENARIO(an_anchor_is_added_kept_and_reset)
     disk.uses_anchor = false;
     reset_anchor();
     write_once(&disk, 4);
+}
+
+/* One image is handed out twice, and the host shows the busier copy in place of the other. */
+SCENARIO(copies_that_each_get_an_anchor_are_told_apart)
+{
+    OK(efs_close(create(&disk, 0)));
+    disk.uses_anchor = true;
+    disk_copy(&fork_of, &disk);
+    write_once(&disk, 1);
+    for (int i = 0; i < 5; i++)
+        write_once(&fork_of, i);
+    show(&fork_of);
+    refused(&key, -ESTALE, "another image");
+}
+
+SCENARIO(a_crash_while_an_anchor_is_added_or_reset_raises_no_alarm)
+{
+    for (int reset = 0; reset < 2; reset++) {
+        disk_free(&old);
+        old.uses_anchor = reset;
+        OK(efs_close(create(&old, 0)));
+        old.uses_anchor = true;
+        for (int call = 1, error = -1; error; call++) {
+            struct efs *fs;
+            snprintf(situation, sizeof situation, "reset %d, call %d", reset, call);
+            disk_copy(&disk, &old);
+            disk.dies_in = call;
+            struct efs_host host = host_of(&disk);
+            error = efs_open(&fs, &host, &key, &(struct efs_options){.reset_anchor = reset});
+            error = error ? error : efs_close(fs);
+            disk.dies_in = disk.dead = 0;
+
+            /* And again, with the anchor one commit behind. */
+            fs = reopen(&disk);
+            put(fs, EFS_ROOT, "file", 100, 1);
+            disk.anchor_error = -EIO;
+            EQUAL(efs_close(fs), -EIO);
+            disk.anchor_error = 0;
+            check_and_close(reopen(&disk));
+            show(&old);
+            refused(&key, -ESTALE, "");
+        }
+    }
+}
+
+SCENARIO(a_change_of_key_that_fails_says_to_keep_both_keys)
+{
+    disk.uses_anchor = true;
+    struct efs *fs = create(&disk, 0);
+    disk.anchor_error = -EIO;
+    EQUAL(efs_change_key(fs, &other_key), -EIO);
+    TRUE(strstr(disk.said, "keep both keys"));
+    EQUAL(efs_close(fs), -EIO);
+    disk.anchor_error = 0;
+    OK(try_open(&fs, &disk, &other_key, false));
+    check_and_close(fs);
 }
 
 /* Every write is looked at, and not only what is left at the end. */

@@ -1,4 +1,5 @@
 /* Every block of a small image is changed, moved, replayed and cut, at rest and while open. */
+#include "efs/files/files.h"
 #include "rig.h"
 
 enum { AGES = 3 };
@@ -209,6 +210,23 @@ SCENARIO(a_damaged_file_is_named_and_can_be_removed)
         OK(efs_close(fs));
     }
     EQUAL(caught, 2);
+}
+
+/* Whoever had a key that was changed since can forge the pages of that time. */
+SCENARIO(a_forged_pointer_cannot_lead_outside_the_map_of_free_space)
+{
+    const uint64_t forged[] = {1, 3 * GROUP, UINT64_MAX};
+    for (size_t i = 0; i < sizeof forged / sizeof *forged; i++) {
+        struct node *node;
+        struct efs *fs = create(&disk, 0);
+        uint64_t inode = put(fs, EFS_ROOT, "file", 100, 1);
+        OK(efs_sync(fs) | node_get(fs, inode, &node));
+        node->tree.root.top.block = forged[i];
+        EQUAL(efs_remove(fs, EFS_ROOT, "file", false), -EIO);
+        TRUE(strstr(disk.said, "lies outside the image"));
+        EQUAL(efs_close(fs), -EIO);
+        disk_free(&disk);
+    }
 }
 
 SCENARIO(any_byte_of_a_header_is_noticed_and_mended)
