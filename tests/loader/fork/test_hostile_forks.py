@@ -9,6 +9,8 @@ from tests.loader.test_split_stack import (
     AREA,
     CLONE,
     EXIT,
+    MMAP,
+    MUNMAP,
     RAISE,
     READ,
     RESTORER,
@@ -180,3 +182,19 @@ def test_a_vfork_child_cannot_pass_for_one_of_its_parents_threads(attempt, error
     {call(WAIT4, -1, STATUS, 0, 0)}movzbl data+25(%rip),%eax{call(EXIT, "%rax")}ud2
 2:  {attempt}neg %eax{call(EXIT, "%rax")}ud2"""
     assert run(snippet).returncode == error
+
+
+def test_a_process_with_no_memory_left_forks_a_child_that_maps_some():
+    """It finds its lowest page, and unmaps all from there up in ever smaller steps."""
+    snippet = f"""
+    lea data(%rip),%r12d; and $-4096,%r12d
+1:  sub $4096,%r12d{call(MUNMAP, "%r12", 4096)}test %eax,%eax; jz 1b
+    add $4096,%r12d; mov $0x80000000,%r13d
+2:  {call(MUNMAP, "%r12", "%r13")}test %eax,%eax; jnz 3f; add %r13,%r12
+3:  shr %r13d; cmp $4096,%r13d; jae 2b
+    {call(FORK)}test %eax,%eax; jz 4f
+    {call(MMAP, 0, 4096, 3, 0x22, -1, 0)}mov %rax,%r12{call(WAIT4, -1, "%r12", 0, 0)}
+    movzbl %gs:1(%r12d),%eax{call(EXIT, "%rax")}ud2
+4:  sub $4096,%r12{call(MMAP, "%r12", 4096, 3, 0x22, -1, 0)}movb $7,%gs:(%eax){call(EXIT, 7)}ud2"""
+    result = run(snippet)
+    assert (result.returncode, result.stderr) == (7, b"")

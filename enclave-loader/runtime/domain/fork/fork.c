@@ -41,7 +41,8 @@ static int copy_mapping(struct space *child, const struct extents *from, size_t 
     if (extent->source && !copy_source(child, extent->source, distance))
         return -ENOMEM;
     struct source *source = extent->source ? extent->source->copy : NULL;
-    int error = use == USE_FREE ? 0 : space_record_source(child, to, size, use, source);
+    /* Free ranges too: the first record makes the list, and there may be no other. */
+    int error = space_record_source(child, to, size, use, source);
     return error || there ? error : map_again(extent, size, to);
 }
 
