@@ -7,8 +7,8 @@
 /* Maps zeros that platform_share can show at a second place. */
 int platform_map_shared(uint64_t address, uint64_t size, int protection);
 
-/* Shows part of one shared mapping at `to` as well, protected and locked alike. */
-int platform_share(uint64_t from, uint64_t size, uint64_t to);
+/* Shows part of one shared mapping at `to` as well, protected alike and not locked. */
+int platform_share(uint64_t from, uint64_t size, uint64_t to, bool from_is_locked);
 
 /* Keeps pages out of swap: all at once, or each when it is first touched. */
 int platform_lock(uint64_t address, uint64_t size, bool on_fault);

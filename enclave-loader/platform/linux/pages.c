@@ -9,12 +9,27 @@
 
 enum { PAGE = 4096 };
 
-int platform_share(uint64_t from, uint64_t size, uint64_t to)
+static int remap(uint64_t from, uint64_t size, uint64_t to, uint64_t new_size)
 {
-    if (syscall(SYS_mremap, from, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) >= 0)
+    if (syscall(SYS_mremap, from, size, new_size, MREMAP_MAYMOVE | MREMAP_FIXED, to) >= 0)
         return 0;
     int error = host_mapping_failure(errno);
-    reserve_at(to, size);
+    reserve_at(to, new_size);
+    return error;
+}
+
+/* A locked mapping's twin would count towards `ulimit -l`, so that grows from one unlocked page. */
+int platform_share(uint64_t from, uint64_t size, uint64_t to, bool from_is_locked)
+{
+    if (!from_is_locked)
+        return remap(from, 0, to, size);
+    const long page = syscall(SYS_mremap, from, 0, PAGE, MREMAP_MAYMOVE, NULL);
+    if (page < 0)
+        return host_mapping_failure(errno);
+    platform_unlock((uint64_t)page, PAGE);
+    int error = remap((uint64_t)page, PAGE, to, size);
+    if (error)
+        platform_release((uint64_t)page, PAGE);
     return error;
 }
 

@@ -195,3 +195,14 @@ ROLE(shared_zeros_stay_charged)
     FAILS(map(30 << 20), ENOMEM);
     CHECK(!kill(child, SIGKILL) && finish(child) == -SIGKILL && free_mebibytes() == before);
 }
+
+/* For a host that allows 1 MiB of locks. */
+ROLE(fork_with_shared_memory_locked)
+{
+    const size_t size = 768 << 10;
+    char *shared = mmap(NULL, size, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(!mlock(shared, size));
+    FAILS(mlock(map(size), size), ENOMEM);
+    IN_CHILD(CHECK(!is_locked(shared)), shared[0] = 1, shared[size - 1] = 2);
+    CHECK(is_locked(shared) && shared[0] == 1 && shared[size - 1] == 2);
+}

@@ -134,3 +134,12 @@ def test_fork_works_on_a_host_that_tells_less_of_its_pages(sandbox, older_linux,
 def test_fork_works_under_the_hosts_limits(sandbox, limit, case):
     result = subprocess.run(["prlimit", limit, *sandbox.command(case)], capture_output=True)
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+@forking
+def test_a_fork_does_not_count_locked_shared_memory_twice(sandbox):
+    """In a user namespace, where the host's limit binds root too."""
+    words = ["bwrap", "--unshare-user", "--dev-bind", "/", "/", "prlimit", f"--memlock={1 << 20}"]
+    words += sandbox.command("fork_with_shared_memory_locked")
+    result = subprocess.run(words, capture_output=True, timeout=600)
+    assert (result.returncode, result.stderr) == (0, b"")

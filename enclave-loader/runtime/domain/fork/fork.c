@@ -12,14 +12,11 @@ static int map_again(const struct extent *extent, uint64_t size, uint64_t to)
     if (!(extent->use & KIND_SHARED))
         return platform_map_file(to, size, protection, false, source->handle, offset);
     /* Not by its handle, which may have been sealed since, unless the host has no other way. */
-    int error = platform_share(extent->start, size, to);
-    if (error && !source->pool) {
-        platform_take_shortage(0);
-        return platform_map_file(to, size, protection, true, source->handle, offset);
-    }
-    if (!error && (extent->use & KIND_LOCKED))
-        platform_unlock(to, size);
-    return error;
+    int error = platform_share(extent->start, size, to, extent->use & KIND_LOCKED);
+    if (!error || source->pool)
+        return error;
+    platform_take_shortage(0);
+    return platform_map_file(to, size, protection, true, source->handle, offset);
 }
 
 static bool copy_source(struct space *child, struct source *source, uint64_t distance)

@@ -127,7 +127,7 @@ static int64_t grow_pool(struct space *space, struct range from, uint64_t size, 
         const size_t i = extent_at(extents, at);
         const uint64_t to = place + (at - from.start);
         stop = lower(extent_end(extents, i), from.end);
-        if (!(error = platform_share(at, stop - at, to)))
+        if (!(error = platform_share(at, stop - at, to, false)))
             extents_set(extents, to, to + (stop - at),
                         extents_new_use(extents, extents->list[i].use & KIND),
                         extents->list[i].source);
