@@ -44,7 +44,7 @@ static long read_file(const char *path, char text[MAX_TEXT], occlum_error *error
 int anchor_load(void *source, uint8_t *anchor)
 {
     char text[MAX_TEXT] = "";
-    occlum_error error;
+    occlum_error error = {0};
     size_t size;
     const char *path = key_file(source);
     long length = path ? read_file(path, text, &error) : run(source, "get", "", text, &error);
@@ -91,7 +91,7 @@ static int replace_file(const char *given, const char *text, occlum_error *error
 int anchor_store(void *source, const uint8_t *anchor)
 {
     char text[2 * SIZE + 2], ignored[MAX_TEXT];
-    occlum_error error;
+    occlum_error error = {0};
     const char *path = key_file(source);
     strcat(sodium_bin2hex(text, sizeof text, anchor, SIZE), "\n");
     long result = path ? replace_file(path, text, &error) : run(source, "put", text, ignored, &error);

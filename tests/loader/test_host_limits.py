@@ -40,7 +40,7 @@ def test_the_program_runs_or_the_loader_says_why_not(sandbox, limit, values, set
 
 
 def test_a_mapping_that_slides_over_itself_grows_by_zeros_under_any_limit_on_data(sandbox):
-    limits = [["prlimit", f"--data={size << 20}"] for size in range(24, 48, 2)]
+    limits = [["prlimit", f"--data={size << 20}"] for size in range(24, 42, 2)]
     results = [run(sandbox, limit, "slide_down", options=["--memory=17M"]) for limit in limits]
     assert {result.returncode for result in results} <= {0, 1}
     assert results[-1].returncode == 0

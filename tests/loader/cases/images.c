@@ -44,7 +44,7 @@ ROLE(image_leave_a_child) { start_and_hear("image_store_and_pause", ""); }
 /* Every byte that it gets must be right. */
 ROLE(image_meet_damage)
 {
-    static char bytes[16 * PAGE];
+    char bytes[16 * PAGE];
     int fd = open("/data/large", O_RDONLY);
     long got, size = lseek(fd, 0, SEEK_END);
     await_the_host();
@@ -58,7 +58,7 @@ ROLE(image_meet_damage)
 /* Then it fills holes through a mapping, for which there is no room. */
 ROLE(image_fill)
 {
-    static char bytes[16 * PAGE];
+    char bytes[16 * PAGE];
     int holes = open("/data/holes", O_RDWR | O_CREAT, 0644), fd = open("/data/large", O_WRONLY | O_CREAT, 0644);
     CHECK(!fsync(append("kept")) && !ftruncate(holes, 8 * MIB));
     while (write(fd, memset(bytes, 'x', sizeof bytes), sizeof bytes) > 0) {}

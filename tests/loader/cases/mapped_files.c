@@ -88,7 +88,7 @@ FORK_CASE(a_fork_shares_the_mapping_of_a_file)
 /* ---- Random steps, against a copy in memory ---------------------------------------------------- */
 
 static uint64_t state;
-static char model[MOST], bytes[MOST];
+static char *model, *bytes;
 static long size;
 static struct mapping {
     char *start;
@@ -155,6 +155,7 @@ static void random_step(int fd)
 CASE(random_stores_and_writes_agree)
 {
     int fd = sized_file("/work/file", 0);
+    model = map(MOST), bytes = map(MOST);
     for (int i = 0; i < 5000; i++)
         random_step(fd);
     for (int i = 0; i < MAPS; i++)

@@ -17,7 +17,7 @@ struct volume {
     /* Guards the next four, and makes one step of a check of rights and the change that follows. */
     struct mutex mutex;
     void *index; /* of the inodes, by number */
-    LIST_HEAD(, inode) inodes;
+    LIST_HEAD(inodes, inode) inodes;
     _Atomic long watched; /* how many of them ever were */
     long next_sweep;
 
