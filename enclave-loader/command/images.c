@@ -149,7 +149,7 @@ static void check_counts(void)
 
 static void grant(occlum_runtime *runtime, const struct setting *setting, const struct key *key, char *anchor)
 {
-    occlum_error error;
+    occlum_error error = {0};
     char *guest;
     bool read_only, anchored = anchor && strcmp(anchor, "none");
     char *host = split(setting, &guest, &read_only);
@@ -174,7 +174,7 @@ static void grant(occlum_runtime *runtime, const struct setting *setting, const 
 
 void images_grant(occlum_runtime *runtime)
 {
-    occlum_error error;
+    occlum_error error = {0};
     gather(&images, "image");
     gather(&keys, "image-key");
     gather(&anchors, "image-anchor");
@@ -200,7 +200,7 @@ void images_grant(occlum_runtime *runtime)
 
 void images_finish(occlum_runtime *runtime)
 {
-    occlum_error error;
+    occlum_error error = {0};
     if (occlum_sync_images(runtime, &error))
         setting_failed(NULL, &error);
 }

@@ -68,7 +68,7 @@ static void host_say(CONTEXT, const char *message)
 
 struct efs_key load_key(struct key *key, const char *source, enum purpose purpose)
 {
-    occlum_error error;
+    occlum_error error = {0};
     if (key_load(key, source, purpose, &error))
         die("%s", error.message);
     return (struct efs_key){.bytes = key->bytes, .size = key->size, .is_passphrase = key->is_passphrase};

@@ -9,7 +9,7 @@
 void run_keygen(void)
 {
     char text[KEY_TEXT];
-    occlum_error error;
+    occlum_error error = {0};
     const char *path = key_file(given.words[0]);
     if (!path)
         die("keygen writes a file: name one, and put its line where you keep secrets");

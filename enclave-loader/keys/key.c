@@ -66,7 +66,7 @@ static void prompt(char passphrase[MAX_TEXT], const char *question)
 static int ask(char passphrase[MAX_TEXT], const char *name, bool confirm, occlum_error *error)
 {
     char again[MAX_TEXT];
-    occlum_error question;
+    occlum_error question = {0};
     problem(&question, "Passphrase for %s: ", name);
     prompt(passphrase, question.message);
     if (!confirm)

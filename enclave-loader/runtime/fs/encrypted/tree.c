@@ -175,7 +175,7 @@ static int create_locked(struct found *found, unsigned mode, const char *target)
 static int create(struct entry entry, unsigned mode, const char *target)
 {
     struct found found;
-    int error = may_add(&found, start_change(&found, entry));
+    int looked_up = start_change(&found, entry), error = may_add(&found, looked_up);
     return finish(&found, error ? error : create_locked(&found, mode, target));
 }
 
@@ -213,7 +213,7 @@ static int start_open(struct found *found, struct entry entry, const struct open
 
 static int tree_open(struct entry entry, struct opening *opening, struct file **file)
 {
-    struct found found;
+    struct found found = {0};
     struct inode *inode = NULL;
     int error = start_open(&found, entry, opening);
     if (!error && !(error = inode_get_locked(&inode, found.volume, &found.status, opening->quota))) {
@@ -296,7 +296,7 @@ static int tree_remove(struct entry entry, bool as_directory)
 
 static int tree_link(struct entry old, struct entry new)
 {
-    struct found from, to;
+    struct found from, to = {0};
     if (old.mount != new.mount)
         return -EXDEV;
     int error = start_change(&from, old);
