@@ -116,13 +116,23 @@ enum { FEW = 16, MANY = 160, PAGES_PER_MAP = EFS_BLOCK / 5 };
 /* Waiting for a commit is better than growing if it frees a quarter of the image, and this much. */
 enum { WORTH_A_COMMIT = (8 << 20) / EFS_BLOCK };
 
+static uint64_t all_pages(const struct root *root)
+{
+    return root->pages + root->pages / (FANOUT - 1) + root->height;
+}
+
+/* The most pages of the tables that writing back the dirty nodes makes dirty. */
+static uint64_t rows_owed(const struct efs *fs)
+{
+    const struct root *tables = &fs->tables_tree.root;
+    return MIN(fs->dirty.count * (1 + tables->height), all_pages(tables));
+}
+
 static uint64_t blocks_needed(const struct efs *fs, bool adds)
 {
     const struct root *tables = &fs->tables_tree.root;
-    uint64_t all_tables = tables->pages + tables->pages / (FANOUT - 1) + tables->height;
-    uint64_t rows = MIN(fs->dirty.count * (1 + tables->height), all_tables);
-    uint64_t change = MIN(all_tables + FEW, MANY + 2 * tables->pages / PAGES_PER_MAP) + FEW;
-    return space_owed(&fs->store) + rows + (adds ? 2 * change + FEW : change);
+    uint64_t change = MIN(all_pages(tables) + FEW, MANY + 2 * tables->pages / PAGES_PER_MAP) + FEW;
+    return space_owed(&fs->store) + rows_owed(fs) + (adds ? 2 * change + FEW : change);
 }
 
 static uint64_t shortage(const struct efs *fs, bool adds)
@@ -142,8 +152,9 @@ int make_room(struct efs *fs, bool adds)
     struct store *store = &fs->store;
     if (store->stopped)
         return -EIO;
-    bool is_crowded = (store->dirty - store->space.dirty) * EFS_BLOCK > store->cache_limit / 2 ||
-                      fs->dirty.count > fs->node_limit / 2;
+    uint64_t dirty = store->dirty - store->space.dirty + rows_owed(fs);
+    bool is_crowded =
+        dirty * EFS_BLOCK > store->cache_limit / 2 || fs->dirty.count > fs->node_limit / 2;
     int error = is_crowded ? write_back(fs) : 0;
     if (error || !shortage(fs, adds))
         return error;

@@ -206,3 +206,85 @@ SCENARIO(a_large_image_needs_no_more_memory_and_no_longer_to_open)
     TRUE(blocks_used(fs) < 1500);
     check_and_close(fs);
 }
+
+int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
+                                              void (*on_free)(const volatile void *));
+static size_t peak;
+
+static void note_free(const volatile void *memory)
+{
+    (void)memory;
+    peak = MAX(peak, __sanitizer_get_current_allocated_bytes());
+}
+
+static void note_malloc(const volatile void *memory, size_t size)
+{
+    (void)size;
+    note_free(memory);
+}
+
+/* Each of these inodes has a page of the tables to itself, which writing it back makes dirty. */
+SCENARIO(scattered_changes_to_inodes_stay_within_the_cache)
+{
+    enum { APART = 26, FILES = 600 * APART };
+    static char bytes[MIB / 4];
+    struct efs *fs = create(&disk, 0);
+    for (int i = 0; i < FILES; i++) {
+        char name[16];
+        sprintf(name, "%d", i);
+        TRUE(make(fs, EFS_ROOT, name, S_IFREG) > 0);
+    }
+    OK(efs_close(fs));
+    disk_resize(&disk, disk.size + 16 * MIB);
+    size_t before = __sanitizer_get_current_allocated_bytes();
+    TRUE(__sanitizer_install_malloc_and_free_hooks(note_malloc, note_free));
+
+    fs = reopen(&disk);
+    for (int i = 0; i < 900; i++) {
+        uint64_t inode = 3 + i * 77 * APART % FILES;
+        OK(efs_change(fs, inode, &(struct efs_change){.what = EFS_MODE}, NULL));
+        if (i % 95 == 93)
+            EQUAL(efs_write(fs, 2, bytes, sizeof bytes, 0), sizeof bytes);
+    }
+    EQUAL(MAX(peak - before, EFS_MIN_CACHE), EFS_MIN_CACHE);
+    check_and_close(fs);
+}
+
+/* The host refuses writes now and then, so flushes and commits break off anywhere. */
+SCENARIO(random_refusals_of_the_host_lose_nothing)
+{
+    enum { FILES = 4, SIZE = 120 * EFS_BLOCK };
+    static char wanted[FILES][SIZE], bytes[SIZE];
+    struct efs *fs = create(&disk, 4 * MIB);
+    int refusals = 0;
+    for (int i = 0; i < FILES; i++)
+        OK(resize(fs, put(fs, EFS_ROOT, (char[]){'a' + i, 0}, 0, 0), SIZE));
+    for (int step = 0; step < 1000; step++) {
+        unsigned file = below(FILES), at = below(SIZE), size = 1 + below(SIZE - at) / 4;
+        long result;
+        snprintf(situation, sizeof situation, "step %d", step);
+        disk.write_error = below(3) ? 0 : below(2) ? -EIO : -ENOSPC;
+        if (!below(6)) {
+            result = efs_sync(fs);
+        } else if (!below(4)) {
+            int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+            if (!(result = efs_allocate(fs, 2 + file, punch, at, size)))
+                memset(wanted[file] + at, 0, size);
+        } else {
+            fill(bytes, size, step);
+            result = efs_write(fs, 2 + file, bytes, size, at);
+            memcpy(wanted[file] + at, bytes, MAX(result, 0));
+        }
+        TRUE(result >= 0 || result == disk.write_error);
+        refusals += result < 0;
+    }
+    TRUE(refusals > 20);
+    disk.write_error = 0;
+    OK(efs_close(fs));
+    fs = reopen(&disk);
+    for (int i = 0; i < FILES; i++) {
+        EQUAL(efs_read(fs, 2 + i, bytes, SIZE, 0), SIZE);
+        OK(memcmp(bytes, wanted[i], SIZE));
+    }
+    check_and_close(fs);
+}
