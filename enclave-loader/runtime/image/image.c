@@ -9,9 +9,22 @@ void image_put(struct image *image)
 {
     if (--image->references)
         return;
+    free(image->file.bytes);
+    image_release(image);
+}
+
+struct image *image_keep(struct image *image)
+{
+    image->keepers++;
+    return image;
+}
+
+void image_release(struct image *image)
+{
+    if (--image->keepers)
+        return;
     if (image->sealed >= 0)
         platform_file_close(image->sealed);
-    free(image->file.bytes);
     free(image);
 }
 
@@ -22,9 +35,8 @@ struct image *image_use(struct image *image, struct quota *quota)
         image->payer = quota_hold(quota);
     bool paid = image->payer;
     image->users += paid;
-    image->references += paid;
     mutex_unlock(&image->lock);
-    return paid ? image : NULL;
+    return paid ? image_keep(image) : NULL;
 }
 
 void image_end_use(struct image *image)
@@ -36,7 +48,7 @@ void image_end_use(struct image *image)
         image->payer = NULL;
     }
     mutex_unlock(&image->lock);
-    image_put(image);
+    image_release(image);
 }
 
 void image_note_start(struct image *image)
@@ -106,7 +118,7 @@ int image_new(struct image **result, const struct trust *trust, struct origin fi
     struct image *image = calloc(1, sizeof *image);
     if (!image)
         return -ENOMEM;
-    image->references = 1;
+    image->references = image->keepers = 1;
     image->sealed = -1;
     int error = check(image, trust, file, limit, why);
     if (error)

@@ -9,7 +9,8 @@ struct image {
     struct snapshot file;
     occlum_image checked; /* its approval has the policy's version and profile, as signed */
     int sealed; /* the placed code, then the data, for domains to share; negative if each copies */
-    _Atomic int references;
+    _Atomic int references; /* those who may read the file's bytes: the cache, and who places it */
+    _Atomic int keepers;    /* those who need only the sealed copy, and one for all references */
     _Atomic uint64_t starts;
     struct image *next;
 
@@ -28,8 +29,12 @@ int image_new(struct image **image, const struct trust *trust, struct origin fil
               const char **why);
 void image_put(struct image *image);
 
+/* These hold the sealed copy, but not the file, which a program can pad to any size. */
+struct image *image_keep(struct image *image);
+void image_release(struct image *image);
+
 /*
- * Holds it for a domain that may fork. While it has such users, the first one's quota is charged
+ * Keeps it for a domain that may fork. While it has such users, the first one's quota is charged
  * for its open file. Returns NULL if there is no room for that.
  */
 struct image *image_use(struct image *image, struct quota *quota);

@@ -16,7 +16,7 @@ enum { MAX_SPARES = 6, MAX_EXTENTS = 64 };
 /* A domain and all that were forked from it. They have one image, at one offset. */
 struct lineage {
     _Atomic long domains;
-    struct image *image; /* held */
+    struct image *image; /* kept */
 };
 
 static struct mutex lock; /* guards these, and the making of a lineage */
@@ -48,10 +48,8 @@ struct spare *spare_take(const struct lineage *lineage)
 struct lineage *lineage_join(struct domain *parent)
 {
     mutex_lock(&lock);
-    if (!parent->lineage && (parent->lineage = malloc(sizeof *parent->lineage))) {
-        *parent->lineage = (struct lineage){1, parent->program.image};
-        parent->program.image->references++;
-    }
+    if (!parent->lineage && (parent->lineage = malloc(sizeof *parent->lineage)))
+        *parent->lineage = (struct lineage){1, image_keep(parent->program.image)};
     struct lineage *lineage = parent->lineage;
     if (lineage)
         lineage->domains++;
@@ -153,7 +151,7 @@ bool lineage_leave(struct domain *domain)
         return kept;
     for (struct spare *spare; (spare = spare_take(lineage));)
         spare_free(spare, true);
-    image_put(lineage->image);
+    image_release(lineage->image);
     free(lineage);
     return kept;
 }
