@@ -1,10 +1,10 @@
 #include "images.h"
 
 #include "keys/anchor.h"
+#include "keys/external.h"
 #include "keys/key.h"
+#include "keys/reach.h"
 
-#include <libgen.h>
-#include <limits.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,21 +74,6 @@ static bool same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-/* Whether the file, which need not exist, is the granted one or lies below it. */
-static bool lies_in(const char *file, const char *granted)
-{
-    char path[PATH_MAX], *copy = needed(strdup(file));
-    struct stat grant, status;
-    bool known = !stat(granted, &grant) && (realpath(file, path) || realpath(dirname(copy), path));
-    free(copy);
-    for (char *at = path; known; at = dirname(at)) {
-        if (!stat(at, &status) && same_file(&status, &grant))
-            return true;
-        known = strcmp(at, "/");
-    }
-    return false;
-}
-
 static void check_file(const struct setting *setting, const char *path, const char *what, bool is_secret)
 {
     struct stat file, stream;
@@ -103,13 +88,27 @@ static void check_file(const struct setting *setting, const char *path, const ch
         if (!is(grant, "dir"))
             continue;
         char *host = split(grant, &guest, &read_only);
-        bool reached = (is_secret || !read_only) && lies_in(path, host);
+        bool reads = is_secret && lies_in(path, host);
+        bool reached = reads || (!read_only && leads_through(path, host));
         free(host);
         free(guest);
         if (reached)
             refuse(setting, "the program could %s the %s %s through --dir %s: keep it elsewhere",
-                   is_secret ? "read" : "change", what, path, grant->text);
+                   reads ? "read" : "change", what, path, grant->text);
     }
+}
+
+/* The loader runs it outside the sandbox, and an anchor's at the program's own fsync. */
+static void check_command_file(const void *setting, const char *path)
+{
+    check_file(setting, path, "command's file", false);
+}
+
+static void check_command(const struct value *value)
+{
+    const char *command = key_command(value->source);
+    if (command && !external_files(command, check_command_file, value->setting))
+        needed(NULL);
 }
 
 static void check_variable(const char *name)
@@ -127,12 +126,15 @@ static void check_secrets(void)
     check_variable(PASSPHRASE);
     for (const struct value *key = keys.list; key < keys.list + keys.count; key++) {
         check_variable(key_variable(key->source));
+        check_command(key);
         if ((path = key_file(key->source)))
             check_file(key->setting, path, "key", true);
     }
-    for (int i = 0; i < anchors.count; i++)
+    for (int i = 0; i < anchors.count; i++) {
+        check_command(&anchors.list[i]);
         if ((path = key_file(anchors.list[i].source)) && strcmp(anchors.list[i].source, "none"))
             check_file(anchors.list[i].setting, path, "anchor", false);
+    }
 }
 
 /* ---- Mounting -------------------------------------------------------------------------------- */

@@ -1,6 +1,7 @@
 /* occlum-fs mount. The kernel checks permissions and keeps locks, and its lookups are efs's holds. */
 #define FUSE_USE_VERSION 31
 #include "fs-tool/tool.h"
+#include "keys/reach.h"
 
 #include <errno.h>
 #include <fuse_lowlevel.h>
@@ -314,6 +315,9 @@ void run_mount(void)
     const char *path = given.words[1];
     must(realpath(path, place) ? stat(place, &status) : -1, path);
     must_efs(S_ISDIR(status.st_mode) ? 0 : -ENOTDIR, path);
+    const char *anchor = given.anchor ? key_file(given.anchor) : NULL;
+    if (anchor && leads_through(anchor, place)) /* a commit would wait for its own mount */
+        die("%s: the mount would hide the anchor %s: keep it elsewhere", path, anchor);
     fs = image_open(given.words[0], given.read_only ? TO_READ : TO_WRITE);
 
     char *words[] = {"occlum-fs", "-odefault_permissions,noatime,fsname=occlum-fs,subtype=occlum-fs",

@@ -66,7 +66,8 @@ static void host_say(CONTEXT, const char *message)
     image.has_said = true;
 }
 
-struct efs_key load_key(struct key *key, const char *source, enum purpose purpose)
+/* The result points into `key`. */
+static struct efs_key load_key(struct key *key, const char *source, enum purpose purpose)
 {
     occlum_error error = {0};
     if (key_load(key, source, purpose, &error))
@@ -105,12 +106,13 @@ static struct efs *start(opener *open_or_create, enum use use, char *anchor)
     return fs;
 }
 
-/* The commands of an anchor, and fusermount, do not get the key. */
-static void take_key(enum purpose purpose)
+/* The commands of an anchor, and fusermount, do not get the keys. */
+static void forget_variables(void)
 {
-    image.key = load_key(&image.secret, given.key, purpose);
     forget_variable(key_variable(given.key));
+    forget_variable(given.new_key ? key_variable(given.new_key) : NULL);
     forget_variable(PASSPHRASE);
+    forget_variable(NEW_PASSPHRASE);
 }
 
 /* Something else at the anchor's place, such as a key, is never overwritten. */
@@ -123,7 +125,7 @@ static bool anchor_exists(void)
     return !error;
 }
 
-struct efs *image_open(const char *path, enum use use)
+static void open_file(const char *path, enum use use)
 {
     struct stat status;
     int flags = (use == TO_READ ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
@@ -135,7 +137,13 @@ struct efs *image_open(const char *path, enum use use)
     if (flock(image.file, (use == TO_READ ? LOCK_SH : LOCK_EX) | LOCK_NB))
         die("%s: %s", path,
             errno == EAGAIN ? "the image is in use by a loader or by another occlum-fs" : strerror(errno));
-    take_key(TO_OPEN);
+}
+
+struct efs *image_open(const char *path, enum use use)
+{
+    open_file(path, use);
+    image.key = load_key(&image.secret, given.key, TO_OPEN);
+    forget_variables();
     if (use == TO_RESET_ANCHOR)
         anchor_exists();
     struct efs *fs = start(efs_open, use, given.anchor);
@@ -149,10 +157,27 @@ void image_close(struct efs *fs)
     must_efs(efs_close(fs), image.path);
 }
 
+void image_change_key(const char *path)
+{
+    struct key secret;
+    open_file(path, TO_WRITE);
+    image.key = load_key(&image.secret, given.key, TO_OPEN);
+    const struct efs_key key = load_key(&secret, given.new_key, TO_REPLACE);
+    forget_variables();
+    if (key.size == image.key.size && !sodium_memcmp(key.bytes, image.key.bytes, key.size))
+        die("the new key is the same as the old one%s", key.is_passphrase ? ": set " NEW_PASSPHRASE : "");
+    struct efs *fs = start(efs_open, TO_WRITE, given.anchor);
+    must_efs(efs_change_key(fs, &key), path);
+    sodium_memzero(&image.secret, sizeof image.secret);
+    sodium_memzero(&secret, sizeof secret);
+    image_close(fs);
+}
+
 struct efs *image_begin(const char *path)
 {
     refuse_existing(image.path = path);
-    take_key(TO_CREATE);
+    image.key = load_key(&image.secret, given.key, TO_CREATE);
+    forget_variables();
     if (anchor_exists())
         die("the anchor is in use already: each image needs its own");
     image.file = output_begin(path);

@@ -106,7 +106,7 @@ static void take(int letter)
     switch (letter) {
     case 'k': given.key = optarg; break;
     case 'n': given.new_key = optarg; break;
-    case 'a': given.anchor = optarg; break;
+    case 'a': given.anchor = strcmp(optarg, "none") ? optarg : NULL; break;
     case 'l': given.limit = parse_size(optarg); break;
     case 'c': given.cache = parse_size(optarg); break;
     case 'e': given.encrypt = true; break;

@@ -58,13 +58,7 @@ void run_check(void)
 
 void run_rekey(void)
 {
-    struct key secret;
-    const struct efs_key key = load_key(&secret, given.new_key, TO_REPLACE);
-    forget_variable(NEW_PASSPHRASE);
-    struct efs *fs = image_open(given.words[0], TO_WRITE);
-    must_efs(efs_change_key(fs, &key), given.words[0]);
-    sodium_memzero(&secret, sizeof secret);
-    image_close(fs);
+    image_change_key(given.words[0]);
 }
 
 void run_resize(void)

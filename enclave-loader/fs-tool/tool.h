@@ -58,12 +58,10 @@ bool is_the_output(const struct stat *status);
 
 /* ---- image.c --------------------------------------------------------------------------------- */
 
-/* The result points into `key`. */
-struct efs_key load_key(struct key *key, const char *source, enum purpose purpose);
-
 enum use { TO_READ, TO_WRITE, TO_RESET_ANCHOR };
 struct efs *image_open(const char *path, enum use use);
 void image_close(struct efs *fs);
+void image_change_key(const char *path);
 
 /* A new image, which has no name or anchor until it is finished. */
 struct efs *image_begin(const char *path);

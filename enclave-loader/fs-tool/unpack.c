@@ -118,14 +118,17 @@ static void unpack_entry(void *context, const char *name, const struct stat *sta
     must(linkat(stage, number, directory, name, 0), trail.text);
 }
 
-/* An empty directory is replaced, which the current one and a mount point cannot be. */
-static void check_destination(const char *path, const char *parent)
+/*
+ * An empty directory is replaced, which the current one and a mount point cannot be. Returns the
+ * bits that the new one may have: a private directory stays private, whatever the image says.
+ */
+static unsigned check_destination(const char *path, const char *parent)
 {
     struct stat status, above, here;
     struct dirent **entries;
     if (lstat(path, &status) || !S_ISDIR(status.st_mode)) {
         refuse_existing(path);
-        return;
+        return MODE_BITS;
     }
     long count = must(scandir(path, &entries, NULL, NULL), path);
     for (long i = 0; i < count; i++)
@@ -137,6 +140,7 @@ static void check_destination(const char *path, const char *parent)
     if (above.st_dev != status.st_dev ||
         (!stat(".", &here) && here.st_dev == status.st_dev && here.st_ino == status.st_ino))
         die("%s is the current directory or a mount point: name a new directory in it", path);
+    return (status.st_mode & 077) | S_IRWXU | S_ISVTX;
 }
 
 void run_unpack(void)
@@ -147,7 +151,7 @@ void run_unpack(void)
     const char *path = given.words[1];
     snprintf(copy, sizeof copy, "%s", path);
     const char *parent = dirname(copy);
-    check_destination(path, parent);
+    const unsigned allowed = check_destination(path, parent);
     fs = image_open(given.words[0], TO_READ);
     must_efs(efs_statvfs(fs, &space), given.words[0]);
     must_efs(efs_stat(fs, EFS_ROOT, &root), given.words[0]);
@@ -166,6 +170,6 @@ void run_unpack(void)
     remove_stage();
     keep_the_work();
     must(futimens(tree, (struct timespec[]){root.st_atim, root.st_mtim}), path);
-    must(fchmod(tree, root.st_mode & MODE_BITS), path);
+    must(fchmod(tree, root.st_mode & allowed), path);
     sync_directory_of(path);
 }

@@ -24,9 +24,9 @@ static int report(const occlum_error *error)
 static long run(const char *source, const char *verb, const char *input, char output[MAX_TEXT],
                 occlum_error *error)
 {
-    if (strncmp(source, "cmd:", strlen("cmd:")))
+    if (!key_command(source))
         return problem(error, "an anchor is a file or cmd:COMMAND: nothing else can keep it");
-    const struct external command = {"anchor", source + strlen("cmd:"), verb, input, true};
+    const struct external command = {"anchor", key_command(source), verb, input, true};
     return external_run(&command, output, MAX_TEXT, error);
 }
 

@@ -2,12 +2,14 @@
 #include "keys/problem.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -152,4 +154,36 @@ long external_run(const struct external *external, char *output, size_t size, oc
     free(words);
     free(text);
     return result;
+}
+
+/* As posix_spawnp does, up to the first that it can run. */
+static void search(const char *name, void (*visit)(const void *, const char *), const void *context)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    const char *at = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+    for (bool more = true; more; at++) {
+        const int length = (int)strcspn(at, ":");
+        snprintf(path, sizeof path, "%.*s%s%s", length, at, length ? "/" : "", name);
+        visit(context, path);
+        at += length;
+        more = *at && (stat(path, &status) || !S_ISREG(status.st_mode) || access(path, X_OK));
+    }
+}
+
+bool external_files(const char *command, void (*visit)(const void *context, const char *path),
+                    const void *context)
+{
+    char *text = strdup(command);
+    char **words = calloc(strlen(command) + 2, sizeof *words);
+    const bool has_memory = text && words, is_whole = has_memory && split(text, words);
+    for (char **word = words; is_whole && *word; word++) {
+        if (word == words && !strchr(*word, '/'))
+            search(*word, visit, context);
+        else if (word == words || !access(*word, F_OK))
+            visit(context, *word);
+    }
+    free(words);
+    free(text);
+    return has_memory;
 }

@@ -21,4 +21,11 @@ struct external {
  */
 long external_run(const struct external *external, char *output, size_t size, occlum_error *error);
 
+/*
+ * Visits each path at which its program is looked for, and each argument that names a file.
+ * Returns false if memory ran out.
+ */
+bool external_files(const char *command, void (*visit)(const void *context, const char *path),
+                    const void *context);
+
 #endif

@@ -4,10 +4,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <termios.h>
 #include <unistd.h>
 
 #define LOCKED "occlum-locked-key-1:"
@@ -33,10 +35,15 @@ const char *key_variable(const char *source)
     return after("env:", source);
 }
 
+const char *key_command(const char *source)
+{
+    return after("cmd:", source);
+}
+
 const char *key_file(const char *source)
 {
     const char *path = after("file:", source);
-    return path ? path : after("cmd:", source) || key_variable(source) || after(ONLY_PASSPHRASE, source) ? NULL : source;
+    return path ? path : key_command(source) || key_variable(source) || after(ONLY_PASSPHRASE, source) ? NULL : source;
 }
 
 /* Returns the length, which is less than MAX_TEXT, or -1. It may be a pipe. */
@@ -55,12 +62,29 @@ static long read_text(char text[MAX_TEXT], const char *path, occlum_error *error
 
 /* ---- Passphrases ----------------------------------------------------------------------------- */
 
+/* getpass would take Ctrl-C for a character. Here it ends the line, and acts once echo is back. */
 static void prompt(char passphrase[MAX_TEXT], const char *question)
 {
-    char *typed = getpass(question);
-    snprintf(passphrase, MAX_TEXT, "%s", typed ? typed : "");
-    if (typed)
-        sodium_memzero(typed, strlen(typed));
+    struct termios before = {0};
+    const int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    const int in = terminal < 0 ? STDIN_FILENO : terminal, out = terminal < 0 ? STDERR_FILENO : terminal;
+    long length = tcgetattr(in, &before);
+    struct termios quiet = before;
+    quiet.c_lflag = (quiet.c_lflag | ICANON) & ~(tcflag_t)(ECHO | ECHONL | ISIG);
+    quiet.c_cc[VEOL] = quiet.c_cc[VINTR];
+    if (!length && !tcsetattr(in, TCSAFLUSH, &quiet)) {
+        dprintf(out, "%s", question);
+        length = read(in, passphrase, MAX_TEXT - 1);
+        tcsetattr(in, TCSAFLUSH, &before);
+        dprintf(out, "\n");
+    }
+    if (terminal >= 0)
+        close(terminal);
+    const bool interrupted = length > 0 && (cc_t)passphrase[length - 1] == before.c_cc[VINTR];
+    passphrase[length > 0 && !interrupted ? length : 0] = 0;
+    passphrase[strcspn(passphrase, "\n")] = 0;
+    if (interrupted)
+        raise(SIGINT);
 }
 
 static int ask(char passphrase[MAX_TEXT], const char *name, bool confirm, occlum_error *error)
@@ -69,7 +93,7 @@ static int ask(char passphrase[MAX_TEXT], const char *name, bool confirm, occlum
     occlum_error question = {0};
     problem(&question, "Passphrase for %s: ", name);
     prompt(passphrase, question.message);
-    if (!confirm)
+    if (!confirm || !*passphrase)
         return 0;
     prompt(again, "Again: ");
     bool differ = strcmp(passphrase, again);
@@ -204,7 +228,7 @@ int key_load(struct key *key, const char *source, enum purpose purpose, occlum_e
                        : problem(error, "%s: the variable is not set, or is empty", source);
         name = source;
     } else {
-        const struct external command = {"key", after("cmd:", source), NULL, "", false};
+        const struct external command = {"key", key_command(source), NULL, "", false};
         length = external_run(&command, text, sizeof text, error);
         name = "the key command's output";
     }

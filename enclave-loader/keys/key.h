@@ -32,9 +32,10 @@ int key_generate(char text[KEY_TEXT], const char *name, bool encrypt, occlum_err
 /* Whether a key was given where its source belongs. No message may repeat it. Takes NULL. */
 bool key_is_literal(const char *source);
 
-/* The file or the variable that a source names, or NULL. */
+/* The file, the variable or the command that a source names, or NULL. */
 const char *key_file(const char *source);
 const char *key_variable(const char *source);
+const char *key_command(const char *source);
 
 /* Wipes a variable, where /proc shows it too, so that no command inherits it. Takes NULL. */
 void forget_variable(const char *name);
