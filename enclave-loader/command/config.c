@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -36,6 +37,17 @@ char *setting_path(const struct setting *setting, const char *path)
     return needed(joined);
 }
 
+/* Beside a loader in a directory like /tmp, anybody could have put a file. Gives 0 or an errno. */
+static int check_owner(const struct setting *place, const char *path)
+{
+    struct stat loader, reader;
+    if (lstat(path, &reader) || stat("/proc/self/exe", &loader))
+        return errno;
+    if (reader.st_uid && reader.st_uid != loader.st_uid && reader.st_uid != geteuid())
+        refuse(place, "%s belongs to another user than the loader does, and is not run", path);
+    return 0;
+}
+
 /* Returns what it prints. */
 static FILE *start_reader(const struct setting *place, pid_t *pid)
 {
@@ -48,8 +60,9 @@ static FILE *start_reader(const struct setting *place, pid_t *pid)
     strcpy(path + directory_length(path), reader_name);
 
     posix_spawn_file_actions_t actions;
-    int error = posix_spawn_file_actions_init(&actions);
-    if (error || (error = posix_spawn_file_actions_adddup2(&actions, file, STDIN_FILENO)) ||
+    int error = check_owner(place, path);
+    if (error || (error = posix_spawn_file_actions_init(&actions)) ||
+        (error = posix_spawn_file_actions_adddup2(&actions, file, STDIN_FILENO)) ||
         (error = posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO)) ||
         (error = posix_spawn(pid, path, &actions, NULL, (char *[]){path, NULL}, environ)))
         refuse(place, "to read it takes %s, which is built where g++ and toml++ are installed: %s",

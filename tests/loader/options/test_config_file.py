@@ -136,3 +136,16 @@ def test_each_denial_is_explained_once_and_only_on_request(sandbox):
 def test_explanations_have_an_end(sandbox):
     lines = sandbox.run("be_denied", "many", options=["--explain"]).stderr.splitlines()
     assert len(lines) == 1001 and b"no more follow" in lines[-1]
+
+
+def test_a_reader_that_another_user_put_beside_the_loader_is_not_run(tmp_path):
+    copy, reader = shutil.copy(loader.loader(), tmp_path), tmp_path / "occlum-load-toml"
+    words = [copy, "--config", "/dev/null", "program"]
+    shutil.copy("/bin/true", reader)
+    if os.geteuid() == 0:
+        os.chown(reader, 4242, -1)
+    else:  # in a user namespace, root's file is nobody's
+        within = ["bwrap", "--unshare-user", "--dev-bind", "/", "/"]
+        words = [*within, "--ro-bind", "/bin/true", reader, *words]
+    result = subprocess.run(words, capture_output=True, text=True)
+    assert result.returncode == 125 and "belongs to another user" in result.stderr
