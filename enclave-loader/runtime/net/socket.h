@@ -78,6 +78,7 @@ struct network {
 
     struct mutex udp_mutex; /* guards the list, and where each UDP socket is bound */
     struct udp_socket *inner_sockets;
+    int inner_count;
 
     struct mutex unix_mutex; /* guards the rest, and each Unix socket's state */
     struct unix_socket *bound, *holders;

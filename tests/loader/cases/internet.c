@@ -149,6 +149,12 @@ ROLE(udp_is_as_on_linux)
     CHECK(!connect(client, &(struct sockaddr){AF_UNSPEC}, 16));
     FAILS(write(client, "x", 1), EDESTADDRREQ);
     CHECK(sendto(client, "again", 5, 0, &name.any, name.size) == 5 && !close(client) && holds(server, "again"));
+
+    client = socket(AF_INET, SOCK_DGRAM, 0), from = place_of("127.0.0.1", 0);
+    setsockopt(client, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, 4); /* qemu lacks it */
+    CHECK(!bind(client, &from.any, from.size));
+    for (int i = 0; i < 2; i++)
+        CHECK(sendto(client, "late", 4, 0, &name.any, name.size) == 4 && holds(server, "late"));
 }
 
 ROLE(a_udp_server_answers_from_the_address_that_was_asked)

@@ -152,6 +152,38 @@ def test_udp_under_tcp_grants_stays_inside(shell, serve):
         assert is_untouched(heir)
 
 
+@pytest.mark.parametrize(
+    ("listen", "connect", "has_udp"),
+    [
+        ("0.0.0.0:80", "127.0.0.1:5432", False),
+        ("127.0.0.1:80", "10.0.0.0/8:5432", False),
+        ("localhost:80", "0.0.0.0/0:80", True),
+        ("[::1]:80", "[::]/0:80", True),
+    ],
+)
+def test_tcp_grants_give_udp_sockets_only_if_both_hold_loopback(shell, listen, connect, has_udp):
+    result = shell("--listen", listen, "--connect", connect).socket(SOCK_DGRAM)
+    assert result >= 0 if has_udp else result == -EACCES
+
+
+def test_udp_under_tcp_grants_holds_only_a_few_ports_and_only_on_loopback(shell, serve):
+    outsider = serve(SOCK_DGRAM)
+    address = ("127.0.0.77", outsider.getsockname()[1])
+    text = "{}:{}".format(*address)
+    program = shell("--listen", text, "--connect", text, "--max-descriptors=2000")
+    server, client = program.socket(SOCK_DGRAM), program.socket(SOCK_DGRAM)
+    assert program.bind(client, ("0.0.0.0", 0)) == -EACCES
+    assert program.bind(program.socket(SOCK_DGRAM, AF_INET6), ("::", 0)) == -EACCES
+    assert program.sendto(client, outsider.getsockname()) == -EACCES and program.port(client) == 0
+    assert program.bind(server, address) == 0 and program.sendto(client, address) == 1
+    serve(SOCK_DGRAM, "127.0.0.78", program.port(client))  # which a socket at 0.0.0.0 would hold
+
+    results = [program.bind(program.socket(SOCK_DGRAM), (address[0], 0)) for _ in range(1023)]
+    assert results == [0] * 1022 + [-EADDRINUSE]
+    assert program.close(client) == 0
+    assert program.sendto(program.socket(SOCK_DGRAM), address) == 1
+
+
 def test_a_denied_address_is_explained_with_an_option_that_allows_it(shell, serve):
     tcp, udp = serve(SOCK_STREAM), serve(SOCK_DGRAM)
 

@@ -133,13 +133,16 @@ static bool has_ip(const struct grant *grant, struct in6_addr ip)
     return ip_is_v4(ip) == ip_is_v4(grant->ip) && ip_equal(masked(ip, grant->prefix), grant->ip);
 }
 
+static bool holds(const struct grant *grant, struct in6_addr ip, bool however_old)
+{
+    return grant->name ? host_name_has(grant->name, ip, however_old) : has_ip(grant, ip);
+}
+
 static bool covers(const struct network *network, enum use use, struct endpoint endpoint,
                    bool however_old)
 {
     for (const struct grant *grant = network->grants; grant; grant = grant->next)
-        if (has_port(grant, use, endpoint.port) &&
-            (grant->name ? host_name_has(grant->name, endpoint.ip, however_old)
-                         : has_ip(grant, endpoint.ip)))
+        if (has_port(grant, use, endpoint.port) && holds(grant, endpoint.ip, however_old))
             return true;
     return false;
 }
@@ -155,6 +158,16 @@ bool grants_any(const struct network *network, enum use use)
     while (grant && grant->use != use)
         grant = grant->next;
     return grant;
+}
+
+bool grants_any_loopback(const struct network *network, enum use use)
+{
+    for (const struct grant *grant = network->grants; grant; grant = grant->next)
+        if (grant->use == use &&
+            (ip_is_loopback(grant->ip) || holds(grant, ip_loopback(true), true) ||
+             holds(grant, ip_loopback(false), true)))
+            return true;
+    return false;
 }
 
 int grants_check(struct network *network, struct waiter *waiter, enum use use,

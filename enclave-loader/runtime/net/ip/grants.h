@@ -8,6 +8,7 @@
 enum use { TCP_CONNECT, TCP_LISTEN, UDP_CONNECT, UDP_LISTEN };
 
 bool grants_any(const struct network *network, enum use use);
+bool grants_any_loopback(const struct network *network, enum use use);
 
 /*
  * Returns 0 or -EACCES, which it explains. It may first wait for the host to look up a granted

@@ -4,13 +4,16 @@
  * A socket that is bound under a grant to listen is open: it hears anybody, and may answer them.
  * Any other is inner. It shares its port with nobody, and hears only the addresses that it may send
  * to and the runtime's own sockets. So a datagram for an inner socket cannot leave the runtime, and
- * a TCP grant of its address is enough.
+ * a TCP grant of its address is enough. Without a grant to connect for UDP, inner sockets hold only
+ * a few of the host's ports, and only on loopback, where no other machine can probe or fill them.
  */
 #include "base/log.h"
 #include "base/time.h"
 #include "net/host_socket.h"
 #include "net/ip/grants.h"
 #include "net/ip/senders.h"
+
+enum { MAX_KEPT_INSIDE = 1024 };
 
 struct udp_socket {
     struct host_socket socket;
@@ -56,15 +59,25 @@ static void learn_name_locked(struct udp_socket *udp)
     udp->both_families = !only;
 }
 
+static bool is_kept_inside(const struct network *network)
+{
+    return !grants_any(network, UDP_CONNECT);
+}
+
 static int bind_locked(struct udp_socket *udp, const struct address *address, bool open)
 {
+    struct network *network = udp->socket.network;
     const int handle = udp->socket.host.handle, off = 0;
+    const bool becomes_inner = !open && !udp->inner;
     if (udp->name.port || udp->open || (open && udp->inner))
         return -EINVAL;
+    if (becomes_inner && network->inner_count >= MAX_KEPT_INSIDE && is_kept_inside(network))
+        return -EADDRINUSE;
     const bool exclusive = !open || !address->v4.sin_port; /* or the host may pick a used port */
     if (exclusive) {
         platform_socket_set_option(handle, SOL_SOCKET, SO_REUSEADDR, &off, sizeof off);
         platform_socket_set_option(handle, SOL_SOCKET, SO_REUSEPORT, &off, sizeof off);
+        platform_socket_set_option(handle, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &off, sizeof off);
     }
     int error = platform_socket_bind(handle, address, address->size);
     if (error)
@@ -72,27 +85,32 @@ static int bind_locked(struct udp_socket *udp, const struct address *address, bo
     learn_name_locked(udp);
     udp->open = open;
     udp->exclusive |= exclusive;
-    if (!open && !udp->inner) {
+    if (becomes_inner) {
         udp->inner = true;
-        udp->next_inner = udp->socket.network->inner_sockets;
-        udp->socket.network->inner_sockets = udp;
+        udp->next_inner = network->inner_sockets;
+        network->inner_sockets = udp;
+        network->inner_count++;
     }
     return 0;
 }
 
-/* Does what the host would do unseen at the first send. */
-static int bind_any_port_locked(struct udp_socket *udp)
+/* Does what the host would do unseen at the first send, which must have been allowed. */
+static int bind_any_port_locked(struct udp_socket *udp, struct endpoint to)
 {
     if (udp->name.port || udp->open)
         return 0;
-    const struct address any = endpoint_address((struct endpoint){.ip = udp->name.ip}, udp->family);
-    return bind_locked(udp, &any, false);
+    struct endpoint name = {.ip = udp->name.ip};
+    if (ip_is_any(name.ip) && is_kept_inside(udp->socket.network))
+        name.ip = ip_loopback(udp->family == AF_INET || ip_is_v4(to.ip));
+    const struct address address = endpoint_address(name, udp->family);
+    int error = bind_locked(udp, &address, false);
+    return error == -EADDRINUSE ? -EAGAIN : error;
 }
 
 static bool may_bind_inner(const struct network *network, struct endpoint name)
 {
     if (!name.port)
-        return ip_is_any(name.ip) || ip_is_loopback(name.ip);
+        return ip_is_loopback(name.ip) || (ip_is_any(name.ip) && !is_kept_inside(network));
     return ip_is_loopback(name.ip) && grants_cover(network, TCP_LISTEN, name) &&
            grants_cover(network, TCP_CONNECT, name);
 }
@@ -145,11 +163,12 @@ static struct udp_socket *inner_target_locked(struct udp_socket *udp, struct end
 static long send_inward_locked(struct udp_socket *udp, struct udp_socket *target,
                                struct endpoint to, struct message *message)
 {
+    int error = message->flags & MSG_MORE ? -EOPNOTSUPP : bind_any_port_locked(udp, to);
+    if (error)
+        return error;
     struct endpoint from = udp->name;
     if (ip_is_any(from.ip))
         from.ip = ip_loopback(ip_is_v4(to.ip));
-    if (message->flags & MSG_MORE)
-        return -EOPNOTSUPP;
     if (!senders_reserve(&target->senders, target->socket.host.file.quota))
         return -ENOBUFS;
     senders_add(&target->senders, from);
@@ -200,8 +219,7 @@ static long udp_send(struct file *file, struct message *given)
     struct endpoint to;
     lock(udp);
     long result = given->file_count ? -EOPNOTSUPP : destination_locked(udp, given->address, &to);
-    if (!result && !(result = check_control(udp, given, ip_is_any(udp->name.ip))) &&
-        !(result = bind_any_port_locked(udp))) {
+    if (!result && !(result = check_control(udp, given, ip_is_any(udp->name.ip)))) {
         address =
             endpoint_address(to, given->address ? given->address->any.sa_family : udp->family);
         message.address = &address;
@@ -211,7 +229,10 @@ static long udp_send(struct file *file, struct message *given)
     unlock(udp);
     if (result || target || (result = check_outward(udp, message.io.waiter, to)))
         return result;
-    return host_socket_send(file, &message, NULL);
+    lock(udp);
+    result = bind_any_port_locked(udp, to);
+    unlock(udp);
+    return result ? result : host_socket_send(file, &message, NULL);
 }
 
 static int connect_locked(struct udp_socket *udp, const struct address *address, struct endpoint to)
@@ -241,7 +262,7 @@ static int udp_connect(struct file *file, const struct socket_user *user,
     if (error)
         return error;
     lock(udp);
-    if (disconnects || !(error = bind_any_port_locked(udp)))
+    if (disconnects || !(error = bind_any_port_locked(udp, to)))
         error = connect_locked(udp, &address, to);
     unlock(udp);
     return error;
@@ -355,6 +376,7 @@ static void udp_close(struct file *file)
         while (*link != udp)
             link = &(*link)->next_inner;
         *link = udp->next_inner;
+        udp->socket.network->inner_count--;
     }
     unlock(udp);
     senders_free(&udp->senders, file->quota);
@@ -384,7 +406,7 @@ int udp_new(struct file **file, struct network *network, struct socket_kind kind
     if (kind.protocol && kind.protocol != IPPROTO_UDP)
         return -EACCES;
     if (!grants_any(network, UDP_CONNECT) && !grants_any(network, UDP_LISTEN) &&
-        !(grants_any(network, TCP_CONNECT) && grants_any(network, TCP_LISTEN))) {
+        !(grants_any_loopback(network, TCP_CONNECT) && grants_any_loopback(network, TCP_LISTEN))) {
         explain("there is no UDP: allow an address with --connect HOST:PORT/udp or --listen "
                 "HOST:PORT/udp");
         return -EACCES;
