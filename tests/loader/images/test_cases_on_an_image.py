@@ -13,7 +13,11 @@ from tests.loader.test_files import compare_outputs, output
 from tests.support import loader
 
 # These pin what is particular to a granted directory or to the /tmp in memory.
-NOT_OF_IMAGES = {"proc_describes_a_machine", "a_dropped_user_owns_what_it_makes_in_a_grant"}
+NOT_OF_IMAGES = {
+    "proc_describes_a_machine",
+    "a_dropped_user_owns_what_it_makes_in_a_grant",
+    "no_process_takes_all_of_the_hosts_watches",
+}
 STARTED_FROM_THE_HOST = {"a_link_to_a_descriptor_gains_no_right"}
 
 NAMES = [
