@@ -1,5 +1,6 @@
 import functools
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from occlum_verify import signing
+from occlum_verify.toolchain import _cache
 from tests.support import loader, toolchain
 
 CASES = Path(__file__).with_name("cases")
@@ -63,14 +65,22 @@ class Linux:
         return done
 
 
+def once(tmp_path_factory, name, fill):
+    """A folder that `fill` makes for all the workers of this run."""
+    top = tmp_path_factory.getbasetemp()
+    top = top.parent if "PYTEST_XDIST_WORKER" in os.environ else top
+    return Path(_cache.entry(f"shared-{name}", lambda folder: fill(Path(folder)), str(top)))
+
+
 @pytest.fixture(scope="session")
 def native_programs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("native")
-    build = ["musl-gcc", "-O1", "-static", "-DON_LINUX=1"]
-    build += ["-Wl,--defsym=__occlum_code_start=__executable_start"]
-    subprocess.run([*build, *sorted(CASES.glob("*.c")), "-o", folder / "cases"], check=True)
-    subprocess.run([*build, loader.ROOT / "samples/shell.c", "-o", folder / "sh"], check=True)
-    return folder
+    def fill(folder):
+        build = ["musl-gcc", "-O1", "-static", "-DON_LINUX=1"]
+        build += ["-Wl,--defsym=__occlum_code_start=__executable_start"]
+        subprocess.run([*build, *sorted(CASES.glob("*.c")), "-o", folder / "cases"], check=True)
+        subprocess.run([*build, loader.ROOT / "samples/shell.c", "-o", folder / "sh"], check=True)
+
+    return once(tmp_path_factory, "native", fill)
 
 
 @pytest.fixture(scope="session")
@@ -87,9 +97,11 @@ def programs(tmp_path_factory):
             return build("gs2")
         folder = tmp_path_factory.mktemp(profile)
         flags = ["-O1", f"-DSPLIT_STACK={profile == 'gs2':d}"]
-        elf = toolchain.compile_files(
-            sorted(CASES.glob("*.c")), folder / "unsigned", profile, flags
-        )
+
+        def fill(shared):
+            toolchain.compile_files(sorted(CASES.glob("*.c")), shared / "cases", profile, flags)
+
+        elf = shutil.copy(once(tmp_path_factory, profile, fill) / "cases", folder / "unsigned")
         loader.approve(elf, folder / "cases")
         loader.sign(elf, folder / "stranger", key=stranger)
         loader.sign(elf, folder / "untrusted", key=signing.generate_signer())

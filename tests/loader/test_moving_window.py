@@ -22,12 +22,13 @@ def moving(tmp_path_factory):
     path = tmp_path_factory.mktemp("moving") / "occlum-load"
     objects = [
         Path("build", source.relative_to(loader.SOURCE).with_suffix(".o"))
-        for folder in ("command", "runtime", "platform", "core")
+        for folder in ("command", "keys", "runtime", "efs", "platform", "core")
         for source in (loader.SOURCE / folder).rglob("*.[cS]")
+        if source.parent.name != "absent"
     ]
     flags = ["-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-I.", "-Iruntime", "-Iinclude"]
     words = ["gcc", *flags, Path(__file__).with_name("moving_window.c"), *objects]
-    words += ["-Wl,--wrap=gate", "-lsodium", "-pthread", "-o", path]
+    words += ["-Wl,--wrap=gate", "-lsqlite3", "-lsodium", "-pthread", "-o", path]
     subprocess.run(words, cwd=loader.SOURCE, check=True)
 
     def run(command, **how):
