@@ -13,6 +13,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+unexport PYTHONDONTWRITEBYTECODE  # or each of thousands of commands would compile its source anew
 PIP := PIP_CONSTRAINT=constraints.txt $(BIN)/python -m pip install --quiet
 
 BUILD_PACKAGES := gcc libc6-dev g++ binutils libsodium-dev libtomlplusplus-dev pkg-config \
@@ -28,16 +29,26 @@ STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
 PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
 .PHONY: build demo test-tools lint test test-full test-release test-image assure bench-tools bench bench-libos bench-encrypted bench-service bench-release clean
-.NOTPARALLEL:
+.PHONY: build-packages loader test-packages clippy lint-python lint-rust lint-c
 
-build: .venv/.built
-	@scripts/system-packages $(BUILD_PACKAGES)
-	@$(MAKE) --no-print-directory --silent -j "$$(nproc)" -C enclave-loader
+# The set-up and the linters mostly use one core each, so `make test` runs them side by side.
+ifdef SIDE_BY_SIDE
+unexport MAKEFLAGS SIDE_BY_SIDE
+else
+.NOTPARALLEL:
+endif
+
+build: .venv/.built loader
 	@ln -sf ../../enclave-loader/build/occlum-load ../../enclave-loader/build/occlum-fs $(BIN)/
 
-.venv/.built: pyproject.toml setup.py constraints.txt $(NATIVE)
-	@command -v cargo >/dev/null || { echo "The build needs cargo 1.74 or later: see rustup.rs"; exit 1; }
+build-packages:
 	@scripts/system-packages $(BUILD_PACKAGES)
+
+loader: build-packages
+	@$(MAKE) --no-print-directory --silent -j "$$(nproc)" -C enclave-loader
+
+.venv/.built: pyproject.toml setup.py constraints.txt $(NATIVE) | build-packages
+	@command -v cargo >/dev/null || { echo "The build needs cargo 1.74 or later: see rustup.rs"; exit 1; }
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages python3-venv
 	@[ "$$($(PYTHON) -c 'import sys; print(sys.base_prefix)')" != /usr ] || scripts/system-packages python3-dev
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -48,31 +59,42 @@ build: .venv/.built
 .venv/.test-tools: pyproject.toml constraints.txt tests/requirements.txt | .venv/.built
 	@echo "Installing the serve and angr extras and tests/requirements.txt into .venv"
 	@$(BIN)/python scripts/extras.py serve angr >.venv/extras.txt
-	@$(PIP) --requirement tests/requirements.txt --requirement .venv/extras.txt
+	@$(PIP) --no-compile --requirement tests/requirements.txt --requirement .venv/extras.txt
 	@touch $@
 
-test-tools: build .venv/.test-tools
+test-packages: | .venv/.built
 	@scripts/system-packages $(TEST_PACKAGES)
 	@command -v npm >/dev/null || scripts/system-packages npm
+
+clippy: | .venv/.built
 	@cargo clippy --version >/dev/null 2>&1 || { echo "Installing clippy"; rustup component add clippy; }
+
+test-tools: build .venv/.test-tools test-packages clippy
 
 demo: build
 	@scripts/demo
 
-lint: test-tools
+lint: test-tools lint-python lint-rust lint-c
+
+lint-python: .venv/.test-tools
 	ruff check .
 	ruff format --check .
 	mypy -p occlum_verify
 	PYTHONPATH=build/links lint-imports --no-cache --no-logo
+
+lint-rust: clippy
 	cargo clippy --quiet --release --manifest-path disasm/zydis/Cargo.toml -- -D warnings
 	cargo clippy --quiet --release --manifest-path explain/gimli/Cargo.toml -- -D warnings
 	cargo clippy --quiet --all-targets --all-features --manifest-path enclave-loader/rust/Cargo.toml -- -D warnings
+
+lint-c: loader test-packages
 	$(MAKE) --no-print-directory -C enclave-loader lint
 	$(CC) $(STRICT_C) samples/*.c
 	$(CC) $(STRICT_C) $(STAND_IN) -isystem "$$(python -c '$(PYTHON_HEADERS)')"
 	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability samples $(STAND_IN)
 
-test: lint
+test:
+	@$(MAKE) --no-print-directory --output-sync=line -j "$$(nproc)" SIDE_BY_SIDE=1 lint
 	@echo "The tests fetch pinned sources of real programs, and some checkers, into .cache/"
 	pytest -q -n auto --dist loadfile --durations=15
 
