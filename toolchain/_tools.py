@@ -109,10 +109,14 @@ def libc_sources() -> str:
     )
 
 
-def include_flags() -> list[str]:
-    """musl's headers, then Linux's, then gcc's own, and none of the host's."""
+def include_flags(*, cxx: bool = False) -> list[str]:
+    """libc++'s headers, then musl's, then Linux's, then gcc's own, and none of the host's."""
     root = os.path.join(libc_sources(), "include")
     flags = ["-nostdinc"]
+    if cxx:
+        llvm = os.path.dirname(libc_sources())
+        for parent, name in ((HERE, "libcxx"), (llvm, "libcxx"), (llvm, "libcxxabi")):
+            flags += ["-isystem", os.path.join(parent, name, "include")]
     for name in ("x86_64-linux-musl", "generic-musl", "x86-linux-any", "any-linux-any"):
         flags += ["-isystem", os.path.join(root, name)]
     flags += ["-isystem", os.path.join(HERE, "libc", "process", "include")]

@@ -171,8 +171,7 @@ def test_profiles_cannot_be_mixed(capfd):
     [
         ("", "no input files"),
         ("missing.c", "missing.c: no such file"),
-        ("a.cpp", "C++ is not supported"),
-        ("-x c++ main.c", "C++ is not supported"),
+        ("-x fortran main.c", "cannot compile fortran"),
         ("-shared twice.c", "no dynamic linking"),
         ("-m32 twice.c", "x86-64 only"),
         ("--profile=sgx main.c", "unknown profile 'sgx'"),

@@ -41,16 +41,22 @@ Exit status: 0 on success, 1 on any error."""
 _QUESTIONS = ("-print-", "--print-", "-dump", "--help=", "--target-help", "-v", "-###")
 
 
-def main(arguments: list[str] | None = None) -> int:
+def main(arguments: list[str] | None = None, *, cxx: bool = False) -> int:
     if arguments is not None:
-        return ending.guarded(_NAME, lambda: _status(arguments), failure=1)
+        return ending.guarded(_NAME, lambda: _status(arguments, cxx), failure=1)
     gc.disable()  # the process is short-lived, and nearly all that it allocates stays in use
-    os._exit(main(sys.argv[1:]))  # all is flushed, and Python would spend milliseconds freeing it
+    # All is flushed, and Python would spend milliseconds freeing it.
+    os._exit(main(sys.argv[1:], cxx=cxx))
 
 
-def _status(arguments: list[str]) -> int:
+def main_cxx(arguments: list[str] | None = None) -> int:
+    """occlum-c++, which is to occlum-cc as g++ is to gcc."""
+    return main(arguments, cxx=True)
+
+
+def _status(arguments: list[str], cxx: bool) -> int:
     try:
-        _run(arguments)
+        _run(arguments, cxx)
     except BuildError as error:
         if str(error):
             ending.complain(_NAME, str(error))
@@ -58,7 +64,7 @@ def _status(arguments: list[str]) -> int:
     return 0
 
 
-def _run(arguments: list[str]) -> None:
+def _run(arguments: list[str], cxx: bool) -> None:
     answers = {
         "--help": _HELP,
         "-h": _HELP,
@@ -66,7 +72,7 @@ def _run(arguments: list[str]) -> None:
         "-dumpmachine": "x86_64-linux-musl",
         "-print-file-name=occlum.gdb": os.path.join(tools.HERE, "_driver", "occlum.gdb"),
     }
-    options = Options(arguments)
+    options = Options(arguments, cxx=cxx)
     for flag in options.compiler:
         if flag in answers:
             print(answers[flag])
@@ -83,9 +89,10 @@ def _run(arguments: list[str]) -> None:
                 raise BuildError(f"{item.path} is both an input and the output")
     if options.stage == GCC_ONLY:
         files = [word for item in sources for word in ("-x", item.language, item.path)]
-        tools.run(gcc_command(options) + files + (["-o", options.output] if options.output else []))
+        command = gcc_command(options, cxx=any("++" in item.language for item in sources))
+        tools.run(command + files + (["-o", options.output] if options.output else []))
         return
-    if any(item.language == "c-header" for item in sources):
+    if any(item.language.endswith("-header") for item in sources):
         raise BuildError("precompiled headers are not supported")
     with Scratch() as scratch:
         if options.stage == LINK:
@@ -136,4 +143,5 @@ def _build_program(options: Options, scratch: Scratch) -> None:
     request.start_files, request.default_libraries = options.start_files, options.default_libraries
     request.whole_program, request.relocatable = options.whole_program, options.relocatable
     request.is_asked, request.verbose = options.policy is not None, options.verbose
+    request.cxx = options.cxx_library and options.default_libraries
     link(request, scratch)

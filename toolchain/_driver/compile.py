@@ -45,7 +45,7 @@ class _Refused(BuildError):
     """The rewriter could not take the file."""
 
 
-def gcc_command(options: Options, target: Target | None = None) -> list[str]:
+def gcc_command(options: Options, target: Target | None = None, *, cxx: bool = False) -> list[str]:
     flags = options.compiler
     command = ["gcc", *tools.TUNING_FLAGS, *flags, *tools.SANDBOX_FLAGS, *_OVERRIDES]
     if (target or options.target) is GS_2 and options.rewrite:
@@ -57,7 +57,9 @@ def gcc_command(options: Options, target: Target | None = None) -> list[str]:
             tools.libc_sources()
         except BuildError:
             return [*command, "-nostdinc", "-iwithprefix", "include"]
-    return command if "-nostdinc" in flags else command + tools.include_flags()
+    if "-nostdinc" in flags:
+        return command
+    return command + tools.include_flags(cxx=cxx and "-nostdinc++" not in flags)
 
 
 def translate(
@@ -119,7 +121,7 @@ class _File:
         stage += [_MARK_SAVES_ALL] if self._compiled and target is GS_2 else []
         flags = _dependency_flags(self._options.compiler, self._goal)
         return [
-            *gcc_command(self._options, target),
+            *gcc_command(self._options, target, cxx="++" in self._language),
             *stage,
             *flags,
             "-x",

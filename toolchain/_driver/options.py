@@ -12,9 +12,11 @@ _LANGUAGES = {
     ".s": "assembler",
     ".S": "assembler-with-cpp",
     ".sx": "assembler-with-cpp",
+    **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP"), "c++"),
+    **dict.fromkeys((".hh", ".hp", ".hpp", ".hxx", ".h++", ".H", ".HPP", ".tcc"), "c++-header"),
+    ".ii": "c++-cpp-output",
 }
-_CXX = {".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii", ".hpp", ".hh"}
-_NO_CXX = "C++ is not supported: occlum-cc compiles C and assembly"
+_AS_CXX = {"c": "c++", "cpp-output": "c++-cpp-output", "c-header": "c++-header"}  # as g++ has it
 
 _COMPILER_WITH_VALUE = {
     *("-I", "-D", "-U", "-A", "-B", "-MF", "-MT", "-MQ", "-include", "-imacros", "-isystem"),
@@ -29,6 +31,7 @@ LINK, OBJECT, ASSEMBLY, GCC_ONLY = range(4)
 _IGNORED = {
     *("-static", "-static-pie", "-pie", "-no-pie", "-static-libgcc", "-rdynamic", "-pipe"),
     *("-fverbose-asm", "-dp", "-dP", "-dA", "-fuse-linker-plugin", "-ffat-lto-objects"),
+    *("-static-libstdc++", "-stdlib=libc++"),
 }
 _REFUSED = {
     "-shared": "the sandbox has no dynamic linking; build a static archive",
@@ -49,7 +52,9 @@ class Input:
 
 
 class Options:
-    def __init__(self, arguments: list[str]) -> None:
+    def __init__(self, arguments: list[str], *, cxx: bool = False) -> None:
+        self.cxx = cxx  # the command is occlum-c++
+        self.cxx_library = cxx  # a link has it without -lc++
         self.profile = "gs"
         self.policy: int | None = None  # if one is asked for
         self.stage = LINK
@@ -114,7 +119,7 @@ class Options:
         elif argument.startswith("-x"):
             language = self._value("-x", argument)
             if language not in (*_LANGUAGES.values(), "none"):
-                raise BuildError(_NO_CXX if "++" in language else f"cannot compile {language}")
+                raise BuildError(f"cannot compile {language}")
             self._language = "" if language == "none" else language
         elif argument.startswith("-Wa,"):
             self.assembler += argument.split(",")[1:]
@@ -130,13 +135,13 @@ class Options:
             self.start_files &= argument in ("-nodefaultlibs", "-nolibc")
             self.default_libraries &= argument == "-nostartfiles"
             self.relocatable |= argument == "-r"
+        elif argument == "-nostdlib++":
+            self.cxx_library = False
         elif flag in _LINKER_WITH_VALUE and argument != "-undef":
             value = self._value(flag, argument)
             if flag == "-L":
                 self.library_folders.append(value)
             elif flag == "-l":
-                if value in ("stdc++", "c++"):
-                    raise BuildError(_NO_CXX)
                 self.inputs.append(Input(flag + value))
                 self.files += 1
             else:
@@ -153,11 +158,10 @@ class Options:
 
     def _take_file(self, path: str) -> None:
         suffix = os.path.splitext(path)[1]
-        if suffix in _CXX and not self._language:
-            raise BuildError(f"{path}: {_NO_CXX}")
         if path != "-" and not os.path.exists(path):
             raise BuildError(f"{path}: no such file")
-        language = self._language or _LANGUAGES.get(suffix, "c" if path == "-" else "")
+        language = _LANGUAGES.get(suffix, "c" if path == "-" else "")
+        language = self._language or (_AS_CXX.get(language, language) if self.cxx else language)
         self.inputs.append(Input(path, language))
         self.files += 1
 

@@ -91,6 +91,8 @@ class Unit:
         self.globals: set[str] = set()
         self.weak: set[str] = set()
         self.aliases: set[str] = set()
+        self.defined_aliases: set[str] = set()  # of weak definitions
+        self.landing_pads: set[str] = set()  # where the unwinder may resume a function
         self.named_by_data: set[str] = set()
         self.address_taken: set[str] = set()  # by data or by code
         self.data_sizes: dict[str, int] = {}  # the data defined here; 0 if the size is not given
@@ -134,7 +136,7 @@ class Unit:
             function.goto_targets = []
         for name, block in self.named.items():
             taken = name in self.address_taken
-            block.labelled = taken or block in cases
+            block.labelled = taken or block in cases or name in self.landing_pads
             block.entry = block.labelled or name in called or name in self.globals
             if taken and name != block.function.name and name not in self.globals:
                 block.function.goto_targets.append(block)

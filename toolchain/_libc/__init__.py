@@ -19,7 +19,8 @@ from occlum_verify.toolchain._tools import (
 
 FLAGS = [*TUNING_FLAGS, *SANDBOX_FLAGS]  # beside musl's own
 _LAST_FOLDERS = ("process", "split")  # under libc/. The second is for policy 2 only.
-_NOT_FOR_LIBC = ("_driver", "_link", "libc", "__pycache__")  # every other folder's modules are
+# Every other folder's modules take part in making it.
+_NOT_FOR_LIBC = ("_cargo", "_driver", "_libcxx", "_link", "libc", "libcxx", "__pycache__")
 _GCC_VARIABLES = ("GCC_EXEC_PREFIX", "COMPILER_PATH")  # these can change which cc1 it runs
 
 

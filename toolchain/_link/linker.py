@@ -35,7 +35,7 @@ class Request:
     """
 
     rewrite = optimize = start_files = default_libraries = True
-    whole_program = relocatable = is_asked = verbose = False
+    whole_program = relocatable = is_asked = verbose = cxx = False
 
     def __init__(
         self, target: Target, output: str, arguments: list[str], library_folders: list[str]

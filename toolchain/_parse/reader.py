@@ -4,6 +4,7 @@ from occlum_verify.toolchain._ir.directives import Label, Note, Position
 from occlum_verify.toolchain._ir.insn import CALL, JUMP, POP, PUSH, TRAP, Insn, notes
 from occlum_verify.toolchain._ir.isa import SP
 from occlum_verify.toolchain._ir.unit import Block, Function, Unit
+from occlum_verify.toolchain._parse.exceptions import landing_pads
 from occlum_verify.toolchain._parse.listing import Listing
 from occlum_verify.toolchain._parse.survey import Survey
 from occlum_verify.toolchain._source import LIBC_MARK, STATIC_CHAIN_MARK, Source
@@ -15,6 +16,7 @@ def read(source: Source) -> Unit:
     unit.has_static_chain_calls = STATIC_CHAIN_MARK in source.text
     unit.in_libc = source.text.endswith(LIBC_MARK)
     unit.optimize = source.optimize
+    unit.landing_pads = landing_pads(source.text)
     _Blocks(unit, listing, Survey(listing, unit)).build()
     if "\t.cfi_startproc" not in source.text:
         for function in unit.functions:
@@ -79,7 +81,7 @@ class _Blocks:
 
     def _used_labels(self) -> set[str]:
         """A label that only debug information names does not start a block."""
-        used = self._unit.named_by_data | self._unit.globals
+        used = self._unit.named_by_data | self._unit.globals | self._unit.landing_pads
         used.update(case.label for table in self._survey.tables.values() for case in table)
         for each in set(self._survey.statements.values()):
             if isinstance(each, Insn):

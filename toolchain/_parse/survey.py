@@ -158,6 +158,7 @@ class Survey:
                     raise Unsupported("the sandbox has no executable stack")
                 self.unit.has_trampolines = True  # which is why gcc asks for one
                 self._lines[index] = line.replace('"x"', '""')
+            name += _group(details)
             self._kinds.setdefault(name, _kind(name, details[0] if details else None))
             self._section, self._previous = name, self._section
         kind = self._kinds[self._section]
@@ -199,6 +200,8 @@ class Survey:
         self.unit.aliases.add(alias)
         if word == ".weakref":
             self.unit.weak.add(alias)
+        elif word != ".symver" and value in self.unit.weak:  # as a constructor's second name is
+            self.unit.defined_aliases.add(alias)
         self._references.append(alias if word == ".symver" else value)
         return Label(alias) if value == "." and kind == _CODE else None
 
@@ -217,6 +220,12 @@ class Survey:
                 unit.data_sizes[parts[0]] = size
         elif kind == _CODE and index not in self._origins:
             self.function_ends.add(index)
+
+
+def _group(details: list[str]) -> str:
+    """Sections of one name differ if their comdat groups do, or their `unique` numbers."""
+    is_apart = len(details) > 2 and ("G" in details[0] or "unique" in details)
+    return "," + ",".join(details[2:]) if is_apart else ""
 
 
 def _kind(name: str, flags: str | None) -> int:

@@ -27,7 +27,7 @@ def run(program: Program) -> None:
 
 
 def _simplify(unit: Unit) -> None:
-    undefined_weak = unit.weak - unit.named.keys()
+    undefined_weak = unit.weak - unit.named.keys() - unit.defined_aliases
 
     def wanted(insn: Insn) -> bool:
         if insn.memory:

@@ -35,6 +35,8 @@ def run(program: Program) -> None:
         for function in unit.functions:
             if not function.is_irregular:
                 _choose(function, depths)
+        for name in unit.landing_pads & unit.named.keys():
+            unit.named[name].bias = 0  # the unwinder leaves %r15 as it was at the call
         if (start := unit.named.get("_start")) and start.function.written:
             start.bias = 0  # no call leads here, so there is no hole
 
