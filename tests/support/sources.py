@@ -60,6 +60,14 @@ PINS = {
         *("apt", "nginx", "nginx_1.22.1.orig.tar.gz", "nginx-1.22.1"),
         "9ebb333a9e82b952acd3e2b4aeb1d4ff6406f72491bab6cd9fe69f0dea737f31",
     ),
+    "openssl": (
+        *("apt", "openssl", "openssl_3.0.22.orig.tar.gz", "openssl-3.0.22"),
+        "67ebca7e50d17383028045486653492195b83db95f8558709701bb47b5c1ef81",
+    ),
+    "mbedtls": (
+        *("apt", "mbedtls", "mbedtls_2.28.3.orig.tar.gz", "Mbed-TLS-mbedtls-8f97ca5"),
+        "3b4953aa55a681e084d31892d9904cc5328d6b4958ea57b90ae4b4f94ae69a8d",
+    ),
     "libevent": (
         *("apt", "libevent", "libevent_2.1.12-stable.orig.tar.gz", "libevent-2.1.12-stable"),
         "92e6de1be9ec176428fd2367677e61ceffc2ee1cb119035037a27d346b0403bb",
