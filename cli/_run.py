@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from occlum_verify.cli._workers import run_job
 from occlum_verify.common import command, ending
@@ -24,6 +25,7 @@ FAILED, REJECTED = 125, 126  # as occlum-load has them
 
 _PR_SET_PDEATHSIG = 1
 _HERE = Path(__file__).resolve().parent
+_CXX = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii")
 _LOADER_OPTIONS = {
     "--dir": ("HOST[:GUEST]", "let the program use a directory"),
     "--env": ("NAME=VALUE", "set an environment variable"),
@@ -31,55 +33,124 @@ _LOADER_OPTIONS = {
     "--connect": ("ADDRESS:PORT", "let the program connect there"),
     "--memory": ("SIZE", "the size of the program's memory"),
     "--stack": ("SIZE", "the size of its stack"),
+    "--max-threads": ("N", "how many threads it may have"),
+    "--max-descriptors": ("N", "how many descriptors it may have"),
+}
+_LOADER_FLAGS = {
+    "--trace": "show the program's system calls",
+    "--explain": "say what was denied, and which option would allow it",
+}
+_FILES = {
+    "--print-cmake-toolchain": ("occlum.cmake", "the CMake toolchain file"),
+    "--print-meson-cross-file": ("occlum-meson.ini", "the Meson cross file"),
 }
 _EPILOG = """\
-Every other option goes to occlum-cc, after -O2 -g. A single FILE that is already a program is not
-compiled. occlum-load is taken from $OCCLUM_LOAD, from PATH, or from the checkout's build.
+Every other option goes to occlum-cc, or with a C++ file to occlum-c++, after -O2 -g. A single FILE
+that is already a program is not compiled. occlum-load is taken from $OCCLUM_LOAD, from PATH, or
+from the checkout's build.
 
 examples:
   occlum-run hello.c
   occlum-run --dir . -DNDEBUG main.c util.c -lm -- input.txt
+  occlum-run --dev make check
 
 exit status:
   the program's own; 126 if it was rejected; 125 if it did not compile or could not be run"""
+_DEV_EPILOG = """\
+The programs get the current directory, a new $TMPDIR, and the environment and standard streams of
+whoever starts them. They get no network unless it is granted. COMMAND itself is not confined.
+
+examples:
+  occlum-run --dev sh -c './configure CC=occlum-cc && make check'
+  occlum-run --dev --dir ../source:ro ctest
+
+exit status:
+  COMMAND's own. That of a rejected program is 126."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if arguments[:1] == ["--dev"]:
+        return ending.guarded(NAME, lambda: _develop(arguments[1:]), failure=FAILED)
     return ending.guarded(NAME, lambda: _run(*command.split_arguments(argv)), failure=FAILED)
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = command.new_parser(
         NAME,
-        "%(prog)s [options] FILE... [-- ARGS...]",
-        "Compile C for the sandbox, verify it, sign it with a throwaway key, and run it.",
+        "%(prog)s [options] FILE... [-- ARGS...]\n       %(prog)s --dev [options] COMMAND...",
+        "Compile C or C++ for the sandbox, verify it, sign it with a throwaway key, and run it.",
         _EPILOG,
     )
     parser.add_argument("--profile", choices=sorted(policy.PROFILES.values()), help="default: gs")
     command.add_colour_option(parser)
     parser.add_argument(
-        "--print-cmake-toolchain",
+        "--dev",
         action="store_true",
-        help="print the path of the CMake toolchain file for occlum-cc, and exit",
+        help="run a build or its tests, whose own programs then simply run; see --dev --help",
     )
+    for flag, (name, text) in _FILES.items():
+        text = f"print the path of {text} for occlum-cc, and exit"
+        parser.add_argument(flag, dest="file", action="store_const", const=name, help=text)
+    parser.add_argument(
+        "--print-binfmt",
+        action="store_true",
+        help="print a line for /etc/binfmt.d, with which a program that is started directly says"
+        " how to run it, and exit",
+    )
+    _add_loader_options(parser)
+    return parser
+
+
+def _add_loader_options(parser: argparse.ArgumentParser, but: str = "") -> None:
     loader = parser.add_argument_group("passed to occlum-load")
     for flag, (metavar, text) in _LOADER_OPTIONS.items():
-        loader.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
-    loader.add_argument("--trace", action="store_true", help="show the program's system calls")
-    return parser
+        if flag != but:
+            loader.add_argument(flag, dest=flag, action="append", metavar=metavar, help=text)
+    for flag, text in _LOADER_FLAGS.items():
+        loader.add_argument(flag, dest=flag, action="store_true", help=text)
+
+
+def _loader_options(given: dict[str, Any]) -> list[str]:
+    pairs = [(flag, value) for flag in _LOADER_OPTIONS for value in given.get(flag) or ()]
+    return [flag for flag in _LOADER_FLAGS if given[flag]] + [w for pair in pairs for w in pair]
+
+
+def _develop(arguments: list[str]) -> int:
+    from occlum_verify.cli.dev import _session
+
+    parser = command.new_parser(
+        NAME,
+        "%(prog)s --dev [options] COMMAND [ARGS...]",
+        "Run COMMAND. Each program for the sandbox that it starts is verified, signed with a\n"
+        "throwaway key, and run confined.",
+        _DEV_EPILOG,
+    )
+    _add_loader_options(parser, but="--env")
+    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    given = vars(parser.parse_args(arguments))
+    words = given["words"][given["words"][:1] == ["--"] :]
+    if not words:
+        raise Failed(f"name a command, as in: {NAME} --dev make check")
+    folders, emulator = given.pop("--dir") or [], "".join(_emulator("mpx")[:1])
+    _session.become(words, _find_loader(), emulator, folders, _loader_options(given))
 
 
 def _run(arguments: list[str], for_the_program: list[str]) -> int:
     args, inputs = build_parser().parse_known_args(arguments)
-    if args.print_cmake_toolchain:
-        print(_HERE / "occlum.cmake")
+    if args.dev:
+        raise Failed("--dev must be the first argument")
+    if args.file:
+        print(_HERE / args.file)
+        return 0
+    if args.print_binfmt:
+        from occlum_verify.cli.dev import _session
+
+        print(_session.binfmt_line(_find_loader()))
         return 0
     if not inputs:
         raise Failed(f"no input: name a C file (see {NAME} --help)")
-    loader = _find_loader()
-    options = ["--trace"] if args.trace else []
-    for flag in _LOADER_OPTIONS:
-        options += [word for value in getattr(args, flag[2:]) for word in (flag, value)]
+    loader, options = _find_loader(), _loader_options(vars(args))
 
     with tempfile.TemporaryDirectory(prefix="occlum-run-") as directory:
         name = next((Path(each).stem for each in inputs if os.path.isfile(each)), "a") + ".elf"
@@ -123,7 +194,8 @@ def _is_program(path: str) -> bool:
 
 
 def _compile(inputs: list[str], profile: str | None, output: Path) -> str:
-    compiler = _find("occlum-cc")
+    is_cxx = any(each.endswith(_CXX) and not each.startswith("-") for each in inputs)
+    compiler = _find("occlum-c++" if is_cxx else "occlum-cc")
     if compiler is None:
         raise Failed(
             "cannot find occlum-cc: in occlum-verify's source directory, run pip install '.[cc]'"

@@ -1,4 +1,4 @@
-# Builds C and assembly for the Occlum sandbox:
+# Builds C, C++ and assembly for the Occlum sandbox:
 #
 #   cmake -B build --toolchain "$(occlum-run --print-cmake-toolchain)" [-DOCCLUM_PROFILE=mpx]
 #         [-DOCCLUM_POLICY=1]
@@ -28,6 +28,14 @@ if(OCCLUM_POLICY)
   list(APPEND CMAKE_C_COMPILER "--policy=${OCCLUM_POLICY}")
 endif()
 set(CMAKE_ASM_COMPILER ${CMAKE_C_COMPILER})
+get_filename_component(_occlum_bin "${OCCLUM_CC}" DIRECTORY)
+set(CMAKE_CXX_COMPILER ${CMAKE_C_COMPILER})
+list(POP_FRONT CMAKE_CXX_COMPILER)
+list(PREPEND CMAKE_CXX_COMPILER "${_occlum_bin}/occlum-c++")
+
+# There are no shared libraries. CMake reads this file after its own for Linux, which say otherwise.
+set(BUILD_SHARED_LIBS OFF CACHE BOOL "Build shared libraries, which the sandbox does not have")
+set(CMAKE_USER_MAKE_RULES_OVERRIDE "${CMAKE_CURRENT_LIST_DIR}/occlum-rules.cmake")
 
 # The host's libraries are not instrumented: look for libraries in CMAKE_FIND_ROOT_PATH only.
 list(APPEND CMAKE_FIND_ROOT_PATH "${CMAKE_BINARY_DIR}/occlum-root")
@@ -35,10 +43,13 @@ set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+if(NOT DEFINED ENV{PKG_CONFIG_LIBDIR})
+  set(ENV{PKG_CONFIG_LIBDIR} "${CMAKE_BINARY_DIR}/occlum-root/lib/pkgconfig")
+endif()
 
-# Lets ctest and try_run run what was built.
-get_filename_component(_occlum_bin "${OCCLUM_CC}" DIRECTORY)
+# Lets ctest and try_run run what was built, with the build's folders granted.
 find_program(OCCLUM_RUN occlum-run HINTS "${_occlum_bin}")
 if(OCCLUM_RUN)
-  set(CMAKE_CROSSCOMPILING_EMULATOR sh -c [[run=$0 program=$1 && shift && exec "$run" "$program" -- "$@"]] "${OCCLUM_RUN}")
+  set(CMAKE_CROSSCOMPILING_EMULATOR
+      "${OCCLUM_RUN}" --dev "--dir=${CMAKE_BINARY_DIR}" "--dir=${CMAKE_SOURCE_DIR}:ro")
 endif()

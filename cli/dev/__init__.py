@@ -1,0 +1,1 @@
+"""occlum-run --dev. The other half is enclave-loader/dev/."""

@@ -1,0 +1,21 @@
+# What `occlum-run --dev` needs, for the Makefile. occlum-load links none of it.
+DEV_OBJECTS := $(call objects,$(wildcard dev/*.c))
+$(DEV_OBJECTS): FLAGS = $(HOSTED) -fvisibility=hidden -fstack-clash-protection -mno-80387
+
+all: $(BUILD)/occlum-dev $(BUILD)/libocclum-dev.so
+install: install-dev
+
+$(BUILD)/occlum-dev: $(filter-out %/preload.o,$(DEV_OBJECTS)) \
+                     $(filter-out %/occlum-load.o %/images.o,$(COMMAND_OBJECTS)) $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,--wrap=occlum_check_policies $^ \
+	    $(CORE_SODIUM_LIBS) -pthread -o $@.new
+	mv $@.new $@
+
+$(BUILD)/libocclum-dev.so: $(BUILD)/dev/preload.o $(BUILD)/dev/session.o
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,relro,-z,now $^ -ldl -o $@.new
+	mv $@.new $@
+
+.PHONY: install-dev
+install-dev: all
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/occlum-dev
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(BUILD)/libocclum-dev.so
