@@ -6,6 +6,7 @@ SECTION = ".occlum.asm"
 WHY_SECTION = ".occlum.why"  # in an object that could not take policy 2: `file:line: reason`, and 0
 REWRITTEN = "# Rewritten by occlum-cc for the profile "
 STATIC_CHAIN_MARK = "# occlum-cc: static chain"
+LLVM_MARK = "# occlum-cc: from LLVM"  # one of the first two lines
 LIBC_MARK = "\n# occlum-cc: part of libc\n"  # ends a text that may use libc/crt/shared.s
 MADE_BY = "occlum-cc "  # in .comment, before the target's name
 TRAMPOLINE_MARK = MADE_BY + "trampolines"

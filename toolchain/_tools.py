@@ -111,16 +111,19 @@ def libc_sources() -> str:
 
 def include_flags(*, cxx: bool = False) -> list[str]:
     """libc++'s headers, then musl's, then Linux's, then gcc's own, and none of the host's."""
+    return ["-nostdinc", *library_headers(cxx=cxx), "-iwithprefix", "include"]
+
+
+def library_headers(*, cxx: bool) -> list[str]:
     root = os.path.join(libc_sources(), "include")
-    flags = ["-nostdinc"]
+    flags = []
     if cxx:
         llvm = os.path.dirname(libc_sources())
         for parent, name in ((HERE, "libcxx"), (llvm, "libcxx"), (llvm, "libcxxabi")):
             flags += ["-isystem", os.path.join(parent, name, "include")]
     for name in ("x86_64-linux-musl", "generic-musl", "x86-linux-any", "any-linux-any"):
         flags += ["-isystem", os.path.join(root, name)]
-    flags += ["-isystem", os.path.join(HERE, "libc", "process", "include")]
-    return [*flags, "-iwithprefix", "include"]
+    return [*flags, "-isystem", os.path.join(HERE, "libc", "process", "include")]
 
 
 class Scratch:

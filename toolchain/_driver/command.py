@@ -22,6 +22,8 @@ options, so it can stand in as CC. The first link for a profile and policy build
   --profile=gs|mpx        the sandbox profile (default: gs)
   --policy=1|2            the policy's version; mpx has only 1. By default gs gets 2, or 1 if any
                           of the program's code needs that, and -v says why
+  --compiler=NAME         gcc, clang, a name such as clang-19, or a path (default:
+                          $OCCLUM_CC_COMPILER, or gcc)
   --no-check-elimination  guard every memory access, even one that is provably safe
   --no-rewrite            assemble the files as they are, for code that is sandboxed by hand
   -flto                   when linking, rewrite all objects together, for cheaper returns
@@ -80,7 +82,7 @@ def _run(arguments: list[str], cxx: bool) -> None:
     if not options.files:
         if not any(flag.startswith(_QUESTIONS) for flag in options.compiler):
             raise BuildError("no input files; see occlum-cc --help")
-        tools.run(["gcc", *options.compiler])
+        tools.run([options.cc.program, *options.compiler])
         return
     sources = [item for item in options.inputs if item.language]
     if options.output and os.path.isfile(options.output):

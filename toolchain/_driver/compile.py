@@ -13,14 +13,7 @@ from occlum_verify.toolchain._source import REWRITTEN, STATIC_CHAIN_MARK, WHY_SE
 from occlum_verify.toolchain._target import GS, GS_2, Target
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
-_OVERRIDES = ["-mindirect-branch=keep", "-mfunction-return=keep"]
 _OUTSIDE_POLICY = ["-mno-avx512f", "-mno-sse4a", "-mno-3dnow", "-mno-tbm", "-mno-rtm", "-mno-gfni"]
-
-# For a second try, when a guard finds no free register or would change flags that are in use.
-_LEAVE_ROOM = [
-    *("-ffixed-r11", "-fno-stack-clash-protection", "-fno-jump-tables"),
-    *("-fno-compare-elim", "-fno-crossjumping", "-w"),
-]
 
 # This builtin is the one way in which an indirect call takes an argument in %r10.
 _MARK_STATIC_CHAIN = (
@@ -38,7 +31,6 @@ _MARK_SAVES_ALL = (
     "}),__builtin_unwind_init())"
 )
 _INLINE_CALL = r"\n#APP\n(?:(?!#NO_APP).*\n)*?.*\bcallq?\s"
-_UNWIND_TABLES = ("-fasynchronous-unwind-tables", "-fno-asynchronous-unwind-tables")
 
 
 class _Refused(BuildError):
@@ -46,20 +38,19 @@ class _Refused(BuildError):
 
 
 def gcc_command(options: Options, target: Target | None = None, *, cxx: bool = False) -> list[str]:
-    flags = options.compiler
-    command = ["gcc", *tools.TUNING_FLAGS, *flags, *tools.SANDBOX_FLAGS, *_OVERRIDES]
-    if (target or options.target) is GS_2 and options.rewrite:
-        command += tools.SPLIT_FLAGS
+    """The chosen compiler, with all flags but those that name a stage or a file."""
+    flags, cc = options.compiler, options.cc
+    command = cc.command(flags, split=(target or options.target) is GS_2 and options.rewrite)
     if "-march=native" in flags:
         command += _OUTSIDE_POLICY
-    if "-nostdinc" in flags or not options.default_libraries:
-        try:
-            tools.libc_sources()
-        except BuildError:
-            return [*command, "-nostdinc", "-iwithprefix", "include"]
     if "-nostdinc" in flags:
         return command
-    return command + tools.include_flags(cxx=cxx and "-nostdinc++" not in flags)
+    try:
+        command += tools.library_headers(cxx=cxx and "-nostdinc++" not in flags)
+    except BuildError:
+        if options.default_libraries:
+            raise
+    return [*command, *cc.own_headers]
 
 
 def translate(
@@ -72,16 +63,20 @@ def translate(
     file = _File(item, options, scratch, goal)
     if options.target is not GS_2 or options.policy:
         return file.translate(options.target)
-    # What gcc says waits, since it will say it again if policy 1 is tried.
+    # What the compiler says waits, since it will say it again if policy 1 is tried.
     messages = scratch.path(".txt")
     try:
+        if file.obstacle:
+            raise _Refused(f"{file.name}: {file.obstacle}")
         result = file.translate(GS_2, messages)
     except _Refused as error:
         reason = str(error)
     except BuildError as error:
         if str(error):
             raise
-        reason = f"{file.name}: gcc cannot compile this without %r15"
+        reason = (
+            f"{file.name}: {os.path.basename(options.cc.program)} cannot compile this without %r15"
+        )
     else:
         if os.path.isfile(messages):
             sys.stderr.buffer.write(tools.read_text(messages).encode(errors="surrogateescape"))
@@ -101,6 +96,7 @@ class _File:
         self._goal = goal
         self._language = item.language
         self._compiled = not item.language.startswith("assembler")
+        self.obstacle = options.cc.forces_policy_1 if self._compiled else ""  # to policy 2
         self._path = self.name = item.path
         if item.path == "-":
             self.name = "<stdin>"
@@ -148,32 +144,35 @@ class _File:
         # A second try leaves the rewriter more room, and has line numbers for an error.
         try:
             try:
-                return self._rewrite(tools.read_text(path), target)
+                return self._rewrite(path, target)
             except Unsupported as error:
                 if isinstance(error, NoRoom) and self._compiled:
-                    flags = _LEAVE_ROOM + ["-ffixed-r10"] * isinstance(error, NoRoomForTwo)
+                    flags = self._options.cc.leave_room(for_two=isinstance(error, NoRoomForTwo))
                 elif self._compiled and error.where == self.name and not messages:
-                    flags = ["-w", "-g1"]
+                    flags = ["-g1"]
                 else:
                     raise
-            tools.run([*command, *flags, "-o", path], stderr=os.devnull if messages else None)
-            return self._rewrite(tools.read_text(path), target)
+            tools.run([*command, *flags, "-w", "-o", path], stderr=os.devnull if messages else None)
+            return self._rewrite(path, target)
         except Unsupported as error:
             is_final = isinstance(error, NeedsPolicy1) and not messages
             advice = "; it needs --policy=1" if is_final else ""
+            if is_final and self.obstacle and "%r15" in str(error):
+                advice += f", since {self.obstacle}"
             raise _Refused(f"{error.where}: {error}{advice}") from None
 
-    def _rewrite(self, text: str, target: Target) -> tuple[str, Source | None]:
+    def _rewrite(self, path: str, target: Target) -> tuple[str, Source | None]:
         from occlum_verify.toolchain._rewriter import rewrite
 
-        options = self._options
+        options, text = self._options, tools.read_text(path)
+        if self._compiled:
+            text = options.cc.normalise(text)
         if text.startswith(REWRITTEN) or not options.rewrite:
             from occlum_verify.toolchain._driver.listed import source_of
 
             is_direct = self._language == "assembler"
             return (f'# 1 "{self.name}"\n{text}\n' if is_direct else text), source_of(text)
-        tables = [flag for flag in options.compiler if flag in _UNWIND_TABLES]
-        if target is GS_2 and self._compiled and tables[-1:] == [_UNWIND_TABLES[1]]:
+        if target is GS_2 and self._compiled and not _unwinds(options.compiler, self._language):
             text = tools.UNLOADED_UNWIND_TABLES + text
         source = Source(
             text, self.name, target.profile, compiled=self._compiled, optimize=options.optimize
@@ -184,6 +183,16 @@ class _File:
             other = self.translate(GS, os.devnull)[1]
             source.for_policy_1 = other.text if other else ""
         return rewritten, source
+
+
+def _unwinds(flags: list[str], language: str) -> bool:
+    """Whether the user's flags leave the program its unwind tables."""
+    wanted = {"asynchronous-unwind-tables": True, "unwind-tables": False}
+    wanted["exceptions"] = "++" in language
+    for flag in flags:
+        if flag.startswith("-f") and (name := flag[2:].removeprefix("no-")) in wanted:
+            wanted[name] = not flag.startswith("-fno-")
+    return any(wanted.values())
 
 
 def _saves_all(text: str) -> bool:

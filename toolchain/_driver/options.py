@@ -2,6 +2,7 @@
 
 import os
 
+from occlum_verify.toolchain import _compilers as compilers
 from occlum_verify.toolchain._target import BY_PROFILE, choose
 from occlum_verify.toolchain._tools import BuildError, read_text
 
@@ -22,6 +23,7 @@ _COMPILER_WITH_VALUE = {
     *("-I", "-D", "-U", "-A", "-B", "-MF", "-MT", "-MQ", "-include", "-imacros", "-isystem"),
     *("-iquote", "-idirafter", "-iprefix", "-iwithprefix", "-iwithprefixbefore", "-isysroot"),
     *("--param", "--sysroot", "-Xpreprocessor", "-aux-info", "-dumpbase", "-dumpdir"),
+    *("-Xclang", "-mllvm", "-target", "-MJ", "-resource-dir", "--serialize-diagnostics"),
 }
 _LINKER_WITH_VALUE = {"-l", "-L", "-u", "-e", "-z"}
 _STAGES = {"-c": 1, "-S": 2, "-E": 3, "-M": 3, "-MM": 3, "-fsyntax-only": 3}
@@ -36,6 +38,7 @@ _IGNORED = {
 _REFUSED = {
     "-shared": "the sandbox has no dynamic linking; build a static archive",
     "-T": "the sandbox needs occlum-cc's own linker script",
+    "-emit-llvm": "the rewriter reads assembly",
     "-fsplit-stack": "it cannot be instrumented",
     "-mcmodel=large": "a program must lie within 2 GiB",
     **dict.fromkeys(("-m32", "-mx32", "-m16"), "the sandbox is for x86-64 only"),
@@ -67,12 +70,14 @@ class Options:
         self.whole_program = self.relocatable = False
         self.files = 0
         self._language = ""
+        self._compiler_name = os.environ.get(compilers.VARIABLE, "")
         self._rest = _expand(arguments, 0)[::-1]
         while self._rest:
             self._take(self._rest.pop())
         if self.policy == 2 and self.profile == "mpx":
             raise BuildError("the mpx profile has only policy 1; --policy=2 needs --profile=gs")
         self.target = choose(self.profile, self.policy or (None if self.rewrite else 1))
+        self.cc = compilers.find(self._compiler_name)
         self.verbose = "-v" in self.compiler or "--verbose" in self.compiler
 
     def _value(self, flag: str, argument: str) -> str:
@@ -108,6 +113,8 @@ class Options:
             if policy not in ("1", "2"):
                 raise BuildError(f"unknown policy {policy!r}; choose 1 or 2")
             self.policy = int(policy)
+        elif argument.partition("=")[0] == "--compiler":
+            self._compiler_name = self._value("--compiler", argument)
         elif argument == "--no-rewrite":
             self.rewrite = False
         elif argument == "--no-check-elimination":

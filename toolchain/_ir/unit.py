@@ -99,6 +99,7 @@ class Unit:
         self.has_static_chain_calls = False
         self.has_trampolines = False
         self.in_libc = False
+        self.from_llvm = False
         self.optimize = True  # checks that are proven needless may be left out
         self.dead: dict[Block, int] = {}  # liveness's cache, emptied before each pass
 

@@ -6,6 +6,7 @@ from occlum_verify.toolchain._ir.insn import INDIRECT_JUMP, Insn, Unsupported
 from occlum_verify.toolchain._ir.unit import Unit
 from occlum_verify.toolchain._parse.instruction import KNOWN, SYMBOL, number, parse
 from occlum_verify.toolchain._parse.listing import Listing
+from occlum_verify.toolchain._source import LLVM_MARK
 
 _SWITCHES = {".text", ".data", ".bss", ".section", ".pushsection", ".popsection", ".previous"}
 _SWITCH_LINES = tuple(f"\t{word}" for word in _SWITCHES)
@@ -45,6 +46,7 @@ class Survey:
         self._references: list[str] = []
         self._last = -1  # the newest instruction
         self._index = 0
+        unit.from_llvm = LLVM_MARK in self._lines[:2]
         try:
             while self._index < len(self._lines):
                 self._read_code()

@@ -16,6 +16,7 @@ from occlum_verify.toolchain._passes import (
     indirect,
     labels,
     padding,
+    parking,
     returns,
     settle,
     simplify,
@@ -35,6 +36,7 @@ PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
     (split.fitness.run, (GS_2,)),
     (split.unsplit_plan.run, (GS_2,)),
     (split.frames.run, (GS_2,)),
+    (parking.run, TARGETS),
     (simplify.run, TARGETS),
     (split.pushes.run, (GS_2,)),
     # From here on, add no indirect call or jump, and no system call.
