@@ -9,7 +9,7 @@ from occlum_verify.common.escape import printable
 from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._libc import libc_folder
-from occlum_verify.toolchain._link import blame, inputs, policy
+from occlum_verify.toolchain._link import blame, inputs, policy, runtimes
 from occlum_verify.toolchain._link.image import Image
 from occlum_verify.toolchain._source import LABEL_BYTES, TRAMPOLINE_MARK
 from occlum_verify.toolchain._target import GS, GS_2, MPX, TARGETS, Target
@@ -50,6 +50,7 @@ def link(request: Request, scratch: Scratch) -> None:
     output, arguments = request.output, request.arguments
     wants_libc = request.default_libraries or "-lc" in arguments or "-lgcc" in arguments
     arguments = [each for each in arguments if each not in _IN_LIBC]
+    arguments, libraries = runtimes.take(arguments, request.library_folders, cxx=request.cxx)
     if request.target is not MPX:
         arguments = _agree_on_policy(request, arguments, scratch)
     folders = [f"-L{folder}" for folder in request.library_folders]
@@ -61,10 +62,11 @@ def link(request: Request, scratch: Scratch) -> None:
         folder = libc_folder(request.target, optimize=request.optimize)
         first = [os.path.join(folder, "start.o")] if request.start_files else []
         last = [os.path.join(folder, "libc.a")] if wants_libc else []
+    last[:0] = runtimes.archives(libraries, request.target, optimize=request.optimize)
     has_foreign = request.rewrite and _has_foreign(arguments, request.library_folders)
     arguments = [*folders, *first, *arguments, *last]
     try:
-        _Linker(request, scratch).link(arguments, has_foreign)
+        _Linker(request, scratch, runtimes.linker_flags(libraries)).link(arguments, has_foreign)
     except BaseException:
         if os.path.isfile(output):
             os.unlink(output)
@@ -110,11 +112,12 @@ def _agree_on_policy(request: Request, arguments: list[str], scratch: Scratch) -
 
 
 class _Linker:
-    def __init__(self, request: Request, scratch: Scratch) -> None:
+    def __init__(self, request: Request, scratch: Scratch, defaults: list[str]) -> None:
         self._request = request
         self._target = request.target
         self._scratch = scratch
         self._output = request.output
+        self._flags = [*_FLAGS, *defaults]
         self._overrides: list[str] = []
 
     def link(self, arguments: list[str], has_foreign: bool) -> None:
@@ -220,7 +223,7 @@ class _Linker:
         text = text.replace("@PROFILE@", str(self._target.number))
         text = text.replace("@POLICY@", str(self._target.policy))
         tools.write_text(script, text.replace("@GAP@", hex(_PAGE * (1 + shift))))
-        return ["ld", *_FLAGS, "-T", script, *arguments, *self._overrides, "-o", output]
+        return ["ld", *self._flags, "-T", script, *arguments, *self._overrides, "-o", output]
 
     def _run(self, arguments: list[str], *, shift: int = 0, trace: str | None = None) -> Image:
         tools.run(self._command(arguments, self._output, shift), stdout=trace)

@@ -42,7 +42,16 @@ SECTIONS {
     HIDDEN(__occlum_relocations_end = .);
   }
   .rodata : { *(.rodata .rodata.* .lrodata .lrodata.*) }
-  .eh_frame : { KEEP(*(.eh_frame)) }
+  .eh_frame : {
+    PROVIDE_HIDDEN(__eh_frame_start = .);
+    KEEP(*(.eh_frame))
+    PROVIDE_HIDDEN(__eh_frame_end = .);
+  }
+  .eh_frame_hdr : ALIGN(4) { /* only in a program that has the unwinder */
+    PROVIDE_HIDDEN(__eh_frame_hdr_start = .);
+    KEEP(*(.eh_frame_hdr))
+    PROVIDE_HIDDEN(__eh_frame_hdr_end = .);
+  }
   .gcc_except_table : { *(.gcc_except_table .gcc_except_table.*) }
 
   . = ALIGN(0x1000);
