@@ -71,7 +71,8 @@ _GENERATED: _Changes = [  # and these are not for what was written by hand
 
 def normalise(text: str) -> str:
     """The result is for a `Source` that is `compiled`."""
-    head, module, text = _split_module_assembly(_changed("\n" + text, _DIRECTIVES))
+    text = _with_named_functions(_changed("\n" + text, _DIRECTIVES))
+    head, module, text = _split_module_assembly(text)
     parts = _INLINE.split(text)  # what was written by hand is at the odd places
     whole = _changed("\n\0".join([head, *parts[::2]]), _GENERATED)
     compiled = _without_conditional_weak_calls(_with_every_file(whole)).split("\n\0")
@@ -90,6 +91,16 @@ def normalise(text: str) -> str:
             out.append(f"\n#APP{place}{written}{end}#NO_APP\n")
         out.append(after)
     return "".join(out)
+
+
+def _with_named_functions(text: str) -> str:
+    """A private function, such as one that LLVM merged from others, is named like a mere label."""
+    names = set(re.findall(rf"\n\t\.type\t(\.L{_NAME}),@function", text))
+
+    def renamed(match: re.Match[str]) -> str:
+        return "__private" + match[0] if match[0] in names else match[0]
+
+    return re.sub(rf"{_STRING}|(?<![\w.])\.L{_NAME}", renamed, text) if names else text
 
 
 def _split_module_assembly(text: str) -> tuple[str, str, str]:
