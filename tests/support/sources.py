@@ -40,6 +40,23 @@ PINS = {
         "zstd-sys-2.0.13+zstd.1.5.6/zstd/lib",
         "38ff0f21cfee8f97d94cef41359e0c89aa6113028ab0291aa8ca0038995a95aa",
     ),
+    "ripgrep": (
+        *("cargo", "ripgrep==14.1.1", "ripgrep-14.1.1.crate", "ripgrep-14.1.1"),
+        "f77b8032dc584527975f34aa5a897d0ef5a785573fda778771a614ff9da501d9",
+    ),
+    "pulldown-cmark": (
+        *("cargo", "pulldown-cmark==0.13.0", "pulldown-cmark-0.13.0.crate"),
+        "pulldown-cmark-0.13.0",
+        "1e8bbe1a966bd2f362681a44f6edce3c2310ac21e4d5067a6e7ec396297a6ea0",
+    ),
+    "bytes": (
+        *("cargo", "bytes==1.10.1", "bytes-1.10.1.crate", "bytes-1.10.1"),
+        "d71b6127be86fdcfddb610f7182ac57211d4b18a3e9c82eb2d17662f2227ad6a",
+    ),
+    "semver": (
+        *("cargo", "semver==1.0.26", "semver-1.0.26.crate", "semver-1.0.26"),
+        "56e6fa9c48d24d85fb3de5ad847117517440f6beceb7798af16b4a87d616b8d0",
+    ),
     "dash": (
         *("apt", "dash", "dash_0.5.12.orig.tar.gz", "dash-0.5.12"),
         "6a474ac46e8b0b32916c4c60df694c82058d3297d8b385b74508030ca4a8f28a",
