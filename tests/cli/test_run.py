@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,9 @@ int main(int argc, char **argv)
 def environment(here):
     Path("scratch").mkdir()
     yield tools.environment(loader=True, TMPDIR=str(here / "scratch"))
+    deadline = time.monotonic() + 60  # a session of --dev is cleared away just after its command
+    while any(Path("scratch").glob("occlum-dev-*")) and time.monotonic() < deadline:
+        time.sleep(0.02)
     assert os.listdir("scratch") == []
 
 

@@ -53,9 +53,9 @@ def test_the_command_builds_hello_world_silently(profile):
 
 
 def test_questions(capfd):
-    for flag in ("--version", "-dumpmachine", "--help"):
+    for flag in ("-dumpmachine", "--version", "--help"):
         assert occlum_cc(flag) == 0
-    version, machine, usage = capfd.readouterr().out.split("\n", 2)
+    machine, version, usage = capfd.readouterr().out.split("\n", 2)
     assert (version, machine) == (f"occlum-cc {VERSION}", "x86_64-linux-musl")
     assert "--profile=gs|mpx" in usage
 

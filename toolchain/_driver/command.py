@@ -5,7 +5,6 @@ import os
 import sys
 
 from occlum_verify.common import ending
-from occlum_verify.common.version import VERSION
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._driver.compile import compile_object, gcc_command, translate
 from occlum_verify.toolchain._driver.options import ASSEMBLY, GCC_ONLY, LINK, Input, Options
@@ -35,12 +34,12 @@ options, so it can stand in as CC. The first link for a profile and policy build
 examples:
   occlum-cc -O2 hello.c -o hello.elf && occlum-verify hello.elf
   make CC=occlum-cc
-  ./configure --host=x86_64-linux-musl CC=occlum-cc
+  occlum-run --dev ./configure CC=occlum-cc CXX=occlum-c++
 
 The C library is cached in $OCCLUM_CC_CACHE, by default ~/.cache/occlum-verify.
 Exit status: 0 on success, 1 on any error."""
 
-_QUESTIONS = ("-print-", "--print-", "-dump", "--help=", "--target-help", "-v", "-###")
+_QUESTIONS = ("-print-", "--print-", "-dump", "--dump", "--version", "-###")
 
 
 def main(arguments: list[str] | None = None, *, cxx: bool = False) -> int:
@@ -67,23 +66,17 @@ def _status(arguments: list[str], cxx: bool) -> int:
 
 
 def _run(arguments: list[str], cxx: bool) -> None:
-    answers = {
-        "--help": _HELP,
-        "-h": _HELP,
-        "--version": f"occlum-cc {VERSION}",
-        "-dumpmachine": "x86_64-linux-musl",
-        "-print-file-name=occlum.gdb": os.path.join(tools.HERE, "_driver", "occlum.gdb"),
-    }
     options = Options(arguments, cxx=cxx)
-    for flag in options.compiler:
-        if flag in answers:
-            print(answers[flag])
+    if "--help" in options.compiler or "-h" in options.compiler:
+        print(_HELP)
+        return
+    if not options.files or any(flag.startswith(_QUESTIONS) for flag in options.compiler):
+        from occlum_verify.toolchain._driver.answers import answer
+
+        if answer(options):
             return
     if not options.files:
-        if not any(flag.startswith(_QUESTIONS) for flag in options.compiler):
-            raise BuildError("no input files; see occlum-cc --help")
-        tools.run([options.cc.program, *options.compiler])
-        return
+        raise BuildError("no input files; see occlum-cc --help")
     sources = [item for item in options.inputs if item.language]
     if options.output and os.path.isfile(options.output):
         for item in sources:

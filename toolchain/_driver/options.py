@@ -36,7 +36,8 @@ _IGNORED = {
     *("-static-libstdc++", "-stdlib=libc++"),
 }
 _REFUSED = {
-    "-shared": "the sandbox has no dynamic linking; build a static archive",
+    "-shared": "the sandbox has no dynamic linking; build a static archive, as with configure's"
+    " --disable-shared, CMake's -DBUILD_SHARED_LIBS=OFF or Meson's -Ddefault_library=static",
     "-T": "the sandbox needs occlum-cc's own linker script",
     "-emit-llvm": "the rewriter reads assembly",
     "-fsplit-stack": "it cannot be instrumented",

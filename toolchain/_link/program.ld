@@ -33,6 +33,7 @@ SECTIONS {
     LONG(7) LONG(8) LONG(1) LONG(0x6c63634f) LONG(0x6d75) /* "Occlum" */
     LONG(@POLICY@) LONG(@PROFILE@)
   } :constants :policy
+  .note.gnu.build-id : { *(.note.gnu.build-id) } :constants :policy
   .gnu.hash : { *(.gnu.hash) } :constants
   .dynsym : { *(.dynsym) }
   .dynstr : { *(.dynstr) }
