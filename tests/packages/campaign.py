@@ -1,0 +1,106 @@
+"""Builds one package in .cache/, verifies its programs and runs its tests.
+
+A step that has passed is not run again, until the toolchain or the step's command changes.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from occlum_verify import verifier
+from occlum_verify.toolchain import _cache, _libc
+from tests.packages.archives import ARCHIVES
+from tests.support import loader, sources
+
+sources.PINS.update(
+    {f"package-{name}": ("apt", name, *archive) for name, archive in ARCHIVES.items()}
+)
+
+NEEDED = 22  # of the 25
+_LIMIT = 3600  # seconds, for a step
+_UNSET = ("MAKEFLAGS", "MAKELEVEL", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "OCCLUM_DEV")
+
+
+@dataclass
+class Outcome:
+    folder: Path
+    builds: bool = False
+    approved: int = 0  # the number of programs, if each was
+    passes: bool = False
+
+    @property
+    def is_whole(self):
+        return self.builds and self.approved and self.passes
+
+
+def version(name):
+    return re.sub(r"\+dfsg|\.orig.*", "", ARCHIVES[name][0].partition("_")[2])
+
+
+def attempt(name, recipe, *, again=False):
+    """`again` starts from the source, whatever has passed."""
+    words = [ARCHIVES[name][2], recipe.configure, recipe.build, _libc.rewriter_key()]
+    folder = sources.CACHE.resolve() / "packages" / f"{name}-{_cache.key(words, [])}"
+    outcome, tree = Outcome(folder), folder / "tree"
+    if again or not (folder / "configure.passed").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(sources.source(f"package-{name}"), tree, symlinks=True)
+    if not _step(folder, "configure", recipe.configure, recipe):
+        return outcome
+    outcome.builds = _step(folder, "build", recipe.build, recipe)
+    if outcome.builds:
+        passes = _step(folder, "test", recipe.test, recipe)
+        output = (folder / "test.log").read_text(errors="replace")
+        outcome.passes = passes and is_proof(output, recipe)
+        if not outcome.passes:
+            (folder / "test.passed").unlink(missing_ok=True)
+        outcome.approved = approved_programs(tree)  # with those that the tests built
+    return outcome
+
+
+def is_proof(output, recipe):
+    return bool(re.search(recipe.passed, output)) and not re.search(recipe.failed, output)
+
+
+def _step(folder, name, command, recipe):
+    mark, words = folder / f"{name}.passed", ["--dev", *shlex.split(recipe.grants)]
+    words += ["sh", "-c", command]
+    if mark.exists() and mark.read_text() == shlex.join(words):
+        return True
+    variables = {key: value for key, value in os.environ.items() if key not in _UNSET}
+    variables |= {"CC": "occlum-cc", "CXX": "occlum-c++", "OCCLUM_LOAD": str(loader.loader())}
+    variables["PATH"] = f"{Path(sys.executable).parent}:{variables['PATH']}"
+    if "$ZLIB" in command:
+        variables["ZLIB"] = str(sources.source("zlib"))
+    with open(folder / f"{name}.log", "w") as log:
+        done = subprocess.run(
+            ["timeout", "-k10", str(_LIMIT), "occlum-run", *words],
+            cwd=folder / "tree",
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+    if done.returncode == 0:
+        mark.write_text(shlex.join(words))
+    return done.returncode == 0
+
+
+def approved_programs(tree):
+    """0 if any is rejected. A build's own probes and its tools for the host do not count."""
+    count = 0
+    for path in sorted(tree.rglob("*")):
+        is_probe = {"CMakeFiles", "meson-private"} & set(path.parts)
+        if is_probe or path.is_symlink() or not path.is_file() or not os.access(path, os.X_OK):
+            continue
+        data = path.read_bytes()
+        if data.startswith(b"\x7fELF") and not (path.parent.name == "gen.tab"):
+            if not verifier.verify(data).approved:
+                return 0
+            count += 1
+    return count
