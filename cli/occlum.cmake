@@ -33,9 +33,11 @@ set(CMAKE_CXX_COMPILER ${CMAKE_C_COMPILER})
 list(POP_FRONT CMAKE_CXX_COMPILER)
 list(PREPEND CMAKE_CXX_COMPILER "${_occlum_bin}/occlum-c++")
 
-# There are no shared libraries. CMake reads this file after its own for Linux, which say otherwise.
+# There are no shared libraries. CMake's own files for Linux say otherwise, and the rules follow them.
 set(BUILD_SHARED_LIBS OFF CACHE BOOL "Build shared libraries, which the sandbox does not have")
-set(CMAKE_USER_MAKE_RULES_OVERRIDE "${CMAKE_CURRENT_LIST_DIR}/occlum-rules.cmake")
+if(NOT CMAKE_USER_MAKE_RULES_OVERRIDE)
+  set(CMAKE_USER_MAKE_RULES_OVERRIDE "${CMAKE_CURRENT_LIST_DIR}/occlum-rules.cmake")
+endif()
 
 # The host's libraries are not instrumented: look for libraries in CMAKE_FIND_ROOT_PATH only.
 list(APPEND CMAKE_FIND_ROOT_PATH "${CMAKE_BINARY_DIR}/occlum-root")

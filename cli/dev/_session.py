@@ -25,12 +25,12 @@ _START = (
 def parts(loader: str) -> tuple[str, str]:
     """The runner and the library, which are built and installed with the loader."""
     folder = os.path.dirname(os.path.realpath(loader))
-    runner = os.path.join(folder, "occlum-dev")
-    for place in (folder, os.path.join(os.path.dirname(folder), "lib")):
-        if os.path.isfile(runner) and os.path.isfile(os.path.join(place, _LIBRARY)):
-            return runner, os.path.join(place, _LIBRARY)
+    for place in (folder, os.path.join(os.path.dirname(folder), "lib", "occlum-dev")):
+        runner, library = os.path.join(place, "occlum-dev"), os.path.join(place, _LIBRARY)
+        if os.path.isfile(runner) and os.path.isfile(library):
+            return runner, library
     raise Failed(
-        f"occlum-dev and {_LIBRARY} are not beside {loader}: run `make -C enclave-loader` again"
+        f"occlum-dev and {_LIBRARY} did not come with {loader}: run `make -C enclave-loader` again"
     )
 
 
@@ -103,8 +103,16 @@ def _grants(folders: list[str], earlier: list[str]) -> list[str]:
         wanted.append(f"{here}:{shown}" + ":ro" * first.endswith(":ro"))
     chosen = {_place(each): "" for each in earlier if each.startswith(_DIR)}
     for each in wanted:
-        chosen.setdefault(_place(each), _DIR + each)
+        if not any(_covers(grant, each) for grant in earlier):
+            chosen.setdefault(_place(each), _DIR + each)
     return [each for each in chosen.values() if each]
+
+
+def _covers(option: str, grant: str) -> bool:
+    """Whether the option already lets programs write there, by the same path."""
+    inner = os.path.join(os.path.normpath(grant.removesuffix(":ro")), "")
+    is_plain = option.startswith(_DIR) and ":" not in option + inner
+    return is_plain and inner.startswith(os.path.join(_place(option), ""))
 
 
 def _place(grant: str) -> str:

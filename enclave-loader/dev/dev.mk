@@ -15,7 +15,7 @@ $(BUILD)/libocclum-dev.so: $(BUILD)/dev/preload.o $(BUILD)/dev/session.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,relro,-z,now $^ -ldl -o $@.new
 	mv $@.new $@
 
+# Not on PATH: only occlum-run starts it.
 .PHONY: install-dev
 install-dev: all
-	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/occlum-dev
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(BUILD)/libocclum-dev.so
+	install -D -t '$(DESTDIR)$(PREFIX)/lib/occlum-dev' $(BUILD)/occlum-dev $(BUILD)/libocclum-dev.so

@@ -59,7 +59,7 @@ def attempt(name, recipe, *, again=False):
         outcome.passes = passes and is_proof(output, recipe)
         if not outcome.passes:
             (folder / "test.passed").unlink(missing_ok=True)
-        outcome.approved = approved_programs(tree)  # with those that the tests built
+        outcome.approved = approved_programs(tree, recipe.for_the_host)  # the tests build some
     return outcome
 
 
@@ -91,15 +91,15 @@ def _step(folder, name, command, recipe):
     return done.returncode == 0
 
 
-def approved_programs(tree):
+def approved_programs(tree, for_the_host=""):
     """0 if any is rejected. A build's own probes and its tools for the host do not count."""
     count = 0
     for path in sorted(tree.rglob("*")):
-        is_probe = {"CMakeFiles", "meson-private"} & set(path.parts)
+        is_probe = {"CMakeFiles", "meson-private", for_the_host} & set(path.relative_to(tree).parts)
         if is_probe or path.is_symlink() or not path.is_file() or not os.access(path, os.X_OK):
             continue
         data = path.read_bytes()
-        if data.startswith(b"\x7fELF") and not (path.parent.name == "gen.tab"):
+        if data.startswith(b"\x7fELF"):
             if not verifier.verify(data).approved:
                 return 0
             count += 1

@@ -24,7 +24,8 @@ class Recipe:
     failed: str = "(?!)"  # one that must not be there, for a suite that always exits with 0
     language: str = "C"
     grants: str = ""
-    cause: str = ""  # why it is known to fall short
+    for_the_host: str = ""  # a folder of generators, which the build compiles natively
+    cause: str = ""  # if it is known to fall short: words of the reason that the docs give
 
 
 def configured(passed, system="autoconf", configure="./configure", **more):
@@ -66,16 +67,21 @@ RECIPES = {
     "jansson": cmake("-DJANSSON_BUILD_DOCS=OFF"),
     "json-c": cmake(),
     "yajl": cmake(test="make -C out test test-api", passed=r"\b([1-9]\d*)/\1 tests successful"),
-    "fribidi": meson("-Ddocs=false"),
+    "fribidi": meson("-Ddocs=false", for_the_host="gen.tab"),
     "serd": meson("-Ddocs=disabled"),
     "tinyxml2": meson(language="C++"),
-    # A script of its tests kills processes by name, so they get a namespace to themselves.
+    # A script of its tests kills processes by name, and listens on every address. So they get
+    # processes and a network to themselves.
     "libsrtp2": meson(
-        test="unshare -Urpf --mount-proc meson test -C out -t 10 --print-errorlogs",
+        test="unshare -Urnpf --mount-proc sh -c"
+        " 'ip link set lo up && meson test -C out -t 10 --print-errorlogs'",
         grants="--listen 0.0.0.0:9999/udp --listen 127.0.0.1:9999/udp --connect 127.0.0.1:9999/udp",
     ),
     "bzip2": make('make CC="$CC" libbz2.a bzip2 bzip2recover', "make test", r"cmp sample3\.tst"),
-    "figlet": make('make CC="$CC" LD="$CC"', "make check", r"All tests passed"),
+    "figlet": make(
+        *('make CC="$CC" LD="$CC"', "make check", r"All tests passed"),
+        cause="`__BEGIN_DECLS`",
+    ),
     "http-parser": make("make package test_g test_fast", "make test", r"(?s)(requests okay.*){2}"),
     "lmdb": make(
         'make CC="$CC" ILIBS=liblmdb.a', "make ILIBS=liblmdb.a test", r"Entries: [1-9]\d*"

@@ -72,10 +72,12 @@ def _redis(folder, cc, _target):
     run(["make", "-C", "src", *settings, "redis-server"], folder)
 
 
-def _nginx(folder, cc, _target):
-    """Its configure script runs what it compiles, so that step uses musl outside the sandbox."""
+def _nginx(folder, cc, target):
+    """Its configure script runs what it compiles."""
     without = [f"--without-http_{name}_module" for name in ("rewrite", "gzip", "auth_basic")]
-    run(["./configure", "--with-cc=musl-gcc -static", *without], folder)
+    session = [] if target == NATIVE else [Path(sys.executable).with_name("occlum-run"), "--dev"]
+    configure = [*session, "./configure", f"--with-cc={cc}", *without]
+    run(configure, folder, OCCLUM_LOAD=str(loader.loader()))
     run(["make", "-f", "objs/Makefile", f"CC={cc}", "CFLAGS=-O2", "binary"], folder)
 
 
