@@ -66,6 +66,12 @@ _GENERATED: _Changes = [  # and these are not for what was written by hand
     ("\tjmpq\t*", rf"\n\tjmpq\t\*({_NAME})@GOTPCREL\(%rip\)", r"\n\tjmp\t\1@PLT"),
     # __builtin_longjmp pops a count's low byte, and then loops. The rewriter pops it all at once.
     ("\tincsspq", r"(\n\tincsspq\t%\w+\n(?:\t?\..*\n)*\t)shrq\t\$8,", r"\1andq\t$0,"),
+    # It then enters another function's frame, and says nothing of that.
+    (
+        "\tincsspq",
+        r"(\n\tmovq\t.*, %rsp)((?:\n\t?\.(?:loc|Ltmp).*)*\n\tjmpq\t\*%\w+)",
+        r"\1\n\t.cfi_remember_state\n\t.cfi_def_cfa %rbp, 16\2\n\t.cfi_restore_state",
+    ),
 ]
 
 

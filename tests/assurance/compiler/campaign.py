@@ -3,8 +3,9 @@
     python -m tests.assurance.compiler.campaign torture [--all-levels] [--json FILE]
     python -m tests.assurance.compiler.campaign csmith --count 2000 [--seed 1] [--all-levels]
 
-Every program is built for gs under each policy and for mpx, or for those named by --only. Without
---all-levels it gets one optimisation level, and the levels rotate.
+--compiler takes what occlum-cc's does, or clang-23 or gcc-16, which are fetched. The same compiler
+makes the native build. Every program is built for gs under each policy and for mpx, or for those
+named by --only. Without --all-levels it gets one optimisation level, and the levels rotate.
 The exit status is 1 if any program that works natively does not in the sandbox.
 """
 
@@ -25,10 +26,11 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from occlum_verify.toolchain import _cache
+from occlum_verify.toolchain import _cache, _compilers
+from occlum_verify.toolchain._compilers.clang import Clang
 from occlum_verify.toolchain._ir.insn import Unsupported
 from occlum_verify.verifier import verify
-from tests.support import loader, sources
+from tests.support import compilers, loader, sources
 from tests.support.toolchain import PROFILES, choice, kept_source, occlum_cc, rewrite_object
 
 LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
@@ -47,6 +49,7 @@ class Job(NamedTuple):
     suite: str
     name: str  # a file name, or a seed
     level: str
+    compiler: str = "gcc"
 
 
 @functools.cache
@@ -56,7 +59,7 @@ def torture_folder() -> Path:
     return sources.cached("torture-12.2.0", lambda folder: sources.run(command, folder))
 
 
-def jobs(suite, *, count=None, seed=1, all_levels=False) -> list[Job]:
+def jobs(suite, *, count=None, seed=1, all_levels=False, compiler="gcc") -> list[Job]:
     if suite == "csmith":
         names = [str(number) for number in range(seed, seed + count)]
     else:
@@ -64,8 +67,10 @@ def jobs(suite, *, count=None, seed=1, all_levels=False) -> list[Job]:
         step = len(names) // (count or len(names))
         names = names[seed % step :: step][:count]
     if all_levels:
-        return [Job(suite, name, level) for name in names for level in LEVELS]
-    return [Job(suite, name, LEVELS[(n + seed) % len(LEVELS)]) for n, name in enumerate(names)]
+        return [Job(suite, name, level, compiler) for name in names for level in LEVELS]
+    return [
+        Job(suite, name, LEVELS[(n + seed) % len(LEVELS)], compiler) for n, name in enumerate(names)
+    ]
 
 
 def _prepare(job, folder):
@@ -102,20 +107,28 @@ def _for_mpx(gs_object, output):
 
 
 def _reference(job, path, flags, folder):
-    """The output of gcc's own build, or None if that fails. It is kept between runs."""
+    """The output of the compiler's own build, or None if that fails. It is kept between runs."""
     level = "-O0" if job.suite == "csmith" else job.level  # csmith's do not depend on the level
     flags = [level, *flags]
 
     def build(entry):
-        native = ["gcc", "-w", *flags, path, "-lm", "-o", "native"]
+        native = [job.compiler, "-w", *flags, path, "-lm", "-o", "native"]
         if subprocess.run(native, cwd=folder, capture_output=True).returncode == 0:
             status, output, _ = _execute(["./native"], folder, _NATIVE_SECONDS[job.suite])
             if status == 0:
                 (entry / "output").write_bytes(output)
 
-    key = _cache.key([_cache.tool_identity("gcc"), *flags], [path])
+    key = _cache.key([_cache.tool_identity(job.compiler), *flags], [path])
     output = sources.cached(f"{job.name}-{key}", build, "references") / "output"
     return output.read_bytes() if output.exists() else None
+
+
+def _flags_for(compiler):
+    """Those that make it take the tests' old C, and those that give a small switch a table."""
+    if isinstance(_compilers.find(compiler), Clang):
+        return ["-std=gnu17", "-Wno-everything"], ["-mllvm", "-min-jump-table-entries=4"]
+    dialect = [] if compiler == "gcc" else ["-std=gnu17", "-fpermissive"]
+    return dialect, ["--param=case-values-threshold=4"]
 
 
 def check(job, profiles=PROFILES) -> dict[str, str]:
@@ -123,12 +136,14 @@ def check(job, profiles=PROFILES) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         path, flags = _prepare(job, folder)
+        dialect, small_tables = _flags_for(job.compiler)
+        flags = [*dialect, *flags]
         expected = _reference(job, path, flags, folder)
         if expected is None:
             return dict.fromkeys(profiles, NO_REFERENCE)
-        flags = ["-w", "-Wno-psabi", job.level, *flags]
+        flags = [f"--compiler={job.compiler}", "-w", "-Wno-psabi", job.level, *flags]
         if job.level in ("-O1", "-O3"):  # by default, few of these programs would get a jump table
-            flags.append("--param=case-values-threshold=4")
+            flags += small_tables
         return {each: _check_profile(each, path, flags, folder, expected) for each in profiles}
 
 
@@ -158,12 +173,21 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--all-levels", action="store_true")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after so long")
-    parser.add_argument("--only", nargs="+", choices=PROFILES, default=PROFILES)
+    parser.add_argument("--only", nargs="+", choices=PROFILES, help="default: all that it can take")
+    parser.add_argument("--compiler", default="gcc")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     count = options.count or (2300 if options.suite == "csmith" else None)
-    work = jobs(options.suite, count=count, seed=options.seed, all_levels=options.all_levels)
+    compiler = compilers.compiler(options.compiler)
+    work = jobs(
+        options.suite,
+        count=count,
+        seed=options.seed,
+        all_levels=options.all_levels,
+        compiler=compiler,
+    )
+    options.only = options.only or PROFILES[bool(_compilers.find(compiler).forces_policy_1) :]
     loader.loader(), loader.trust()  # before the workers fork, so that they share these
 
     started = time.monotonic()
