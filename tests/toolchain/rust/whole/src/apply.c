@@ -1,0 +1,3 @@
+int apply_twice(int (*function)(int), int value) {
+    return function(function(value)) + 1;
+}
