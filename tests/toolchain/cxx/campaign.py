@@ -2,9 +2,9 @@
 
     python -m tests.toolchain.cxx.campaign [--all-levels] [--only gs2] [--json FILE] [NAME...]
 
-The tests are those of g++.dg/torture and g++.dg/eh. Without --all-levels each gets one optimisation
-level, and the levels rotate with --seed. gcc compiles a test once for the sandbox; the other targets
-are rewritten from the assembly that its object keeps.
+The tests are those of g++.dg/torture and g++.dg/eh. Without --all-levels each gets one
+optimisation level, and the levels rotate with --seed. gcc compiles a test once for the sandbox,
+and the other targets are rewritten from the assembly that its object keeps.
 The exit status is 1 if any test that passes natively does not in the sandbox.
 """
 
