@@ -4,6 +4,7 @@ from occlum_verify.toolchain._compilers import llvm
 from occlum_verify.toolchain._compilers.gcc import Compiler
 
 OLDEST = 14
+_READS_LIBCXX = 16
 _RESERVES_REGISTERS = 23  # the first with -ffixed-r15
 _TABLE_SIZE = "-min-jump-table-entries"
 
@@ -28,11 +29,14 @@ _SPLIT = ["-fasynchronous-unwind-tables", "-fcf-protection=return", "-U__CET__"]
 
 
 class Clang(Compiler):
-    own_headers = ("-nostdlibinc",)
-
     def __init__(self, program: str, version: int) -> None:
         super().__init__(program)
         self._reserves = version >= _RESERVES_REGISTERS
+        if version < _READS_LIBCXX:
+            self.lacks_libcxx = (
+                f"C++'s library needs clang {_READS_LIBCXX} or later, and this is clang {version}; "
+                "name another, as in --compiler=clang-19"
+            )
         if not self._reserves:
             self.forces_policy_1 = (
                 f"clang {version} cannot leave %r15 free, as clang {_RESERVES_REGISTERS} can"
@@ -44,6 +48,9 @@ class Clang(Compiler):
             tuning += ["-mllvm", f"{_TABLE_SIZE}=12"]
         needed = _SANDBOX + _SPLIT + ["-ffixed-r15"] * self._reserves if split else _SANDBOX
         return [self.program, *_unremarked(tuning), *flags, *_unremarked(needed)]
+
+    def headers(self, libraries: list[str]) -> list[str]:
+        return _unremarked(["-nostdlibinc", *libraries])
 
     def leave_room(self, *, for_two: bool) -> list[str]:
         fixed = ["-ffixed-r11", "-ffixed-r10"][: 1 + for_two] if self._reserves else []

@@ -5,26 +5,25 @@ import re
 
 from occlum_verify.toolchain import _tools as tools
 
+_OVERRIDES = ["-mindirect-branch=keep", "-mfunction-return=keep"]
 _BASE64 = r'(?m)^\t\.base64\t"([^"]*)"$'
 
 
 class Compiler:
-    tuning = tools.TUNING_FLAGS  # these precede the user's flags, and the next two follow them
-    sandbox = (*tools.SANDBOX_FLAGS, "-mindirect-branch=keep", "-mfunction-return=keep")
-    split = tools.SPLIT_FLAGS
-    own_headers: tuple[str, ...] = (
-        "-nostdinc",
-        "-iwithprefix",
-        "include",
-    )  # and none of the host's
     forces_policy_1 = ""  # why, if it does
+    lacks_libcxx = ""  # why it cannot read that library's headers, if it cannot
 
     def __init__(self, program: str) -> None:
         self.program = program
 
     def command(self, flags: list[str], *, split: bool) -> list[str]:
         """`split` asks for code that can take policy 2."""
-        return [self.program, *self.tuning, *flags, *self.sandbox, *(self.split if split else ())]
+        command = [self.program, *tools.TUNING_FLAGS, *flags, *tools.SANDBOX_FLAGS, *_OVERRIDES]
+        return [*command, *tools.SPLIT_FLAGS] if split else command
+
+    def headers(self, libraries: list[str]) -> list[str]:
+        """Flags that find the libraries' headers, then its own, and none of the host's."""
+        return ["-nostdinc", *libraries, "-iwithprefix", "include"]
 
     def leave_room(self, *, for_two: bool) -> list[str]:
         """For a second try, when a guard finds no free register or would change flags in use."""

@@ -45,12 +45,16 @@ def gcc_command(options: Options, target: Target | None = None, *, cxx: bool = F
         command += _OUTSIDE_POLICY
     if "-nostdinc" in flags:
         return command
+    cxx &= "-nostdinc++" not in flags
+    if cxx and cc.lacks_libcxx:
+        raise BuildError(cc.lacks_libcxx)
     try:
-        command += tools.library_headers(cxx=cxx and "-nostdinc++" not in flags)
+        libraries = tools.library_headers(cxx=cxx)
     except BuildError:
         if options.default_libraries:
             raise
-    return [*command, *cc.own_headers]
+        libraries = []
+    return command + cc.headers(libraries)
 
 
 def translate(
