@@ -18,6 +18,15 @@ _MAGIC = b"occlum-asm-%d\n"
 _FIELDS = {1: 4, 2: 6}
 
 
+class Trapped:
+    """How many of a file's instructions are outside the policy, and the first of them."""
+
+    def __init__(self, where: str, instruction: str, count: int) -> None:
+        self.where = where
+        self.instruction = instruction
+        self.count = count
+
+
 class Source:
     """`compiled` says that gcc wrote the text; `optimize`, that proven checks are left out.
 
@@ -36,6 +45,7 @@ class Source:
         self.policy = 1
         self.assembler: list[str] = []
         self.for_policy_1 = ""
+        self.trapped: Trapped | None = None  # set when it is rewritten
 
     def as_policy_1(self) -> "Source":
         text = self.for_policy_1 or self.text

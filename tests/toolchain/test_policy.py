@@ -13,8 +13,7 @@ from tests.support.toolchain import occlum_cc
 
 MAIN = "int twice(int), half(void);\nint main(void) { return twice(half()); }\n"
 TWICE = "int twice(int n) { return 2 * n; }\n"
-HALF = """.globl half; half: push %r15; call 1f; mov %r15d,%eax; pop %r15; ret
-    1: mov $21,%r15d; ret"""
+HALF = ".globl half; half: mov %r15,%rcx; mov $21,%r15d; mov %r15d,%eax; mov %rcx,%r15; ret"
 PLAIN_HALF = "int half(void) { return 21; }\n"
 
 
@@ -117,7 +116,7 @@ NEEDS_POLICY_1 = {
         "push %rbx\nmov %r15,%rbx; call getpid; mov $42,%eax; pop %rbx; ret",
         "%r15",
     ),
-    "pushf": ("mov $42,%eax\npushfq; pop %rcx; ret", "pushf"),
+    "pushf": ('int main(void) {\n__asm__("pushfq; pop %%rcx" ::: "rcx"); return 42; }', "pushf"),
 }
 
 
@@ -307,8 +306,10 @@ def test_a_non_local_jump_keeps_r15_after_falling_back():
         "push %r15; mov $42,%r15d; call catch; mov %r15d,%eax; pop %r15; ret\n"
         ".globl spoil; spoil: push %r15; mov $1,%r15d; call leap; ud2"
     )
-    cc(f"-O2 leap.c {write(body)}")
-    assert policy_of() == 1
+    cc(f"-O2 -c leap.c {write(body)}")
+    for policy in (1, 2):
+        cc(f"--policy={policy} leap.o file.o")
+        assert policy_of() == policy
 
 
 def test_code_that_is_not_rewritten_is_for_policy_1_unless_asked():

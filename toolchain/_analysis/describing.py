@@ -16,7 +16,7 @@ from occlum_verify.toolchain._analysis.unwinding import (
 from occlum_verify.toolchain._ir.directives import Directive, Note
 from occlum_verify.toolchain._ir.insn import Insn
 from occlum_verify.toolchain._ir.isa import SP
-from occlum_verify.toolchain._ir.split import DATA_STACK
+from occlum_verify.toolchain._ir.split import DATA_STACK, MOVING
 
 _SAVED_AT, _VALUE_IS = 0x10, 0x16  # DW_CFA_expression and DW_CFA_val_expression
 _REGISTER_PLUS, _LOAD, _PLUS = 0x70, 0x06, 0x23  # DW_OP_breg0, DW_OP_deref and DW_OP_plus_uconst
@@ -113,6 +113,8 @@ class Describer:
         if not self._native.described or self._told == (SP, size):
             return []
         self._told = SP, size
+        if size == MOVING:
+            return [Directive(".cfi_undefined", _RETURN_ADDRESS)]
         control = [_REGISTER_PLUS + _RSP, *_signed(size), _LOAD]
         return [
             Directive(".cfi_def_cfa", _RSP, size + 8),

@@ -64,7 +64,15 @@ def translate(
 
     `goal` is the file that a dependency list should name.
     """
-    file = _File(item, options, scratch, goal)
+    text, source = _translate(_File(item, options, scratch, goal), options, scratch)
+    if source and source.trapped and "-w" not in options.compiler:
+        from occlum_verify.toolchain._driver.trapped import warn
+
+        warn(source.trapped)
+    return text, source
+
+
+def _translate(file: "_File", options: Options, scratch: Scratch) -> tuple[str, Source | None]:
     if options.target is not GS_2 or options.policy:
         return file.translate(options.target)
     # What the compiler says waits, since it will say it again if policy 1 is tried.
@@ -181,8 +189,12 @@ class _File:
         source = Source(
             text, self.name, target.profile, compiled=self._compiled, optimize=options.optimize
         )
-        source.policy = target.policy
+        source.policy, source.assembler = target.policy, options.assembler
         rewritten = rewrite([source], target)[0]
+        if source.trapped and self._compiled:
+            from occlum_verify.toolchain._driver.trapped import check_machine
+
+            check_machine(source.trapped, options, self._scratch)
         if target is GS_2 and self._compiled and _saves_all(text):
             other = self.translate(GS, os.devnull)[1]
             source.for_policy_1 = other.text if other else ""

@@ -54,7 +54,7 @@ IMPLICIT = {
         ("cbtw cwtl cltq cbw cwde cdqe", (mask(AX), mask(AX))),
         ("cwtd cltd cqto cwd cdq cqo", (mask(AX, DX), mask(DX))),
         ("cpuid", (mask(AX, CX), mask(AX, BX, CX, DX))),
-        ("rdtsc rdtscp xgetbv", (mask(CX), mask(AX, CX, DX))),
+        ("rdtsc xgetbv", (mask(CX), mask(AX, CX, DX))),
         ("cmpxchg fnstsw fstsw", (mask(AX), mask(AX))),
         ("cmpxchg8b cmpxchg16b", (mask(AX, BX, CX, DX), mask(AX, DX))),
         ("mulx", (mask(DX), 0)),
@@ -133,24 +133,19 @@ SUFFIXED = (
     | _words("ret popf enter in out ins outs iret lret ljmp lcall xlat")
 )
 
-# Instructions that assemblers once lacked, and that sources therefore spell in bytes.
-SPELLED = {
-    (0x0F, 0xA2): "cpuid",
-    (0x0F, 0x31): "rdtsc",
-    (0x0F, 0x01, 0xD0): "xgetbv",
-    (0xF3, 0x90): "pause",
-    (0x0F, 0x0B): "ud2",
-    (0x90,): "nop",
-}
 TRAPS = _words("ud2 ud2a hlt int3")
+GATHERS = frozenset(
+    stem + index + element
+    for stem, elements in (("vpgather", ("d", "q")), ("vgather", ("ps", "pd")))
+    for index in "dq"
+    for element in elements
+)
 
-# The usual ways to fall foul of the policy, caught here where the source line is known. The
-# verifier's allow-list has the last word.
+# The policy forbids these, and cpuid cannot steer a program away from them, so each is an error.
+# Whatever else the verifier's allow-list lacks becomes a trap.
 FORBIDDEN = _words(
     "int int1 into sysenter sysexit sysret iret lret ljmp lcall popf enter xlat in out ins outs "
-    "cli sti wrfsbase wrgsbase rdfsbase rdgsbase wrpkru rdpkru xbegin xend xabort xtest "
-    "enclu encls enclv rdmsr wrmsr swapgs monitor mwait clzero lfs lgs lss jecxz "
-    "bndmk bndmov bndldx bndstx bndcn"
+    "cli sti wrfsbase wrgsbase rdfsbase rdgsbase enclu encls enclv rdmsr wrmsr swapgs "
+    "lfs lgs lss jecxz"
 )
-FORBIDDEN_STEMS = ("xsave", "xrstor", "vgather", "vpgather", "vscatter", "vpscatter")
 SEGMENTS = _words("cs ds es fs gs ss")

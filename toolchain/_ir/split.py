@@ -13,6 +13,7 @@ DATA_STACK = 15
 CONTROL_BASE = Memory(None, 0x10008, segment="gs")
 
 AT_ENTRY = -8
+MOVING = -1  # as Block.unsplit: %rsp is the native stack pointer, as a real address
 
 # A signal leaves 256 bytes below %r15 alone. They hold, from the top: up to -LOWEST_BIAS bytes of
 # the frame, the native red zone, a slot at SPILL from the native pointer, and one at LATE_SPILL

@@ -60,7 +60,7 @@ class Block:
         # Under policy 2 (see split.py):
         self.bias = self.jump_bias = AT_ENTRY  # at its start, and at an indirect jump
         self.depth: int | None = None  # of the stack at its start, in an irregular function
-        self.unsplit = 0  # if %rsp is the data stack here, how far that is below the hole
+        self.unsplit = 0  # if %rsp is the data stack here: how far below the hole, or MOVING
         # What guarding its accesses found:
         self.facts: State = {}  # known at its end
         self.checks: list[tuple[int, int]] = []  # (position, register) of each that might move
@@ -93,11 +93,13 @@ class Unit:
         self.aliases: set[str] = set()
         self.defined_aliases: set[str] = set()  # of weak definitions
         self.landing_pads: set[str] = set()  # where the unwinder may resume a function
+        self.before_bytes: set[str] = set()  # a call of these is followed by code in bytes
         self.named_by_data: set[str] = set()
         self.address_taken: set[str] = set()  # by data or by code
         self.data_sizes: dict[str, int] = {}  # the data defined here; 0 if the size is not given
         self.has_static_chain_calls = False
         self.has_trampolines = False
+        self.has_trapped = False  # instructions outside the policy have become traps
         self.in_libc = False
         self.from_llvm = False
         self.optimize = True  # checks that are proven needless may be left out

@@ -17,20 +17,49 @@ from occlum_verify.toolchain._ir.operands import (
     Register,
     register,
 )
+from occlum_verify.toolchain._ir.split import POP_CONTROL, READ_CONTROL
+from occlum_verify.toolchain._parse import outside
 
 SYMBOL = re.compile(r"(?<![\w.$%@])\$?((?:[^\W\d]|\.)[\w.$]*)")
 _OPERAND = re.compile(r"(?:[^,(]+|\([^)]*\)?)+")
 _ADDRESS = re.compile(r"(?:%(\w\w):)?(.*?)(?:\((%\w+)?(?:,(%\w+)(?:,([1248]))?)?\))?")
-_AVX512 = r"%(?:zmm|k\d|[xy]mm(?:1[6-9]|[23]\d))"  # compiled only if needed
+# These three are compiled only if needed.
+_AVX512 = r"%(?:zmm|k\d|[xy]mm(?:1[6-9]|[23]\d))|\{"
+_VECTOR_INDEX = r",%([xy]mm\d+)(?:,([1248]))?\)$"
+_ARITHMETIC = r"(?:0[xX][0-9a-fA-F]+|\d|[-+() ]|\*(?!\*)){1,200}"
 _TARGET = re.compile(r"((?:[^\W\d]|[.$])[\w.$]*)(@PLT|@plt)?")
 
+UNKNOWN = "(unknown)"  # in the place of a mnemonic, for bytes that cannot be decoded
 KNOWN: dict[str, Insn] = {}  # by line
+DOUBTFUL: dict[Insn, str] = {}  # those that may be outside the policy: a form, or "" if they are
 
 
 def number(text: str) -> int | None:
     try:
         return int(text, 0)
     except ValueError:
+        return None
+
+
+def arithmetic(text: str) -> int | None:
+    """The value of a sum of products of numbers. gas ranks its other operators in its own way."""
+    if (value := number(text)) is not None or not re.fullmatch(_ARITHMETIC, text):
+        return value
+    import ast
+
+    def evaluated(node: ast.expr) -> int:
+        if isinstance(node, ast.UnaryOp):
+            return evaluated(node.operand) * (-1 if isinstance(node.op, ast.USub) else 1)
+        if isinstance(node, ast.BinOp):
+            left, right = evaluated(node.left), evaluated(node.right)
+            if isinstance(node.op, ast.Mult):
+                return left * right
+            return left + right if isinstance(node.op, ast.Add) else left - right
+        return int(ast.unparse(node))
+
+    try:
+        return evaluated(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, ValueError):
         return None
 
 
@@ -45,17 +74,21 @@ def _parse(line: str) -> Insn:
     words = line.replace(";", " ").split()
     first = words[0]
     prefixes: tuple[str, ...] = ()
-    while len(words) > 1 and (words[0] in isa.PREFIXES or words[0] in isa.IGNORED_PREFIXES):
+    while len(words) > 1 and (
+        words[0] in isa.PREFIXES or words[0] in isa.IGNORED_PREFIXES or words[0][0] == "{"
+    ):
         word = words.pop(0)
         prefixes += (word,) if word in isa.PREFIXES else ()
     mnemonic = words[0].lower()
     op = _allowed_operation(mnemonic)
     rest = "".join(words[1:])
     texts = _OPERAND.findall(rest) if "(" in rest else rest.split(",") if rest else []
-    if op[0] in "vk" and re.search(_AVX512, rest):
-        raise Unsupported("the sandbox policy forbids AVX-512; the limit is -march=x86-64-v3")
-
-    if op in isa.TRANSFERS:
+    if (op[0] in "vk" and re.search(_AVX512, rest)) or first in ("{evex}", UNKNOWN):
+        insn = build("ud2", ())
+        DOUBTFUL[insn] = ""
+    elif op in isa.GATHERS:
+        insn = build(op, _gather_operands(texts))
+    elif op in isa.TRANSFERS:
         insn = build(op, _transfer_operands(op, texts))
         if insn.target and first != op:
             return insn  # without the prefix or suffix that the line has
@@ -67,6 +100,8 @@ def _parse(line: str) -> Insn:
         insn = build(mnemonic, tuple(map(_explicit_operand, texts)), prefixes)
         if insn.kind in (PUSH, POP):
             _check_stack_operation(insn)
+        elif _is_doubtful(op):
+            DOUBTFUL[insn] = outside.form([*prefixes, mnemonic], texts)
     insn.source = line
     return insn
 
@@ -74,11 +109,30 @@ def _parse(line: str) -> Insn:
 @functools.cache
 def _allowed_operation(mnemonic: str) -> str:
     op = operation(mnemonic)
-    if op in isa.FORBIDDEN or op.startswith(isa.FORBIDDEN_STEMS):
+    if op in isa.FORBIDDEN:
         raise Unsupported(f"the sandbox policy forbids {mnemonic}")
-    if not op.isalnum() or op in isa.SEGMENTS or op.startswith(("addr", "data", "rex")):
+    is_name = op.replace("-", "").isalnum() or op == UNKNOWN
+    if not is_name or op in isa.SEGMENTS or op.startswith(("addr", "data", "rex")):
         raise Unsupported(f"the prefix or statement {mnemonic} cannot be instrumented")
     return op
+
+
+@functools.cache
+def _is_doubtful(op: str) -> bool:
+    is_known = op in isa.SUFFIXED and op[0] != "v"
+    return not (is_known or op in (READ_CONTROL, POP_CONTROL) or outside.is_surely_allowed(op))
+
+
+def _gather_operands(texts: list[str]) -> tuple[Operand, ...]:
+    """The mask, the vector of indices, the address without it, and the destination."""
+    match = re.search(_VECTOR_INDEX, texts[1]) if len(texts) == 3 else None
+    if not match:
+        raise Unsupported("a gather takes a mask, an address with a vector index, and a register")
+    start = _explicit_operand((texts[1][: match.start()] + ")").removesuffix("()") or "0")
+    if not isinstance(start, Memory) or start.segment or start.base == RIP:
+        raise Unsupported(f"cannot read the operand {texts[1]}")
+    memory = Memory(start.base, start.displacement, None, int(match[2] or 1))
+    return _operand(texts[0]), register(match[1]), memory, _operand(texts[2])
 
 
 def _transfer_operands(op: str, texts: list[str]) -> tuple[Operand, ...]:
@@ -170,6 +224,8 @@ def _expression(text: str) -> Expression:
     if not text:
         return ZERO
     value = number(text)
+    if value is None and text[0] != "." and not SYMBOL.search(text):
+        value = arithmetic(text)
     if value is not None:
         return Expression("", value, source=text)
     term, addend = text, 0

@@ -11,17 +11,15 @@ class Listing:
     def __init__(self, source: Source) -> None:
         self._name = source.name
         self.origins: dict[int, tuple[str, int]] = {}
+        self.before_bytes: set[str] = set()
         if source.compiled and "\n#APP\n" not in source.text:
             self.lines = source.text.split("\n")
             return
         # Most files have no hand-written part, and are spared this import.
         from occlum_verify.toolchain._parse.written import Statements
 
-        statements = Statements(source.name)
-        if source.compiled:
-            statements.add_compiled(source.text)
-        else:
-            statements.add_written(source.text)
+        statements = Statements(source)
+        self.before_bytes = statements.before_bytes
         self.lines, self.origins = statements.lines, statements.origins
 
     def locate(self, index: int, source: str = "") -> str:

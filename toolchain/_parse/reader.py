@@ -1,13 +1,15 @@
 """Reads an assembly file into a `Unit` of functions and blocks."""
 
 from occlum_verify.toolchain._ir.directives import Label, Note, Position
-from occlum_verify.toolchain._ir.insn import CALL, JUMP, POP, PUSH, TRAP, Insn, notes
+from occlum_verify.toolchain._ir.insn import CALL, JUMP, POP, PUSH, TRAP, Insn, make, notes
 from occlum_verify.toolchain._ir.isa import SP
 from occlum_verify.toolchain._ir.unit import Block, Function, Unit
+from occlum_verify.toolchain._parse import outside
 from occlum_verify.toolchain._parse.exceptions import landing_pads
+from occlum_verify.toolchain._parse.instruction import DOUBTFUL
 from occlum_verify.toolchain._parse.listing import Listing
 from occlum_verify.toolchain._parse.survey import Survey
-from occlum_verify.toolchain._source import LIBC_MARK, STATIC_CHAIN_MARK, Source
+from occlum_verify.toolchain._source import LIBC_MARK, STATIC_CHAIN_MARK, Source, Trapped
 
 
 def read(source: Source) -> Unit:
@@ -17,12 +19,30 @@ def read(source: Source) -> Unit:
     unit.in_libc = source.text.endswith(LIBC_MARK)
     unit.optimize = source.optimize
     unit.landing_pads = landing_pads(source.text)
-    _Blocks(unit, listing, Survey(listing, unit)).build()
+    unit.before_bytes = listing.before_bytes
+    survey = Survey(listing, unit)
+    source.trapped = _trap_outside(listing, survey) if DOUBTFUL else None
+    unit.has_trapped = source.trapped is not None
+    _Blocks(unit, listing, survey).build()
     if "\t.cfi_startproc" not in source.text:
         for function in unit.functions:
             function.undescribed = True
     unit.find_entries()
     return unit
+
+
+def _trap_outside(listing: Listing, survey: Survey) -> Trapped | None:
+    """Puts a trap in the place of each instruction that is outside the policy."""
+    doubtful = DOUBTFUL.keys() & survey.statements.values()
+    forms = {DOUBTFUL[each] for each in doubtful} - {""}
+    barred = outside.forbidden(forms) if forms else set()
+    trapped = {each for each in doubtful if not DOUBTFUL[each] or DOUBTFUL[each] in barred}
+    if not trapped:
+        return None
+    places = [index for index, each in survey.statements.items() if each in trapped]
+    survey.statements.update(dict.fromkeys(places, make("ud2")))
+    first = " ".join(listing.lines[places[0]].split())
+    return Trapped(listing.locate(places[0]), first, len(places))
 
 
 def _without_cold(name: str) -> str:

@@ -1,6 +1,5 @@
 """Sorts a file's lines into statements, and finds what each symbol is used for."""
 
-from occlum_verify.toolchain._ir import isa
 from occlum_verify.toolchain._ir.directives import Case, Data, Directive, Label, Note
 from occlum_verify.toolchain._ir.insn import INDIRECT_JUMP, Insn, Unsupported
 from occlum_verify.toolchain._ir.unit import Unit
@@ -168,8 +167,8 @@ class Survey:
             self.sections[index] = self._section
         return kind
 
-    def _directive(self, index: int, line: str, kind: int) -> Insn | Label | None:
-        """Takes note of what it says. In code, it may turn out to be an instruction or a label."""
+    def _directive(self, index: int, line: str, kind: int) -> Label | None:
+        """Takes note of what it says. In code, it may turn out to be a label."""
         word, *more = line.split(None, 1)
         rest = more[0] if more else ""
         if word in _DECLARATIONS:
@@ -186,13 +185,10 @@ class Survey:
             if fill and number(fill) != 0x90:
                 raise Unsupported("code can be aligned only with NOPs")
         else:
-            values = tuple(number(part.strip()) or 0 for part in rest.split(","))
-            if word != ".byte" or values not in isa.SPELLED:
-                raise Unsupported(
-                    f"{word} in a code section cannot be instrumented: "
-                    "write instructions by name, and keep data in .rodata"
-                )
-            return parse("\t" + isa.SPELLED[values])
+            raise Unsupported(
+                f"{word} in a code section cannot be instrumented: "
+                "write instructions by name, and keep data in .rodata"
+            )
         return None
 
     def _assign(self, word: str, rest: str, kind: int) -> Label | None:

@@ -13,6 +13,7 @@ from occlum_verify.toolchain._analysis.liveness import (
     move_stack,
     top_half_is_live,
 )
+from occlum_verify.toolchain._analysis.routines import may_follow_use
 from occlum_verify.toolchain._ir.directives import Note
 from occlum_verify.toolchain._ir.guards import SKIP, TO_SKIP, guarded, in_window, memory_guard
 from occlum_verify.toolchain._ir.insn import (
@@ -36,7 +37,7 @@ from occlum_verify.toolchain._ir.operands import (
     register,
     relative,
 )
-from occlum_verify.toolchain._ir.unit import Block, Function, Program
+from occlum_verify.toolchain._ir.unit import Block, Program
 from occlum_verify.toolchain._target import GS_2, MPX, Target
 
 
@@ -60,26 +61,26 @@ def _guard(program: Program, block: Block, position: int) -> list[Insn]:
             return _switch_saving(target, block, address, flags_live)
         if flags_live:
             raise NoRoom("the flags are in use across this jump, and its guard changes them")
-        if not unused and function.written and address == R11 and not _may_pass_chain(function):
+        if not unused and function.written and address == R11 and not _may_pass_chain(block):
             unused = [R10]
         if not unused:
             raise NoRoom("this jump's guard needs a free register; leave %r11 unused")
         scratch = unused[0]
         if target.policy == 2 and not block.table and top_half_is_live(block, address):
             unused = free(block, position + 1, 2, 1 << address)
-            if unused == [R11] and function.written and not _may_pass_chain(function):
+            if unused == [R11] and function.written and not _may_pass_chain(block):
                 unused.append(R10)
             if len(unused) < 2:
                 raise NoRoomForTwo(
                     "this jump's guard needs two free registers; leave %r10 and %r11 unused"
                 )
             return [_by_copy(insn, address, *unused)]
-    elif program.has_trampolines and not _may_pass_chain(function):
+    elif program.has_trampolines and not _may_pass_chain(block):
         return [insn.done_by(*_through_trampoline(target, insn.op, address))]
-    elif scratch == R10 and _may_pass_chain(function):
+    elif scratch == R10 and _may_pass_chain(block):
         raise NoRoom("this transfer's guard needs %r10 or %r11, and both may be in use")
     elif target.policy == 2 and address != R11 and (address != AX or function.written):
-        if _may_pass_chain(function):
+        if _may_pass_chain(block):
             raise NeedsPolicy1("this transfer's guard needs %r10 and %r11, and one may be in use")
         return [_by_copy(insn, address, R11, R10)]
     return [insn.done_by(*guarded(target, insn.op, address, scratch))]
@@ -91,12 +92,10 @@ def _by_copy(insn: Insn, address: int, copy: int, scratch: int) -> Insn:
     return insn.done_by(make("mov", R32[address], R32[copy]), *guard)
 
 
-def _may_pass_chain(function: Function) -> bool:
+def _may_pass_chain(block: Block) -> bool:
     """Whether an indirect call may take an argument in %r10, the static chain's register."""
-    if not function.written:
-        return function.unit.has_static_chain_calls
-    insns = (insn for block in function.blocks for insn in block.body)
-    return any(R64[R10] in insn.operands or R32[R10] in insn.operands for insn in insns)
+    function = block.function
+    return may_follow_use(block, R10) if function.written else function.unit.has_static_chain_calls
 
 
 def _through_trampoline(target: Target, op: str, address: int) -> list[Insn | Note]:

@@ -2,7 +2,7 @@
 
 Pointers are offsets, so nothing is known of any other register. Every block starts and ends with
 what a label assumes of %r15, so no proof reaches further than its block. In an unsplit
-block it is %rsp that is near, and stays where it is.
+block it is %rsp that is near, unless it moves.
 
 Needs: the final calls, jumps and returns, and operands that the policy allows. It does not look
 inside a sequence.
@@ -12,14 +12,14 @@ Gives: every access is safe, and %r15 is fit for a label at each call and at the
 import functools
 
 from occlum_verify.toolchain._analysis import facts
-from occlum_verify.toolchain._analysis.liveness import RED_ZONE, free, live
+from occlum_verify.toolchain._analysis.liveness import free, live
 from occlum_verify.toolchain._ir import isa
 from occlum_verify.toolchain._ir.directives import Note
 from occlum_verify.toolchain._ir.guards import SKIP, STACK_SLACK, TO_SKIP, WINDOW_BASE, in_window
 from occlum_verify.toolchain._ir.insn import CALL, SETTLE, STRING, TRAP, Insn, make
 from occlum_verify.toolchain._ir.isa import FLAGS
 from occlum_verify.toolchain._ir.operands import R8, R32, R64, Immediate, Memory
-from occlum_verify.toolchain._ir.split import DATA_STACK, LATE_SPILL
+from occlum_verify.toolchain._ir.split import DATA_STACK, LATE_SPILL, MOVING
 from occlum_verify.toolchain._ir.unit import Block, Program, State
 
 _KEY = 1 << DATA_STACK
@@ -36,6 +36,8 @@ def run(program: Program) -> None:
 def _guarded(block: Block) -> list[Insn]:
     body: list[Insn] = []
     state: State = {1 << isa.SP: (0, 0)} if block.unsplit else {_KEY: _AT_LABEL}
+    if block.unsplit == MOVING:
+        state = {}
     optimize = block.function.unit.optimize
     for position, insn in enumerate(block.body):
         memory = insn.memory
@@ -56,7 +58,7 @@ def _guarded(block: Block) -> list[Insn]:
         if insn.writes & _KEY and not block.unsplit:
             facts.apply(state, insn, {})
         body.append(insn)
-    if block.last.kind < CALL and block.next and not block.next.unsplit:
+    if block.last.kind < CALL and block.next and not (block.unsplit or block.next.unsplit):
         body += _settle(block, len(block.body), state)
     return body
 
@@ -107,7 +109,7 @@ def _add_base(block: Block, position: int, registers: tuple[int, ...], avoid: in
     steps += [make("lea", Memory(base, 0, each), R64[each]) for each in registers]
     if spare:
         return [*steps, make("mov", Immediate(0), R32[base])]
-    slot = in_window(isa.SP, -RED_ZONE) if block.unsplit else in_window(DATA_STACK, LATE_SPILL)
+    slot = in_window(isa.SP if block.unsplit else DATA_STACK, LATE_SPILL)
     return [make("mov", R64[base], slot), *steps, make("mov", slot, R64[base])]
 
 

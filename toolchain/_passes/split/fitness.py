@@ -3,7 +3,7 @@
 gcc's own code obeys the ABI. In all other code this follows the stack pointer, to show that each
 function leaves its return address alone, stays on its stack, and ends as deep as it began.
 
-Needs: the code as it was written.
+Needs: the code as it was written, and `Block.unsplit`, whose routines it passes over.
 Gives: no `pushf`, and no use of setjmp but a direct call. `Block.depth`, where it is known.
 """
 
@@ -110,6 +110,8 @@ class _Paths:
         return bool(name) and (name == function.name or (block.entry and not is_case))
 
     def _reach(self, block: Block, new: _Pointers) -> None:
+        if block.unsplit:
+            return
         old = self._known.get(block)
         if old is not None:
             new = {each: at if at == new[each] else None for each, at in old.items() if each in new}

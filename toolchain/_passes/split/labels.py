@@ -17,7 +17,11 @@ def run(program: Program) -> None:
         block.labelled = True
     for unit in program.units:
         unit.replace(lambda insn: insn.target in RETURNS_TWICE, _with_label)
-        unit.replace(lambda insn: insn.kind == RETURN, lambda block, position: [make("ret")])
+        unit.replace(_is_as_read, lambda block, position: [make("ret")])
+
+
+def _is_as_read(insn: Insn) -> bool:
+    return insn.kind == RETURN and bool(insn.source)
 
 
 def _with_label(block: Block, position: int) -> list[Insn]:

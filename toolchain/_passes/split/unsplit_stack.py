@@ -14,7 +14,7 @@ from occlum_verify.toolchain._ir.unit import Block, Program
 def run(program: Program) -> None:
     for unit in program.units:
         for block in unit.blocks:
-            if block.unsplit:
+            if block.unsplit > 0:
                 block.body = _rebased(block)
 
 
