@@ -18,6 +18,8 @@ _SANDBOX = [
     *("-fPIE", "-fplt", "-fno-lto", "-fcf-protection=none", "-mno-retpoline", "-masm=att"),
     *("-ftls-model=local-exec", "-mno-tls-direct-seg-refs", "-fdirect-access-external-data"),
     *("-fno-integrated-as", "-fbinutils-version=2.35", "-fno-verbose-asm"),
+    "-mno-outline",  # a call of outlined code keeps every register
+    "-fembed-bitcode=off",  # or clang drops the flags above
     *(
         f"-D{spelling}={name}_is_not_in_the_sandbox"
         for name in _CONVENTIONS

@@ -66,7 +66,7 @@ def _guard(program: Program, block: Block, position: int) -> list[Insn]:
         if not unused:
             raise NoRoom("this jump's guard needs a free register; leave %r11 unused")
         scratch = unused[0]
-        if target.policy == 2 and not block.table and top_half_is_live(block, address):
+        if target.policy == 2 and not block.table and _is_needed_after(block, position, address):
             unused = free(block, position + 1, 2, 1 << address)
             if unused == [R11] and function.written and not _may_pass_chain(block):
                 unused.append(R10)
@@ -84,6 +84,12 @@ def _guard(program: Program, block: Block, position: int) -> list[Insn]:
             raise NeedsPolicy1("this transfer's guard needs %r10 and %r11, and one may be in use")
         return [_by_copy(insn, address, R11, R10)]
     return [insn.done_by(*guarded(target, insn.op, address, scratch))]
+
+
+def _is_needed_after(block: Block, position: int, address: int) -> bool:
+    if block.function.unit.from_llvm and not live(block, position + 1, 1 << address):
+        return False
+    return top_half_is_live(block, address)
 
 
 def _by_copy(insn: Insn, address: int, copy: int, scratch: int) -> Insn:

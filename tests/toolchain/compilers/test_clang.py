@@ -22,13 +22,14 @@ slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 BUILDS = [
     ("clang", "gs", f"-O2 -g {TABLES}"),
     ("clang", "mpx", f"-Os -fstack-clash-protection {TABLES}"),
-    slow("clang", "gs", "-O0 -fstack-protector-all"),
+    slow("clang", "gs", "-O0 -fstack-protector-all -fembed-bitcode"),
     slow("clang-23", "gs2", "-O0 -g"),
     slow("clang-23", "gs2", f"-O2 -gdwarf-4 -fstack-clash-protection {TABLES}"),
     slow("clang-23", "gs2", "-O3 -march=x86-64-v3 -fno-omit-frame-pointer -flto"),
     slow("clang-23", "gs2", "-Oz -ffunction-sections -fdata-sections -Wl,--gc-sections"),
     slow("clang-23", "gs1", f"-O1 -fPIC -fno-plt -march=native {TABLES}"),
     slow("clang-23", "mpx", f"-O2 -g {TABLES}"),
+    slow("clang-23", "gs1", "-Oz -moutline"),
 ]
 
 
