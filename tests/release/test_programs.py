@@ -30,6 +30,12 @@ def programs(old, stored, profile, tmp_path_factory):
 CORRECTED = {
     "mremap_spans_mappings_that_are_all_writable_memory": "memory.c:80: ",  # ENOMEM for EFAULT
 }
+# Cases of every release that expect something of Linux's to be missing, and the check that fails.
+SUPPLIED = {
+    "descriptors_do_not_pass_over_sockets": "sendmsg(",
+    "only_the_grants_and_four_devices_exist": 'listing("/")',
+    "there_is_no_fork": "vfork()",
+}
 
 
 def lay_out(folder):
@@ -46,7 +52,7 @@ def lay_out(folder):
 
 def test_the_runtime_cases_of_the_release_pass(old, new, stored, programs, profile, tmp_path):
     sources = "".join(path.read_text() for path in old.source.glob("tests/loader/cases/*.c"))
-    cases = sorted(re.findall(r"^CASE\((\w+)\)", sources, re.MULTILINE))
+    cases = sorted(re.findall(r"^(?:SANDBOX_)?CASE\((\w+)[,)]", sources, re.MULTILINE))
     grants = [f"--dir={programs}:/bin:ro", "--dir=ro:/ro:ro", "--dir=work:/work"]
     command = [*new.loader(profile), "--trust", stored / "both.trust", *grants, programs / "cases"]
     failures = []
@@ -55,6 +61,8 @@ def test_the_runtime_cases_of_the_release_pass(old, new, stored, programs, profi
         done = new.run(*command, case, status=None, cwd=folder)
         if old.name == FIRST and case in CORRECTED:
             assert CORRECTED[case] in done.stderr, done.stderr
+        elif case in SUPPLIED:
+            assert SUPPLIED[case] in done.stderr, done.stderr
         elif done.returncode or (folder / "secret").read_text() != "secret":
             failures.append(f"{case} exited with {done.returncode}: {done.stderr}")
     assert cases and not failures, "\n".join(failures)
