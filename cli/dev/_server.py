@@ -62,9 +62,11 @@ class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
 
     def serve_until(self, ended: int, folder: str) -> None:
         try:
-            import occlum_verify.verifier.verdict  # noqa: F401 (once, and not in each fork)
+            # Once, and not in each fork.
+            import occlum_verify.verifier.revision
+            import occlum_verify.verifier.verdict  # noqa: F401
 
-            while ended not in select.select([self, ended], [], [])[0]:
+            while ended not in select.select([self.fileno(), ended], [], [])[0]:
                 self.handle_request()
                 self.service_actions()
         finally:

@@ -56,7 +56,8 @@ static _Noreturn void emulate(char **words, int argc, char **argv)
     const char *rest = emulator + strlen(words[AT_EMULATOR]);
     memmove(emulator, rest, strlen(rest) + 1);
     char **command = needed(calloc((size_t)argc + 4, sizeof *command));
-    memcpy(command, (char *[]){words[AT_EMULATOR], "-cpu", "max", words[AT_RUNNER]}, 4 * sizeof *argv);
+    char *first[] = {words[AT_EMULATOR], "-cpu", "max", words[AT_RUNNER]};
+    memcpy(command, first, sizeof first);
     memcpy(command + 4, argv + 1, (size_t)(argc - 1) * sizeof *argv);
     execv(command[0], command);
     fail("cannot start qemu-x86_64", EXIT_FAILED);
@@ -142,7 +143,7 @@ static _Noreturn void start_session(char **words, size_t count, char **command)
     fail(command[0], errno == ENOENT ? EXIT_NOT_FOUND : EXIT_REFUSED);
 }
 
-/* A test's harness tells a signal from an exit status. A core would be the loader's, so none is made. */
+/* A test's harness tells a signal from an exit status. A core would be the loader's own. */
 static _Noreturn void end_by(int number)
 {
     sigset_t only;
@@ -185,7 +186,9 @@ int main(int argc, char **argv)
     occlum_error error = {0};
     int pid, status;
     foreground_prepare();
-    if ((pid = occlum_start(runtime, &options.launch, &error)) < 0)
+    if ((pid = occlum_start(runtime, &options.launch, &error)) < 0 && signatures_denied())
+        return EXIT_REFUSED;
+    if (pid < 0)
         setting_failed(NULL, &error);
     if (foreground_wait(runtime, pid, &status))
         return EXIT_FAILED;

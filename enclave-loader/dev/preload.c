@@ -9,7 +9,6 @@
 #include <limits.h>
 #include <spawn.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +30,7 @@ struct call {
 
 static __typeof__(execve) *real_execve, *real_execvpe;
 static __typeof__(posix_spawn) *real_spawn, *real_spawnp;
-static char *variable, *words[AT_EMULATOR + 1]; /* kept, since a program may clear its environment */
+static char *variable, *words[AT_EMULATOR + 1]; /* a program may clear its environment */
 
 /* Another library's constructor may start a program before this one has run. */
 __attribute__((constructor)) static void prepare(void)
@@ -66,7 +65,8 @@ static int pass_on(struct call call, const char *path, char *const *argv, char *
 }
 
 /* Puts back the session's two variables where the caller has left them out. */
-static int start_in_session(struct call call, const char *path, char *const *argv, char *const *envp)
+static int start_in_session(struct call call, const char *path, char *const *argv,
+                            char *const *envp)
 {
     size_t count = length_of(envp), kept = 0;
     char *variables[count + 3];
@@ -180,18 +180,21 @@ EXPORTED int execvp(const char *name, char *const argv[])
 }
 
 EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
-                         const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
+                         const posix_spawnattr_t *attributes, char *const argv[],
+                         char *const envp[])
 {
     return start((struct call){true, false, pid, actions, attributes}, path, argv, envp);
 }
 
 EXPORTED int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_actions_t *actions,
-                          const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
+                          const posix_spawnattr_t *attributes, char *const argv[],
+                          char *const envp[])
 {
     return start((struct call){true, true, pid, actions, attributes}, name, argv, envp);
 }
 
-static int start_listed(bool search, bool has_envp, const char *name, const char *first, va_list rest)
+static int start_listed(bool search, bool has_envp, const char *name, const char *first,
+                        va_list rest)
 {
     va_list counted;
     size_t count = 0;

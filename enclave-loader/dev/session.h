@@ -5,6 +5,7 @@
 #ifndef DEV_SESSION_H
 #define DEV_SESSION_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -24,5 +25,8 @@ size_t session_split(char *text, char **words, size_t room);
 
 /* Connects the signature check to the session's folder. `first` names the first program. */
 void signatures_open(const char *folder, const char *first);
+
+/* Whether a program got no signature, for a reason that has been shown. */
+bool signatures_denied(void);
 
 #endif

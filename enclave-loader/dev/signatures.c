@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,11 +27,17 @@ check __real_occlum_check_policies, __wrap_occlum_check_policies;
 
 static int session;
 static const char *_Atomic first_name;
+static _Atomic bool denied;
 
 void signatures_open(const char *folder, const char *first)
 {
     first_name = first;
     session = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool signatures_denied(void)
+{
+    return denied;
 }
 
 /* Only a guess at which signature fits, so it need not read the whole file. */
@@ -73,14 +78,15 @@ static bool hear(int server, uint8_t *block)
     if (recv(server, text, 1, 0) == 1 && text[0] == '+')
         return recv(server, block, BLOCK_SIZE, MSG_WAITALL) == BLOCK_SIZE;
     if (text[0] != '-')
-        dprintf(STDERR_FILENO, "occlum-run: the verifier did not answer; has `occlum-run --dev` ended?\n");
+        dprintf(STDERR_FILENO, "occlum-run: error: the verifier did not answer\n");
     for (ssize_t got; (got = recv(server, text, sizeof text, 0)) > 0;)
         dprintf(STDERR_FILENO, "%.*s", (int)got, text);
     return false;
 }
 
 /* The question is the signature's name, the program's, a zero byte, and the file. */
-static bool ask(uint8_t *block, const char *name, const char *program, const void *file, size_t size)
+static bool ask(uint8_t *block, const char *name, const char *program, const void *file,
+                size_t size)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/verifier", session);
@@ -91,6 +97,7 @@ static bool ask(uint8_t *block, const char *name, const char *program, const voi
     shutdown(server, SHUT_WR);
     bool approved = hear(server, block);
     close(server);
+    denied = !approved;
     return approved;
 }
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from occlum_verify import verifier
 from occlum_verify.toolchain import _cache, _libc
+from tests.loader.real import unix
 from tests.packages.archives import ARCHIVES
 from tests.support import loader, sources
 
@@ -24,6 +25,9 @@ sources.PINS.update(
 NEEDED = 22  # of the 25
 _LIMIT = 3600  # seconds, for a step
 _UNSET = ("MAKEFLAGS", "MAKELEVEL", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "OCCLUM_DEV")
+
+# Some tests expect a file's mode to forbid something, which for root it does not.
+_AS_A_USER = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
 
 
 @dataclass
@@ -69,6 +73,9 @@ def is_proof(output, recipe):
 
 def _step(folder, name, command, recipe):
     mark, words = folder / f"{name}.passed", ["--dev", *shlex.split(recipe.grants)]
+    if recipe.needs_a_shell and name == "test":
+        shutil.rmtree(folder / "bin", ignore_errors=True)
+        words += ["--dir", f"{unix.install(folder / 'bin', 'gs2', 'busybox')}:/bin:ro"]
     words += ["sh", "-c", command]
     if mark.exists() and mark.read_text() == shlex.join(words):
         return True
@@ -79,7 +86,7 @@ def _step(folder, name, command, recipe):
         variables["ZLIB"] = str(sources.source("zlib"))
     with open(folder / f"{name}.log", "w") as log:
         done = subprocess.run(
-            ["timeout", "-k10", str(_LIMIT), "occlum-run", *words],
+            ["timeout", "-k10", str(_LIMIT), *_AS_A_USER, "occlum-run", *words],
             cwd=folder / "tree",
             env=variables,
             stdin=subprocess.DEVNULL,

@@ -24,6 +24,7 @@ class Recipe:
     failed: str = "(?!)"  # one that must not be there, for a suite that always exits with 0
     language: str = "C"
     grants: str = ""
+    needs_a_shell: bool = False  # its tests get busybox, built for the sandbox, as /bin
     for_the_host: str = ""  # a folder of generators, which the build compiles natively
     cause: str = ""  # if it is known to fall short: words of the reason that the docs give
 
@@ -53,11 +54,13 @@ _ZLIB = " ".join(
 RECIPES = {
     "libogg": configured(r"(?s)testing .*ok\."),
     "byacc": configured(r"\.\.\.ok ", failed=r"\.\.\.(diff|not found|saved)"),
-    "mawk": configured(r"tested mawk seems OK"),
+    "mawk": configured(r"tested \S*mawk OK"),
     "libyaml": configured(_AUTOMAKE_PASSED, configure="./bootstrap && ./configure"),
     "hello": configured(_AUTOMAKE_PASSED),
     "gperf": configured(r"diff .*test-7\.exp", language="C++"),
-    "ed": configured(r"tests completed successfully", _OWN, './configure CC="$CC"'),
+    "ed": configured(
+        r"tests completed successfully", _OWN, './configure CC="$CC"', needs_a_shell=True
+    ),
     "lzip": configured(
         r"tests completed successfully", _OWN, './configure CXX="$CXX"', language="C++"
     ),
