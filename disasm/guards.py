@@ -1,6 +1,6 @@
 """Matches guard sequences, on the roles and registers that shapes.py noted for the policy."""
 
-from occlum_verify.disasm.policy import BASE_PAGE, CONTROL_SLOT, MAGIC
+from occlum_verify.disasm.policy import BASE_PAGE, CONTROL_SLOT, MAGIC, VAULT_SLOT
 from occlum_verify.disasm.registers import NONE, RIP, RSP
 from occlum_verify.disasm.shapes import Shape
 from occlum_verify.disasm.table import ShapeTable
@@ -16,6 +16,8 @@ def guard_end(table: ShapeTable, code: bytes, at: int, first: Shape) -> int:
         return _mpx_cfi_guard(table, code, at, first)
     if first.role == "align":
         return _control_guard(table, code, at, first)
+    if first.role == "truncate":
+        return _vault_guard(table, code, at, first)
     return _bound_checks(table, code, at, first, "bndcl bnd0", "bndcu bnd0")
 
 
@@ -23,6 +25,13 @@ def _control_guard(table: ShapeTable, code: bytes, at: int, first: Shape) -> int
     if first.immediate(code, at) != -8 or first.register == RSP:
         return 0
     return _part(table, code, at + first.length, "add base", first.register, NONE, CONTROL_SLOT)
+
+
+def _vault_guard(table: ShapeTable, code: bytes, at: int, first: Shape) -> int:
+    if first.source != first.register or first.register == RSP:
+        return 0
+    at = _part(table, code, at + first.length, "add base", first.register, NONE, VAULT_SLOT)
+    return _part(table, code, at, "vault move", first.register, NONE, 0)
 
 
 def _gs_cfi_guard(table: ShapeTable, code: bytes, at: int, first: Shape) -> int:

@@ -104,6 +104,8 @@ def _policy(data: bytes, headers: tuple[Header, ...]) -> Policy:
         raise refusal("not-sandboxed", "not built for the sandbox: rebuild it with occlum-cc")
     if len(notes) > 1:
         raise refusal("policy-note", f"{len(notes)} Occlum notes, where there must be one")
+    if notes[0] == policy.VAULT_NOTE:
+        return policy.GS_2_VAULT
     if len(notes[0]) != 8:
         raise refusal("policy-note", f"the Occlum note holds {len(notes[0])} bytes, not 8")
     version, profile = struct.unpack("<II", notes[0])

@@ -11,6 +11,7 @@ class Policy(NamedTuple):
     version: int
     profile: str
     stack: int  # the register that is near the region at a label
+    vault: bool = False  # whether its guard may be used. Only a host that gives a vault loads it.
 
     @property
     def split(self) -> bool:
@@ -20,6 +21,8 @@ class Policy(NamedTuple):
 
 MPX_1, GS_1, GS_2 = Policy(1, "mpx", RSP), Policy(1, "gs", RSP), Policy(2, "gs", R15)
 POLICIES = {(each.version, each.profile): each for each in (MPX_1, GS_1, GS_2)}
+GS_2_VAULT = GS_2._replace(vault=True)
+VAULT_NOTE = b"\2\0\0\0\2\0\0\0\1\0\0\0"  # policy 2, gs, and a third word that older hosts refuse
 VERSION = max(version for version, _ in POLICIES)  # names this verifier, and never a file
 PROFILES = {1: "mpx", 2: "gs"}  # as a note and a signature number them
 
@@ -32,6 +35,7 @@ IMAGE_END = 1 << 31
 WINDOW = 1 << 32
 BASE_PAGE = 0x10000  # the window offset whose 8 bytes hold the window base
 CONTROL_SLOT = 0x10008  # and the one for the base of the control area
+VAULT_SLOT = 0x10010  # and the vault's
 
 # Limits of stage 0, which the loader shares.
 MAX_FILE = 1 << 30

@@ -34,6 +34,7 @@ class Shape:
             except accesses.Unsafe as unsafe:
                 self.breach = unsafe.breach
         self.may_open = self.role in _OPENERS or self.checked is not None  # a guard
+        self.may_open |= policy.vault and self.role == "truncate"
 
         transfers = instruction.category in screen.BRANCHES and instruction.mnemonic != "ret"
         self.falls_through = instruction.mnemonic not in _DEAD_ENDS
@@ -92,6 +93,10 @@ class Shape:
             else:
                 self.checked = Access(operand.register, NONE, 1, 0, False)
             self.checked.proves = operands[0].name == "bnd0" and operand.base != RIP
+        elif policy.vault and name == "mov" and self.accesses:
+            access = self.accesses[0]
+            if access.index == NONE:
+                self.role, self.register = "vault move", access.base
         elif name in ("mov", "add", "and") and operands[0].register != NONE:
             self.register, operand = operands[0].register, operands[1]
             self.source = operand.register if operand.kind == "register" else operand.base
@@ -102,7 +107,8 @@ class Shape:
                 # In `gs`, an operand that needs no check is `%gs:` with 32-bit addressing.
                 through_gs = not self.accesses or self.accesses[0].segment == screen.GS
                 form = "gs" if through_gs else "memory"
-            self.role = _ROLES.get((policy, name, instruction.operand_width, form), "")
+            plain = GS_2 if policy.vault else policy
+            self.role = _ROLES.get((plain, name, instruction.operand_width, form), "")
 
     def displacement(self, code: bytes, at: int) -> int:
         end = at + self.length - self.immediate_size

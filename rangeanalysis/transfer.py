@@ -126,11 +126,11 @@ class Machine:
         self.state.learn(state.near_key(effect.register), near)
 
     def _exempt(self, shape: Shape, at: int) -> bool:
-        """Two loads may read outside the region, and so prove nothing either: that of a word of
-        the control area, and the one in an mpx cfi_guard."""
+        """Three moves may reach outside the region, and so prove nothing either: the load of a
+        word of the control area, the load in an mpx cfi_guard, and the move in a vault guard."""
         if shape.control_load != NONE and self.state.is_control(shape.control_load):
             return shape.displacement(self._program.code, at) == 0
-        return shape.may_open and self._program.in_guard(at) and shape.role == "load"
+        return self._program.in_guard(at) and shape.role in ("load", "vault move")
 
     def _learn_inside(self, access: Access, shape: Shape, at: int) -> None:
         offset = self._offset(access, shape, at)

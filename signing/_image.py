@@ -74,7 +74,8 @@ def _noted(notes: bytes, alignment: int) -> Iterator[int]:
         body = name + name_size + -(name + name_size) % alignment
         if body + size > len(notes):
             return
-        if (kind, size, notes[name : name + name_size]) == (1, 8, b"Occlum\0"):
+        is_known = size == 8 or notes[body : body + size] == policy.VAULT_NOTE
+        if is_known and (kind, notes[name : name + name_size]) == (1, b"Occlum\0"):
             yield int.from_bytes(notes[body : body + 4], "little")
         at = body + size + -size % alignment
 

@@ -26,7 +26,7 @@ def report_of(data: bytes, outcome: Outcome) -> Report:
     findings = _findings(data, outcome) if outcome.faults else ()
     if outcome.layout is None:
         return Report(profile=None, findings=findings)
-    version, profile, _ = outcome.layout.policy
+    version, profile, *_ = outcome.layout.policy
     return Report(
         profile=profile, policy_version=version, findings=findings, omitted=outcome.omitted
     )

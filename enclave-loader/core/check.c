@@ -100,7 +100,16 @@ static occlum_status check(occlum_image *image, const occlum_crypto *crypto,
         return status;
 
     /* 6. The signer stamped the policy that the verifier followed, which is the note's. */
-    return occlum__notes_agree(image) ? OCCLUM_OK : OCCLUM_ERR_POLICY;
+    bool vault;
+    if (!occlum__notes_agree(image, &vault))
+        return OCCLUM_ERR_POLICY;
+    return vault && !(policies & OCCLUM_POLICY_VAULT) ? OCCLUM_ERR_POLICY : OCCLUM_OK;
+}
+
+int occlum_needs_vault(const occlum_image *image)
+{
+    bool vault;
+    return occlum__notes_agree(image, &vault) && vault;
 }
 
 occlum_status occlum_check_policies(occlum_image *image, const occlum_crypto *crypto,

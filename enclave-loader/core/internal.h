@@ -60,7 +60,7 @@ static inline bool same_bytes(const void *left, const void *right, size_t size)
 INTERNAL bool occlum__read_layout(occlum_image *image, const uint8_t *elf, size_t size);
 
 /* Whether each Occlum note names the approval's policy. With no note, that must be policy 1. */
-INTERNAL bool occlum__notes_agree(const occlum_image *image);
+INTERNAL bool occlum__notes_agree(const occlum_image *image, bool *vault);
 
 /* The public key that the store lists under this ID, revoked or not, or NULL. */
 INTERNAL const uint8_t *occlum__find_key(const occlum_trust *trust, const uint8_t key_id[32]);

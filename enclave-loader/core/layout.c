@@ -5,6 +5,7 @@ enum { ELF_HEADER_SIZE = 64, TYPE_DYN = 3, MACHINE_X86_64 = 62 };
 enum { FLAG_X = 1, FLAG_W = 2, FLAG_R = 4 };
 enum { NOTE_HEADER_SIZE = 12, NOTE_POLICY = 1 };
 
+#define VAULT_NOTE "\2\0\0\0\2\0\0\0\1\0\0\0" /* policy 2, gs, with a vault */
 #define IMAGE_END ((uint64_t)1 << 31)
 #define MAX_CODE_SIZE ((uint64_t)256 << 20)
 #define MAX_NOTE_SIZE ((uint64_t)64 << 10) /* or 62 notes could each have the whole file hashed */
@@ -97,9 +98,9 @@ bool occlum__read_layout(occlum_image *image, const uint8_t *elf, size_t size)
     return loads >= 2;
 }
 
-bool occlum__notes_agree(const occlum_image *image)
+bool occlum__notes_agree(const occlum_image *image, bool *vault)
 {
-    bool found = false;
+    bool found = *vault = false;
     for (size_t i = 0; i < image->header_count; i++) {
         const occlum_program_header *header = &image->headers[i];
         const uint8_t *notes = image->contents[i];
@@ -110,8 +111,10 @@ bool occlum__notes_agree(const occlum_image *image)
             uint64_t body = (name + name_size + slack) & ~slack, body_size = load32(notes + at + 4);
             if (body + body_size > size)
                 break;
-            if (load32(notes + at + 8) == NOTE_POLICY && name_size == 7 && body_size == 8 &&
-                same_bytes(notes + name, "Occlum", 7)) {
+            bool asks = body_size == 12 && same_bytes(notes + body, VAULT_NOTE, 12);
+            if (load32(notes + at + 8) == NOTE_POLICY && name_size == 7 &&
+                (body_size == 8 || asks) && same_bytes(notes + name, "Occlum", 7)) {
+                *vault |= asks;
                 if (load32(notes + body) != image->approval.policy_version)
                     return false;
                 found = true;

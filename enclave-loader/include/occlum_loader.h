@@ -36,6 +36,9 @@ enum { OCCLUM_PROFILE_MPX = 1, OCCLUM_PROFILE_GS = 2 };
 /* Members of a set of policies, for occlum_check_policies. Policy 2 exists only in gs. */
 enum { OCCLUM_POLICY_1 = 1 << 0, OCCLUM_POLICY_2 = 1 << 1 };
 
+/* Beside OCCLUM_POLICY_2: the host gives a vault to each program whose note asks for one. */
+enum { OCCLUM_POLICY_VAULT = 1 << 16 };
+
 /* Values keep their meaning, and more may be added: treat all but OCCLUM_OK as a refusal. */
 typedef enum occlum_status {
     OCCLUM_OK = 0,
@@ -198,6 +201,12 @@ occlum_status occlum_check(occlum_image *image, const occlum_crypto *crypto,
 occlum_status occlum_check_policies(occlum_image *image, const occlum_crypto *crypto,
                                     const occlum_trust *trust, const void *file, size_t size,
                                     uint32_t policies);
+
+/*
+ * Nonzero if a checked program asks for a vault. Its file must still be there. Such a program
+ * ESCAPES from a host that gives it none, and so passes only with OCCLUM_POLICY_VAULT.
+ */
+int occlum_needs_vault(const occlum_image *image);
 
 /* ---- Placing it ----------------------------------------------------------------------------- */
 

@@ -22,6 +22,7 @@ STATUSES = {0: "ok"} | {
 PAGE = 4096
 POLICY_1, POLICY_2 = 1, 2
 BOTH = POLICY_1 | POLICY_2
+VAULT = 1 << 16
 
 
 def build(name, command, sources):

@@ -69,6 +69,8 @@ def parse(topic: str, text: str) -> Iterator[Family]:
         chosen = list(elf.PROFILES) if profiles == "both" else [profiles]
         if "gs" in chosen and not _DIFFERS_IN_POLICY_2.search(body):
             chosen.append("gs2")
+        if profiles == "gs2" and topic == "policy2" and "@ " not in body:
+            chosen.append("vault")
         for profile in chosen:
             yield Family(f"{topic}/{name}.{profile}", profile, rule, body)
 

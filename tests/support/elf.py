@@ -13,9 +13,11 @@ by `trap: ud2`. `data` is the first of DATA_SIZE bytes of data. It may use these
     cfi_guard r,r32[,s,s32]         all of the guard but its transfer; the scratch is %r11
     confine r,r32                   bring a register to near(0,0)
     return                          pop %r10, and a guarded jump to it
-    control r,r32                   make a register control, in "gs2" only
+    control r,r32                   make a register control, in "gs2" and "vault" only
+    vault r,r32                     all of the vault guard but its mov, in "vault" only
 
-A profile is "mpx" or "gs", under policy 1, or "gs2", which is "gs" under policy 2.
+A profile is "mpx" or "gs", under policy 1, or "gs2", which is "gs" under policy 2, or "vault",
+which is "gs2" with a note that asks for a vault.
 """
 
 import re
@@ -27,7 +29,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PROFILES = {"mpx": 1, "gs": 2}
-NOTES = {"mpx": (1, 1), "gs": (1, 2), "gs2": (2, 2)}
+NOTES = {"mpx": (1, 1), "gs": (1, 2), "gs2": (2, 2), "vault": (2, 2)}
 PAGE = 0x1000
 CODE, DATA, DATA_SIZE = 0x1000, 0x20000, 0x2000
 MAGIC = bytes.fromhex("0f1f841b")
@@ -86,6 +88,15 @@ MACROS["gs2"] = (
 .macro control r, r32
   and $-8, %\r32
   add %gs:0x10008, %\r
+.endm
+"""
+)
+MACROS["vault"] = (
+    MACROS["gs2"]
+    + r"""
+.macro vault r, r32
+  mov %\r32, %\r32
+  add %gs:0x10010, %\r
 .endm
 """
 )
@@ -206,7 +217,8 @@ def note(description: bytes, owner: bytes = b"Occlum\0", kind: int = 1, align: i
 
 def policy_note(profile: str | int, version: int | None = None) -> bytes:
     usual, number = NOTES.get(profile, (1, profile))
-    return note(struct.pack("<II", _given(version, usual), number))
+    more = b"\1\0\0\0" if profile == "vault" else b""
+    return note(struct.pack("<II", _given(version, usual), number) + more)
 
 
 def _pad(content: bytes, multiple: int) -> bytes:

@@ -1,5 +1,6 @@
 #include "domain/control.h"
 #include "domain/fork/fork.h"
+#include "domain/vault/vault.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,8 @@ static int fill(struct domain *domain, struct image *image, uint64_t bias, const
         (error = space_record(space, stack - STACK_GUARD, STACK_GUARD, USE_GUARD)) ||
         (error = space_record(space, stack, size, READ_WRITE | KIND_UNCHARGED)) ||
         (error = platform_protect(stack, size, READ_WRITE)) ||
-        (domain->window.control && (error = control_init(domain))))
+        (domain->window.control && (error = control_init(domain))) ||
+        (image->needs_vault && (error = vault_init(domain))))
         return error;
     domain_confine(domain);
     return 0;
@@ -168,6 +170,8 @@ bool domain_is_label(const struct domain *domain, uint64_t address)
 const char *domain_describe(const struct domain *domain, uint64_t address)
 {
     uint64_t offset = address - domain->window.base;
+    if (domain->window.vault && address - domain->window.vault < GS_WINDOW)
+        return "a free part of the vault";
     if (offset + WINDOW_GUARD >= domain->window.size + 2 * WINDOW_GUARD)
         return "outside the region";
     if (offset < BASE_PAGE)

@@ -5,7 +5,7 @@
 
 enum { SPARE_WINDOWS = 4 };
 
-#define NO_AREA (UINT64_C(1) << 63) /* so that any use of a control pointer faults */
+#define NO_AREA (UINT64_C(1) << 63) /* so that any use of a control pointer or a vault faults */
 
 /*
  * Wiped gs windows, with their link, base and gate pages in place, and perhaps a wiped control
@@ -139,7 +139,8 @@ static int set_control_area(struct window *window, bool wanted)
 static int write_base_page(const struct window *window)
 {
     const uint64_t page = window->base + BASE_PAGE;
-    const uint64_t words[] = {window->base, window->control ? window->control : NO_AREA};
+    const uint64_t words[] = {window->base, window->control ? window->control : NO_AREA,
+                              window->vault ? window->vault : NO_AREA};
     if (!memcmp((const void *)page, words, sizeof words))
         return 0;
     int error = platform_protect(page, PAGE, READ_WRITE);
@@ -175,6 +176,12 @@ int window_open(struct window *window, bool mpx, bool control, uint64_t size)
     return error;
 }
 
+int window_add_vault(struct window *window)
+{
+    window->vault = platform_reserve(WINDOW_GUARD, GS_WINDOW + WINDOW_GUARD);
+    return window->vault ? write_base_page(window) : -ENOMEM;
+}
+
 int window_renew(struct window *window)
 {
     int error = wipe_control_area(window);
@@ -185,6 +192,8 @@ int window_renew(struct window *window)
 /* Unmapping wipes the pages. Only then may another window have the label. */
 void window_close(struct window *window)
 {
+    if (window->vault)
+        platform_release(window->vault - WINDOW_GUARD, GS_WINDOW + 2 * WINDOW_GUARD);
     if (!window->reusable || !keep_spare(window)) {
         platform_release(window->base - WINDOW_GUARD, window->size + 2 * WINDOW_GUARD);
         release_control_area(window);

@@ -9,7 +9,7 @@
  *   base + size      a guard
  *
  * The link page is outside the region, so that no domain learns a host address. A control area is a
- * second reservation, between guards of its own.
+ * second reservation, between guards of its own, and a vault is a third.
  */
 #ifndef DOMAIN_WINDOW_H
 #define DOMAIN_WINDOW_H
@@ -31,6 +31,7 @@ enum {
 struct window {
     uint64_t base, size;
     uint64_t control; /* the control area's base, or 0 */
+    uint64_t vault;   /* the vault's base, or 0. It is as large as the window. */
     uint64_t label, label_mask;
     bool mpx, reusable;
     bool control_remapped; /* whoever maps or unmaps anything in the control area sets this */
@@ -40,6 +41,9 @@ struct window {
 /* A gs window's size is GS_WINDOW. The struct must not move until it is closed. */
 int window_open(struct window *window, bool mpx, bool control, uint64_t size);
 void window_close(struct window *window);
+
+/* For an open gs window in which nothing runs yet. The vault goes when the window is closed. */
+int window_add_vault(struct window *window);
 
 /* For another domain that is to have the same code and data: wipes only the control area. */
 int window_renew(struct window *window);

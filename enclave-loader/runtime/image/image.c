@@ -95,11 +95,12 @@ static int check(struct image *image, const struct trust *trust, struct origin f
         error ? OCCLUM_ERR_TOO_LARGE
               : occlum_check_policies(checked, &trust->crypto, &trust->first.trust,
                                       image->file.bytes, image->file.size,
-                                      OCCLUM_POLICY_1 | OCCLUM_POLICY_2);
+                                      OCCLUM_POLICY_1 | OCCLUM_POLICY_2 | OCCLUM_POLICY_VAULT);
     if (status != OCCLUM_OK) {
         *why = occlum_status_message(status);
         return status < OCCLUM_ERR_TOO_LARGE ? -EIO : -EACCES;
     }
+    image->needs_vault = occlum_needs_vault(checked);
     if (!image_is_mpx(image)) {
         image->sealed =
             platform_seal(checked->code_size + checked->data_initialized, fill_sealed, image);

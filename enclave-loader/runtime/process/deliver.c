@@ -4,6 +4,7 @@
  * The handler gets a copy of the interrupted context. The context itself stays out here, and only
  * it can be resumed at an instruction that is not a label.
  */
+#include "domain/vault/vault.h"
 #include "process/signals/stop.h"
 
 #include <inttypes.h>
@@ -57,6 +58,9 @@ static void report_fault(const struct thread *thread, const struct fault *fault)
         strcpy(cause, ": a trap, such as that of a jump or return to what is not a label");
     else if (fault->signal == SIGFPE)
         strcpy(cause, ": an arithmetic error");
+    else if (vault_stands_at(thread->domain, fault->address))
+        sprintf(cause, ": bad access to %#" PRIx64 " (in the vault, which needs its accessors)",
+                fault_to_guest(domain, fault->address));
     else if (fault->address && fault->code != SEGV_BNDERR)
         sprintf(cause, ": bad access to %#" PRIx64 " (%s)",
                 fault_to_guest(domain, fault->address), domain_describe(domain, fault->address));

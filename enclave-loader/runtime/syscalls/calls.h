@@ -28,6 +28,8 @@ enum {
     SYS_sem_getvalue,
     SYS_sem_allow,
     SYS_look_up = 1020, /* in docs/network.md */
+    SYS_sa_alloc = 1030, /* these two are in docs/secrets.md */
+    SYS_sa_free,
 };
 
 #define CALL(name, arguments, flags) long sys_##name(struct call *call);

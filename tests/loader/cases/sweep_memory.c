@@ -21,6 +21,8 @@ void sweep_memory(void)
     const int segment = shmget(IPC_PRIVATE, PAGE, 0600);
     FAULTS(shmctl, segment, IPC_STAT, OUT) FAULTS(shmctl, segment, IPC_SET, OUT) FAULTS(shmctl, segment, 1000, OUT)
     REFUSES(mlock, OUT, L(PAGE)) REFUSES(mlock2, OUT, L(PAGE)) REFUSES(munlock, OUT, L(PAGE)) REFUSES(shmdt, OUT)
+    /* This program has no vault. tests/vault has one that does. */
+    REFUSES(sa_alloc, OUT, L(PAGE)) REFUSES(sa_free, OUT, L(PAGE))
     variants = POINTERS - 1;
     REFUSES(shmat, segment, OUT, SHM_REMAP | SHM_RND)
     REFUSES(mmap, OUT, L(PAGE), RW, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1)

@@ -1,5 +1,6 @@
 #include "domain/fork/fork.h"
 #include "domain/control.h"
+#include "domain/vault/vault.h"
 #include "platform/pages.h"
 
 static int map_again(const struct extent *extent, uint64_t size, uint64_t to)
@@ -98,7 +99,8 @@ static int fill(struct domain *child, const struct domain *parent, const struct 
     if ((!spare && (error = module_copy_code(&child->program, &parent->program))) ||
         (error = control_init(child)) ||
         (error = copy_layout(&child->space, &from->extents, spare)) ||
-        (error = copy_control(child, parent)))
+        (error = copy_control(child, parent)) ||
+        (parent->window.vault && (error = vault_copy(child, parent))))
         return error;
     domain_confine(child);
     return copy_written(&from->extents, &child->space.extents, spare);

@@ -126,7 +126,7 @@ static bool keep(struct domain *domain)
 {
     struct extents *extents = &domain->space.extents;
     struct spare *spare = NULL;
-    if (extents->count > MAX_EXTENTS || extents->hid_pages ||
+    if (extents->count > MAX_EXTENTS || extents->hid_pages || domain->window.vault ||
         domain->lineage->image->sealed < 0 || platform_limits_addresses() ||
         !(spare = malloc(sizeof *spare)) || !wipe(domain)) {
         free(spare);

@@ -60,6 +60,16 @@ uint64_t extents_locked(const struct extents *extents, uint64_t start, uint64_t 
     return count_bytes(extents, start, end, is_locked);
 }
 
+static bool is_in_vault(int64_t use)
+{
+    return use <= USE_VAULT;
+}
+
+uint64_t extents_in_vault(const struct extents *extents, uint64_t start, uint64_t end)
+{
+    return count_bytes(extents, start, end, is_in_vault);
+}
+
 void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t use,
                  struct source *source)
 {

@@ -21,15 +21,16 @@ enum {
     KIND = (1 << SERIAL_SHIFT) - 1,
 };
 
-/* A use is one of these two, or a kind with a serial number above it. */
+/* A use is one of these, or a kind with a serial number above it. */
 enum {
     USE_FREE = -1,
     USE_GUARD = -2, /* not mapped, and not handed out either */
+    USE_VAULT = -3, /* and all below it: as a guard, but charged, and only vault.c changes it */
 };
 
 static inline bool use_is_charged(int64_t use)
 {
-    return use >= 0 && !(use & KIND_UNCHARGED);
+    return use >= 0 ? !(use & KIND_UNCHARGED) : use <= USE_VAULT;
 }
 
 /* A run of pages that ends where the next starts. Neighbours differ in `use`. */
@@ -64,6 +65,7 @@ uint64_t extent_end(const struct extents *extents, size_t index);
 
 uint64_t extents_charged(const struct extents *extents, uint64_t start, uint64_t end);
 uint64_t extents_locked(const struct extents *extents, uint64_t start, uint64_t end);
+uint64_t extents_in_vault(const struct extents *extents, uint64_t start, uint64_t end);
 
 /* These are false for a range that is not wholly inside. */
 bool extents_free(const struct extents *extents, uint64_t start, uint64_t size);

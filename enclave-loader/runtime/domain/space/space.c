@@ -117,6 +117,8 @@ int64_t space_map(struct space *space, uint64_t start, uint64_t size, enum posit
         return -ENOMEM;
     if (position == AT_EXACTLY_IF_FREE && !extents_free(extents, start, size))
         return -EEXIST;
+    if (position == AT_EXACTLY && extents_in_vault(extents, start, start + size))
+        return -EPERM;
     const int kind = protection | kind_of(space, backing);
     const uint64_t more = growth(space, start, size, size);
     if (more > space_room(space) || !change_prepare(space, use_is_charged(kind) ? more : 0, 1))
@@ -139,6 +141,8 @@ int space_unmap(struct space *space, uint64_t start, uint64_t size)
     const struct extents *extents = &space->extents;
     if (!extents_cover(extents, start, size))
         return -EINVAL;
+    if (extents_in_vault(extents, start, start + size))
+        return -EPERM;
     /* To unmap whole extents needs no room, so a process at its limit can get away from it. */
     uint64_t end = start + size;
     bool whole = !size || (extents->list[extent_at(extents, start)].start == start &&
