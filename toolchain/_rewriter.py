@@ -15,6 +15,7 @@ def rewrite(
     exported: set[str] | None = None,
     *,
     trampolines: bool = False,
+    checks_calls: bool = False,
 ) -> list[str]:
     """Rewrites files together, or raises `Unsupported`.
 
@@ -23,6 +24,7 @@ def rewrite(
     """
     program = Program([read(source) for source in sources], target, exported)
     program.has_trampolines |= trampolines
+    program.checks_calls = checks_calls
     run_passes(program)
     marks = [MADE_BY + target.name, *([TRAMPOLINE_MARK] if program.has_trampolines else [])]
     for unit in program.units:

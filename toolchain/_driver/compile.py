@@ -30,6 +30,7 @@ _MARK_SAVES_ALL = (
     f'__asm__ __volatile__("{_SAVES_ALL_MARK}");'
     "}),__builtin_unwind_init())"
 )
+_VAULT = "%gs:0x10010"  # a file that uses it cannot be made again for policy 1
 _INLINE_CALL = r"\n#APP\n(?:(?!#NO_APP).*\n)*?.*\bcallq?\s"
 
 
@@ -195,7 +196,7 @@ class _File:
             from occlum_verify.toolchain._driver.trapped import check_machine
 
             check_machine(source.trapped, options, self._scratch)
-        if target is GS_2 and self._compiled and _saves_all(text):
+        if target is GS_2 and self._compiled and _saves_all(text) and _VAULT not in rewritten:
             other = self.translate(GS, os.devnull)[1]
             source.for_policy_1 = other.text if other else ""
         return rewritten, source

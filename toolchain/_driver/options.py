@@ -68,13 +68,17 @@ class Options:
         self.assembler: list[str] = []
         self.library_folders: list[str] = []
         self.rewrite = self.optimize = self.start_files = self.default_libraries = True
-        self.whole_program = self.relocatable = False
+        self.whole_program = self.relocatable = self.checks_calls = False
         self.files = 0
         self._language = ""
         self._compiler_name = os.environ.get(compilers.VARIABLE, "")
         self._rest = _expand(arguments, 0)[::-1]
         while self._rest:
             self._take(self._rest.pop())
+        if self.checks_calls:
+            if self.policy == 1 or self.profile == "mpx" or not self.rewrite:
+                raise BuildError("--check-calls needs policy 2 of the gs profile, and rewriting")
+            self.policy = 2
         if self.policy == 2 and self.profile == "mpx":
             raise BuildError("the mpx profile has only policy 1; --policy=2 needs --profile=gs")
         self.target = choose(self.profile, self.policy or (None if self.rewrite else 1))
@@ -118,6 +122,8 @@ class Options:
             self._compiler_name = self._value("--compiler", argument)
         elif argument == "--no-rewrite":
             self.rewrite = False
+        elif argument == "--check-calls":
+            self.checks_calls = True
         elif argument == "--no-check-elimination":
             self.optimize = False
         elif argument.partition("=")[0] in ("-flto", "-fno-lto"):

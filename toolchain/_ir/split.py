@@ -11,6 +11,8 @@ from occlum_verify.toolchain._ir.operands import Memory
 
 DATA_STACK = 15
 CONTROL_BASE = Memory(None, 0x10008, segment="gs")
+VAULT_BASE = Memory(None, 0x10010, segment="gs")
+CHECKED_CALL, CHECKED_START = "__occlum_checked_call", "__occlum_checked_start"  # in libc
 
 AT_ENTRY = -8
 MOVING = -1  # as Block.unsplit: %rsp is the native stack pointer, as a real address

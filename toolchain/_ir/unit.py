@@ -91,10 +91,12 @@ class Unit:
         self.globals: set[str] = set()
         self.weak: set[str] = set()
         self.aliases: set[str] = set()
+        self.alias_of: dict[str, str] = {}
         self.defined_aliases: set[str] = set()  # of weak definitions
         self.landing_pads: set[str] = set()  # where the unwinder may resume a function
         self.before_bytes: set[str] = set()  # a call of these is followed by code in bytes
-        self.named_by_data: set[str] = set()
+        self.pointed_to: set[str] = set()  # by data
+        self.named_by_data: set[str] = set()  # those, and what an alias stands for
         self.address_taken: set[str] = set()  # by data or by code
         self.data_sizes: dict[str, int] = {}  # the data defined here; 0 if the size is not given
         self.has_static_chain_calls = False
@@ -187,3 +189,4 @@ class Program:
         self.target = target
         self.exported = exported
         self.has_trampolines = any(unit.has_trampolines for unit in units)
+        self.checks_calls = False

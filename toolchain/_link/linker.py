@@ -35,7 +35,7 @@ class Request:
     """
 
     rewrite = optimize = start_files = default_libraries = True
-    whole_program = relocatable = is_asked = verbose = cxx = False
+    whole_program = relocatable = is_asked = verbose = cxx = checks_calls = False
 
     def __init__(
         self, target: Target, output: str, arguments: list[str], library_folders: list[str]
@@ -57,6 +57,10 @@ def link(request: Request, scratch: Scratch) -> None:
     if request.relocatable:
         tools.run(["ld", "-r", "-nostdlib", *folders, *arguments, "-o", output])
         return
+    if request.checks_calls:
+        if not (request.start_files and wants_libc):
+            raise BuildError("--check-calls needs libc and its start-up code")
+        arguments = ["-u", "__occlum_checked_call", "-u", "__occlum_checked_start", *arguments]
     first, last = [], []
     if request.start_files or wants_libc:
         folder = libc_folder(request.target, optimize=request.optimize)
@@ -137,13 +141,18 @@ class _Linker:
                 "compile it with --policy=1"
             )
         trampolines = TRAMPOLINE_MARK.encode() in made_by
-        if request.rewrite and (request.whole_program or trampolines):
+        if request.rewrite and (request.whole_program or trampolines or request.checks_calls):
             from occlum_verify.toolchain._link.whole import rewrite_again
 
             trace = self._scratch.path(".trace")
             self._run([*arguments, "--trace", "--trace"], trace=trace)
             arguments = rewrite_again(
-                arguments, tools.read_text(trace), self._target, self._scratch, trampolines
+                arguments,
+                tools.read_text(trace),
+                self._target,
+                self._scratch,
+                trampolines,
+                request.checks_calls,
             )
             image = self._run(arguments)
         foreign = None

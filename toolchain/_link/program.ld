@@ -2,6 +2,9 @@
    so strip changes nothing that is signed. occlum-cc fills in the names between @ signs. */
 ENTRY(_start)
 
+ASSERT(@POLICY@ == 2 || !DEFINED(__occlum_vault),
+       "the vault needs policy 2 of the gs profile; --policy=2 names any code that cannot take it")
+
 PHDRS {
   code PT_LOAD FLAGS(5);
   constants PT_LOAD FLAGS(4);
@@ -30,8 +33,9 @@ SECTIONS {
   /* An mpx check of a base register must pass for any access within a page of it. */
   .margin : { LONG(0) . += @PROFILE@ == 1 ? 0x1000 : 0; } :constants
   .note.occlum : ALIGN(4) {
-    LONG(7) LONG(8) LONG(1) LONG(0x6c63634f) LONG(0x6d75) /* "Occlum" */
+    LONG(7) LONG(DEFINED(__occlum_vault) ? 12 : 8) LONG(1) LONG(0x6c63634f) LONG(0x6d75) /* "Occlum" */
     LONG(@POLICY@) LONG(@PROFILE@)
+    FILL(0x01000000) . += DEFINED(__occlum_vault) ? 4 : 0; /* a third word, of 1 */
   } :constants :policy
   .note.gnu.build-id : { *(.note.gnu.build-id) } :constants :policy
   .gnu.hash : { *(.gnu.hash) } :constants
@@ -42,7 +46,12 @@ SECTIONS {
     *(.rela.*)
     HIDDEN(__occlum_relocations_end = .);
   }
-  .rodata : { *(.rodata .rodata.* .lrodata .lrodata.*) }
+  .rodata : {
+    PROVIDE_HIDDEN(__occlum_targets = .);
+    KEEP(*(.occlum.targets))
+    PROVIDE_HIDDEN(__occlum_targets_end = .);
+    *(.rodata .rodata.* .lrodata .lrodata.*)
+  }
   .eh_frame : {
     PROVIDE_HIDDEN(__eh_frame_start = .);
     KEEP(*(.eh_frame))
@@ -78,6 +87,10 @@ SECTIONS {
   .bss : {
     PROVIDE(__bss_start = .);
     *(.dynbss .bss .bss.* COMMON .lbss .lbss.* LARGE_COMMON)
+    . = DEFINED(__occlum_checked_call) ? ALIGN(0x1000) : .;
+    PROVIDE_HIDDEN(__occlum_callable = .);
+    . += DEFINED(__occlum_checked_call) ? ALIGN(SIZEOF(.text) / 8 + 1, 0x1000) : 0;
+    PROVIDE_HIDDEN(__occlum_callable_end = .);
     . += 8; /* so that the address of a last, empty object is still inside the data */
   }
   PROVIDE(end = .); PROVIDE(_end = .);

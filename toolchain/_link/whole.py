@@ -1,9 +1,10 @@
-"""Rewrites again the objects of a link that kept their assembly: for -flto, or for trampolines."""
+"""Rewrites again the objects of a link that kept their assembly: for -flto and the like."""
 
 import os
 import re
 import shutil
 
+from occlum_verify.toolchain import _cache as cache
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._ir.insn import Unsupported
@@ -22,13 +23,23 @@ _REDIRECTS = re.compile(r"--?(wr|defs|T|sc|dT|default-sc|c$|mr|R|j|allow-m)|(-z)
 
 
 def rewrite_again(
-    arguments: list[str], trace: str, target: Target, scratch: Scratch, trampolines: bool
+    arguments: list[str],
+    trace: str,
+    target: Target,
+    scratch: Scratch,
+    trampolines: bool,
+    checks_calls: bool,
 ) -> list[str]:
     """New arguments for ld, given the `trace` of what a link with the old ones loaded."""
     loaded, complete = inputs.loaded(trace)
     try:
         if complete and not any(map(_REDIRECTS.match, arguments)):
-            return _together(arguments, trace, loaded, target, scratch, trampolines)
+            return _together(arguments, trace, loaded, target, scratch, trampolines, checks_calls)
+        if checks_calls:
+            raise BuildError(
+                "--check-calls must see the whole program, which --wrap, --defsym, a script, a thin"
+                " archive or two members of one name prevent"
+            )
         return _apart(arguments, loaded, target, scratch) if trampolines else arguments
     except Unsupported as error:
         raise BuildError(f"{error.where}: {error}") from None
@@ -41,6 +52,7 @@ def _together(
     target: Target,
     scratch: Scratch,
     trampolines: bool,
+    checks_calls: bool,
 ) -> list[str]:
     paths = set(trace.splitlines())
     kept = [each for each in arguments if each not in paths and not each.startswith("-l")]
@@ -55,11 +67,16 @@ def _together(
         files.append(scratch.path(f"-{os.path.basename(member or path)[-100:]}"))
         if source:
             sources[files[-1]] = source
+        elif checks_calls and elf.code_size and not path.startswith(cache.root()):
+            name = inputs.name_of(path, member)
+            raise BuildError(f"{name}: this keeps no assembly, so --check-calls cannot check it")
         else:
             exported |= elf.global_symbols()
             with open(files[-1], "wb") as file:
                 file.write(data)
-    texts = rewrite(list(sources.values()), target, exported, trampolines=trampolines)
+    texts = rewrite(
+        list(sources.values()), target, exported, trampolines=trampolines, checks_calls=checks_calls
+    )
     for (output, source), text in zip(sources.items(), texts, strict=True):
         assemble(text, b"", output, source.assembler, scratch)
     return [*kept, *files, "--no-whole-archive"]

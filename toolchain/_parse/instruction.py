@@ -17,7 +17,7 @@ from occlum_verify.toolchain._ir.operands import (
     Register,
     register,
 )
-from occlum_verify.toolchain._ir.split import POP_CONTROL, READ_CONTROL
+from occlum_verify.toolchain._ir.split import POP_CONTROL, READ_CONTROL, VAULT_BASE
 from occlum_verify.toolchain._parse import outside
 
 SYMBOL = re.compile(r"(?<![\w.$%@])\$?((?:[^\W\d]|\.)[\w.$]*)")
@@ -184,7 +184,8 @@ def _explicit_operand(text: str) -> Operand:
             raise Unsupported(
                 "instrumenting moves code, so a %rip-relative address must name a label"
             )
-        if operand.segment not in (None, "fs"):
+        is_vault = (operand.segment, operand.offset) == ("gs", VAULT_BASE.offset)
+        if operand.segment not in (None, "fs") and (operand.registers or not is_vault):
             raise Unsupported(f"%{operand.segment} is not for programs to use in the sandbox")
     return operand
 

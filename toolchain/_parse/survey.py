@@ -43,6 +43,7 @@ class Survey:
         self._section = self._previous = ".text"
         self._stack: list[tuple[str, str]] = []
         self._references: list[str] = []
+        self._aliased: list[str] = []
         self._last = -1  # the newest instruction
         self._index = 0
         unit.from_llvm = LLVM_MARK in self._lines[:2]
@@ -53,7 +54,8 @@ class Survey:
         except Unsupported as error:
             error.where = listing.locate(self._index)
             raise
-        unit.named_by_data.update(SYMBOL.findall("\n".join(self._references)))
+        unit.pointed_to.update(SYMBOL.findall("\n".join(self._references)))
+        unit.named_by_data.update(unit.pointed_to, SYMBOL.findall("\n".join(self._aliased)))
 
     def _read_code(self) -> None:
         """Stops at the line that leaves code."""
@@ -200,7 +202,9 @@ class Survey:
             self.unit.weak.add(alias)
         elif word != ".symver" and value in self.unit.weak:  # as a constructor's second name is
             self.unit.defined_aliases.add(alias)
-        self._references.append(alias if word == ".symver" else value)
+        self._aliased.append(alias if word == ".symver" else value)
+        if word != ".symver":
+            self.unit.alias_of[alias] = value
         return Label(alias) if value == "." and kind == _CODE else None
 
     def _declare(self, index: int, word: str, parts: list[str], kind: int) -> None:

@@ -32,6 +32,7 @@ from occlum_verify.toolchain._passes import (
 from occlum_verify.toolchain._target import GS, GS_2, MPX, POLICY_1, TARGETS, Target
 
 PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
+    (split.vault.run, TARGETS),
     # The code is still an ordinary program. What a pass adds here is sandboxed like the rest.
     (trampolines.run, TARGETS),
     (written_calls.run, TARGETS),
@@ -44,6 +45,7 @@ PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
     (simplify.run, TARGETS),
     (split.pushes.run, (GS_2,)),
     # From here on, add no indirect call or jump, and no system call.
+    (split.checked_calls.run, (GS_2,)),
     (indirect.run, TARGETS),
     (syscalls.run, TARGETS),
     # From here on, add no operand that these would have to change.

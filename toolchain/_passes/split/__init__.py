@@ -2,6 +2,7 @@
 
 from occlum_verify.toolchain._passes.split import (
     accesses,
+    checked_calls,
     epilogues,
     fitness,
     frames,
@@ -11,10 +12,12 @@ from occlum_verify.toolchain._passes.split import (
     stack,
     unsplit_plan,
     unsplit_stack,
+    vault,
 )
 
 __all__ = [
     "accesses",
+    "checked_calls",
     "epilogues",
     "fitness",
     "frames",
@@ -24,4 +27,5 @@ __all__ = [
     "stack",
     "unsplit_plan",
     "unsplit_stack",
+    "vault",
 ]

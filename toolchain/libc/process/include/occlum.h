@@ -4,6 +4,8 @@
 
 #include <semaphore.h>
 
+#include <occlum/vault.h>
+
 /*
  * Adds a signing key, by its 32-byte key ID, to a named semaphore's access list. Only programs
  * signed by the creator's key may. Returns 0, or -1 and sets errno.
