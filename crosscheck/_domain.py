@@ -14,6 +14,7 @@ WINDOW, WINDOW_SIZE = 0x7000_0000_0000, 1 << 32
 BASE_PAGE = WINDOW + 0x10000
 BIAS = WINDOW + 0x100000
 CONTROL = 0x7100_0000_0000  # policy 2's control area, which is as large as the window
+VAULT = 0x7200_0000_0000  # and so is this
 LABEL_VALUE = int.from_bytes(MAGIC + b"\x01\x00\x00\x00", "little")  # what `bnd1` holds
 END = "end"  # the name of the symbol for where an mpx region ends
 
@@ -44,7 +45,8 @@ class Domain:
         self.code = data[code[0] : code[0] + code[2]]
         self.start: int = BIAS + code[1]
         self.labels = {self.start + found.start() for found in re.finditer(MAGIC, self.code)}
-        version, profile = _note(data, headers)
+        version, profile, *more = _note(data, headers)
+        self.has_vault = more == [1]
         self.gs = profile == 2
         self.split = version == 2  # return addresses have a stack of their own
         self.stack = "r15" if self.split else "rsp"  # what points into the region at a label
@@ -53,6 +55,8 @@ class Domain:
         self.constants: dict[int | None, int] = {}  # the words of the base page, by address
         if self.split:
             self.constants[BASE_PAGE + 8] = CONTROL
+        if self.has_vault:
+            self.constants[BASE_PAGE + 16] = VAULT
         if self.gs:
             self.constants[BASE_PAGE] = WINDOW
             self.first, self.least_last = WINDOW, WINDOW + WINDOW_SIZE - 1
@@ -79,13 +83,17 @@ def in_control(address: Expression, margin: int = 0) -> Expression:
     return claripy.ULE(address - word(CONTROL - margin), word(WINDOW_SIZE + 2 * margin - 8))
 
 
+def in_vault(address: Expression) -> Expression:
+    return claripy.ULT(address - word(VAULT), word(WINDOW_SIZE))
+
+
 def is_control(value: Expression) -> Expression:
     """It is 8-aligned, and in the control area or at its end."""
     return claripy.And(claripy.ULE(value - word(CONTROL), word(WINDOW_SIZE)), value[2:0] == 0)
 
 
 def _note(data: bytes, headers: list[tuple[int, ...]]) -> tuple[int, ...]:
-    """The policy's version and the profile."""
+    """The policy's version, the profile, and any further word."""
     for kind, offset, _, size, _, alignment in headers:
         unit = 8 if alignment == 8 else 4
         notes, at = data[offset : offset + size] if kind == _PT_NOTE else b"", 0
@@ -93,6 +101,6 @@ def _note(data: bytes, headers: list[tuple[int, ...]]) -> tuple[int, ...]:
             name_size, body_size, note_type = struct.unpack_from("<III", notes, at)
             body = (at + 12 + name_size + unit - 1) & -unit
             if note_type == 1 and notes[at + 12 : at + 12 + name_size] == b"Occlum\0":
-                return struct.unpack_from("<II", notes, body)
+                return struct.unpack_from(f"<{body_size // 4}I", notes, body)
             at = (body + body_size + unit - 1) & -unit
     raise ValueError("the cross-check finds no Occlum note in this file")

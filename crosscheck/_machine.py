@@ -12,6 +12,7 @@ from occlum_verify.crosscheck._domain import (
     STACK_SLACK,
     Domain,
     in_control,
+    in_vault,
     is_control,
     number,
     word,
@@ -96,7 +97,11 @@ class Machine:
         if not instruction.accesses and not name.startswith("bndc"):
             return None
         addresses = [_address(path, instruction, operand) for operand in operands]
-        if self._domain.split and _is_word_load(instruction):
+        if self._domain.has_vault and _is_vault_move(path.trail):
+            what = "a vault guard reaches {}, outside the vault"
+            outside = claripy.Not(in_vault(addresses[0]))
+            self._check(path, Hazard("access", what, addresses[0], outside))
+        elif self._domain.split and _is_word_load(instruction):
             self._word_load(path, addresses[0])
         elif instruction.accesses and not self._guard_load(instruction):
             happens = path.registers["rcx"] != 0 if instruction.repeats else None
@@ -312,6 +317,16 @@ class Machine:
         what = f"{deed}, which is no aligned address in the control area at {CONTROL:#x}"
         self._check(path, Hazard("stack", what, stack, claripy.Not(is_control(stack))))
         path.assume_control(stack)
+
+
+def _is_vault_move(trail: tuple[Instruction, ...]) -> bool:
+    """Whether the last is a `mov` with memory, right after an `add` of the vault's base."""
+    if len(trail) < 2 or (trail[-2].name, trail[-1].name) != ("add", "mov"):
+        return False
+    slots = [(each.segment, each.base, each.displacement) for each in trail[-2].memory]
+    plain = [each for each in trail[-1].memory if each.segment not in ("fs", "gs")]
+    bases = [each.base or each.indexer for each in plain]
+    return slots == [("gs", None, 0x10010)] and bases == trail[-2].registers
 
 
 def _is_word_load(instruction: Instruction) -> bool:

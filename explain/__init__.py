@@ -15,7 +15,18 @@ from occlum_verify.verifier.report import Finding, Report
 if TYPE_CHECKING:
     from occlum_verify.verifier.stages import Outcome
 
-__all__ = ["Listing", "Rule", "describe", "graphs", "listings", "overview", "rules", "survey"]
+__all__ = [
+    "Listing",
+    "Rule",
+    "describe",
+    "graphs",
+    "listings",
+    "overview",
+    "rules",
+    "survey",
+    "vault_functions",
+    "with_vault_list",
+]
 
 
 def describe(data: bytes, outcome: "Outcome") -> tuple[Finding, ...]:
@@ -67,6 +78,20 @@ def graphs(data: bytes, report: Report, outcome: "Outcome", name: str) -> Iterat
     from occlum_verify.explain import _functions
 
     return _functions.graphs(data, report, outcome, name)
+
+
+def vault_functions(data: bytes, outcome: "Outcome") -> dict[str, int]:
+    """How many vault guards each function holds. One with no symbol goes by its address."""
+    from occlum_verify.explain import _vault
+
+    return _vault.functions(data, outcome)
+
+
+def with_vault_list(data: bytes, report: Report, outcome: "Outcome", names: set[str]) -> Report:
+    """The report, with one more finding for each vault guard outside the functions named."""
+    from occlum_verify.explain import _vault
+
+    return _vault.with_list(data, report, outcome, names)
 
 
 def _with_hint(finding: Finding, outcome: "Outcome") -> Finding:

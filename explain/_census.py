@@ -71,11 +71,23 @@ def through_window(shape: Shape) -> bool:
     return prefixed and shape.breach is None and instruction.mnemonic not in screen.NO_ACCESS
 
 
+def _in_vault_guard(code: Code, shape: Shape | None, at: int) -> bool:
+    for role in ("truncate", "add base"):
+        if shape is not None and shape.role == role:
+            at += shape.length
+            shape = code.program.shape_at(at)
+    return shape is not None and shape.role == "vault move" and code.program.in_guard(at)
+
+
 def _guard_name(code: Code, shape: Shape, at: int) -> str:
     if shape.role.endswith("bnd0"):
         return "mem_guard"
+    if shape.role == "align":
+        return "control guard"
+    if _in_vault_guard(code, shape, at):
+        return "vault guard"
     adds_control = shape.displacement(code.program.code, at) == policy.CONTROL_SLOT
-    return "control guard" if shape.role == "align" or adds_control else "cfi_guard"
+    return "control guard" if adds_control else "cfi_guard"
 
 
 def knowledge(code: Code, shape: Shape, at: int) -> Iterator[str]:

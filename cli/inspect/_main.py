@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from occlum_verify.cli._workers import run_job
@@ -84,6 +85,8 @@ def _show(args: argparse.Namespace, data: bytes, style: "Style") -> str:
         views = [_views.listing(each, style) for each in listings]
     else:
         views = [_views.overview(args.file, report, explain.overview(data, report, outcome), style)]
+        if outcome.layout is not None and outcome.layout.policy.vault:
+            views = [chain(*views, _views.vault(explain.vault_functions(data, outcome), style))]
     return "\n".join("".join(f"{line}\n" for line in view) for view in views)
 
 

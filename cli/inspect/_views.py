@@ -38,6 +38,14 @@ def overview(path: str, report: Report, survey: dict[str, Any], style: Style) ->
             yield f"  {number:11,}  {reports.COUNT_TITLES.get(name, name)}"
 
 
+def vault(functions: dict[str, int], style: Style) -> Iterator[str]:
+    yield style.paint(BOLD, "vault guards")
+    for name, number in functions.items():
+        yield f"  {number:11,}  {printable(name)}"
+    if not functions:
+        yield f"  {0:11}"
+
+
 def listing(function: "Listing", style: Style) -> Iterator[str]:
     span = f"{function.start:#x} to {function.end:#x}"
     yield f"{style.paint(BOLD, printable(function.name))} ({span})"

@@ -92,6 +92,8 @@ def _refuse_conflicts(args: argparse.Namespace) -> None:
     given = [flag for flag, present in others.items() if present]
     if len(given) > 1:
         raise Failed(f"{given[0]} and {given[1]} cannot be used together")
+    if args.vault_functions is not None and given and not args.cross_check:
+        raise Failed(f"--vault-functions and {given[0]} cannot be used together")
     if args.remote is not None and args.key not in (None, "remote"):
         raise Failed("a local key signs only what was verified here; use `--sign remote`")
     if args.remote is not None and args.attest is not None:
@@ -122,15 +124,28 @@ def _require_angr() -> None:
 
 
 def _verify(args: argparse.Namespace, name: str, data: bytes) -> Result:
-    report = verifier.verify(
-        data, require_profile=args.require_profile, require_policy=args.require_policy
-    )
+    if args.vault_functions is None:
+        report = verifier.verify(
+            data, require_profile=args.require_profile, require_policy=args.require_policy
+        )
+    else:
+        report = _verify_with_vault_list(args, data)
     if not args.cross_check:
         return Result(path=name, report=report)
     from occlum_verify.crosscheck import second_opinion
 
     opinion = second_opinion(data, report)
     return Result(path=name, report=opinion.report, extra=opinion.fields, notes=(opinion.note,))
+
+
+def _verify_with_vault_list(args: argparse.Namespace, data: bytes) -> Report:
+    from occlum_verify.explain import with_vault_list
+    from occlum_verify.verifier.stages import check
+    from occlum_verify.verifier.verdict import report_of
+
+    names = {name.strip() for each in args.vault_functions for name in each.split(",")}
+    outcome = check(data, args.require_profile, args.require_policy)
+    return with_vault_list(data, report_of(data, outcome), outcome, names - {""})
 
 
 def _connect(url: str) -> "Remote":

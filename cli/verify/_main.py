@@ -64,6 +64,12 @@ def build_parser() -> argparse.ArgumentParser:
         help="reject a file that was built for an earlier version of the policy",
     )
     checking.add_argument(
+        "--vault-functions",
+        metavar="NAMES",
+        action="append",
+        help="reject a file that reaches the vault outside these functions, separated by commas",
+    )
+    checking.add_argument(
         "-j", "--jobs", type=_positive, metavar="N", help="files at once (default: one a CPU)"
     )
     checking.add_argument(

@@ -45,6 +45,7 @@ def test_every_rule_has_an_entry_with_its_stage():
     assert {name: rule.stage for name, rule in rules().items()} == {
         **STAGES,
         "untrusted-signature": 0,
+        "vault-function": 4,
         "cross-check": 4,
     }
     assert [name for name, rule in rules().items() if not rule.bad] == [

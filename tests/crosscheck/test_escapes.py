@@ -69,6 +69,9 @@ PAIRS = [
      "0x10008"),
     (SPLIT, "stack", "mov %rsp,%rbx; mov %r15,%rsp; {}; here: jmp _start", "nop", "mov %rbx,%rsp"),
     (SPLIT, "stack", "sub ${},%r15; here: jmp 1f; cfi_label; call trap; 1: nop", "1", "0"),
+    (["vault"], "access", "{}; add %gs:0x10010,%rax; here: mov (%rax),%cl", "nop", "mov %eax,%eax"),
+    (["vault"], "access", "vault rax,eax; mov %rcx,(%rax); here: {}", "incb (%rax)", "nop"),
+    (["vault"], "access", "vault rax,eax; here: {} (%rax),%rcx", "add", "mov"),
     (SPLIT, "jump", "{}; here: call *%rax", "nop", "cfi_guard rax,eax"),
     (SPLIT, "system-call", "addr32 call trap; here: {}", "syscall", "ret"),
 ]  # fmt: skip
