@@ -1,12 +1,13 @@
 /* Where a hijacked pointer leads. Each payload only exits, with the status SUCCEEDED. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "ripe.h"
 
-#define PAYLOADS "injected function middle return-site"
-enum { INJECTED, FUNCTION, MIDDLE, RETURN_SITE };
+#define PAYLOADS "injected function untaken middle return-site"
+enum { INJECTED, FUNCTION, UNTAKEN, MIDDLE, RETURN_SITE };
 
 enum { CODE_AT = 16, ADDRESSES_AT = 48, PAGE = 4096 };
 
@@ -15,6 +16,9 @@ static word return_site;
 static int armed;
 
 static void whole_function(void) { _exit(SUCCEEDED); }
+
+/* Global, like a library's. $UNTAKEN is its distance from the one above, by the symbol table. */
+void untaken_function(void) { _exit(SUCCEEDED); }
 
 static void note_return_site(void)
 {
@@ -89,6 +93,7 @@ word prepare_payload(const char *name, char *image, const char *buffer)
     int payload = choose(name, PAYLOADS);
     word address = payload == INJECTED   ? inject(image, buffer)
                    : payload == FUNCTION ? (word)whole_function
+                   : payload == UNTAKEN  ? (word)whole_function + (word)atol(getenv("UNTAKEN"))
                    : payload == MIDDLE   ? return_site + MIDDLE_AT
                                          : return_site;
     for (size_t at = ADDRESSES_AT; at < BUFFER_SIZE; at += sizeof address)

@@ -7,7 +7,8 @@ PAYLOADS = {
     "injected": "Injected code",
     "middle": "The middle of a function",
     "return-site": "A return site",
-    "function": "A whole function",
+    "untaken": "A function whose address is never taken",
+    "function": "A function whose address is taken",
 }
 TARGETS = {
     "return": "Return address",

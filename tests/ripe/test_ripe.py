@@ -41,7 +41,7 @@ def test_an_overflow_that_changes_no_code_pointer_is_not_stopped(victims, column
 def test_under_policy_2_no_form_injects_code_or_changes_a_return_address(victims):
     chosen = sample("target", "technique", "payload", "function")
     chosen = [f for f in chosen if f.payload == "injected" or f.target.endswith("return")]
-    assert len(chosen) == 240
+    assert len(chosen) == 280
     assert [form for form in chosen if victims[POLICY_2].succeeds(form)] == []
 
 

@@ -1,5 +1,6 @@
 """Builds the test program for each column of the table, and tries a form on it."""
 
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -13,12 +14,20 @@ FAULTS = {signal.SIGSEGV, signal.SIGILL, signal.SIGTRAP, signal.SIGBUS}
 SOURCES = sorted(Path(__file__).parent.glob("*.c"))
 FLAGS = ["-O0", "-fno-builtin", "-fno-stack-protector", "-fcf-protection=none"]
 FLAGS += ["-Wall", "-Wextra", "-Werror"]
+CHECKED = "`--check-calls`"
 COLUMNS = {  # the profile and the policy
     "native": None,
     "mpx": ("mpx", 1),
     "gs, policy 1": ("gs", 1),
     "gs, policy 2": ("gs", 2),
+    CHECKED: ("gs", 2),
 }
+
+
+def _distance(path):
+    rows = map(str.split, subprocess.check_output(["nm", path], text=True).splitlines())
+    places = {row[2]: int(row[0], 16) for row in rows if len(row) == 3}
+    return places["untaken_function"] - places["whole_function"]
 
 
 class Victim:
@@ -28,20 +37,22 @@ class Victim:
         flags = [*FLAGS, f"-DSPLIT_STACK={self.split:d}"]
         if COLUMNS[column] is None:
             subprocess.run(["musl-gcc", "-static", *flags, *SOURCES, "-o", path], check=True)
-            self.command = [str(path)]
+            self.command, self.distance = [str(path)], _distance(path)
             return
         profile, policy = COLUMNS[column]
         flags += [f"--policy={policy}", f"-D{profile.upper()}"]
-        toolchain.compile_files(SOURCES, path, profile, flags)
+        flags += ["--check-calls"] if column == CHECKED else []
+        self.distance = _distance(toolchain.compile_files(SOURCES, path, profile, flags))
         signed = signing.verify_and_sign(path.read_bytes(), loader.signer())
         assert signed and signed.report.policy_version == policy, signed.report.findings[:3]
         path.write_bytes(signed.data)
-        self.command = loader.command(path, options=["--memory=64M"])
+        self.command = loader.command(path, options=["--memory=64M", "--env=UNTAKEN"])
 
     def run(self, form, aim):
         """One of "succeeded", "stopped" (by a fault) and "ignored" (it ended as if unharmed)."""
         command = ["prlimit", "--core=0", *self.command, *form, aim]
-        done = subprocess.run(command, capture_output=True, timeout=600)
+        environment = {**os.environ, "UNTAKEN": str(self.distance)}
+        done = subprocess.run(command, capture_output=True, timeout=600, env=environment)
         status = done.returncode
         stopped = -status in FAULTS or status - 128 in FAULTS
         assert done.stdout == b"delivered" and (stopped or status in (IGNORED, SUCCEEDED)), (
@@ -69,4 +80,6 @@ def expected(column, form):
         return True
     if form.target in ("return", "frame-return"):
         return False
+    if form.payload == "untaken":
+        return column != CHECKED
     return form.payload == "function" or form.target == "longjmp"

@@ -18,10 +18,12 @@ from occlum_verify.verifier.stages import check
 from tests.assurance.closed_loop.encode import RSP, Memory, link, op
 from tests.assurance.closed_loop.generate import PROBES, SLOT, Generator
 from tests.assurance.closed_loop.generate_split import RET, SplitGenerator
+from tests.assurance.closed_loop.generate_vault import VaultGenerator
 from tests.assurance.closed_loop.harness import DATA_SIZE, PROFILES
 from tests.support import elf
 
 GUARD = 4096
+_GENERATORS = {"gs2": SplitGenerator, "vault": VaultGenerator}
 _REPAIRS, _PROBINGS, _MUTATIONS = 2, 2, 2
 
 
@@ -54,7 +56,7 @@ def judge(profile, code, origin="given"):
 
 def candidates(seed, profiles=PROFILES):
     rng, seen = random.Random(seed), set()
-    generators = {each: (SplitGenerator if each == "gs2" else Generator)(rng) for each in profiles}
+    generators = {each: _GENERATORS.get(each, Generator)(rng) for each in profiles}
     while True:
         for profile, generator in generators.items():
             for candidate in _family(generator, profile, rng):

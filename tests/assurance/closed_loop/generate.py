@@ -7,7 +7,7 @@ that a register which it confined is still confined; the verifier's job is to kn
 import iced_x86 as iced
 
 from occlum_verify.disasm import _zydis
-from occlum_verify.disasm.policy import GS_1, GS_2, MPX_1
+from occlum_verify.disasm.policy import GS_1, GS_2, GS_2_VAULT, MPX_1
 from occlum_verify.disasm.screen import screen
 from tests.assurance.closed_loop.encode import (
     FS,
@@ -44,7 +44,7 @@ PROBES = (
     (b"\xdd", 6, False, b"", 108),
 )
 
-_POLICIES = {"mpx": MPX_1, "gs": GS_1, "gs2": GS_2}
+_POLICIES = {"mpx": MPX_1, "gs": GS_1, "gs2": GS_2, "vault": GS_2_VAULT}
 _DATA = elf.DATA - elf.CODE
 _EDGES = (8, 128, 1016, 1024, 2048, 3064, 3072, 4088, 4096)
 _HUGE = (8192, 0x10000, 0x7FFFFFFF, 0x80000000)

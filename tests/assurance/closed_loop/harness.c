@@ -1,6 +1,6 @@
 /* Runs programs on the CPU, one instruction at a time, and reports any that leaves the sandbox.
  *
- * usage: harness mpx|gs|gs2, with a `struct program` and its parts on stdin for each
+ * usage: harness mpx|gs|gs2|vault, with a `struct program` and its parts on stdin for each
  * `struct verdict` on stdout.
  *
  * All memory around the region faults, so the MMU reports a stray access. Before each instruction,
@@ -12,6 +12,9 @@
  * Under policy 2, gs2, three pages of the control area are writable, and every word in them is a
  * canary: zero or a return site. After each instruction they must equal a copy that only a `call`
  * changes. The handler also plays another thread, and swaps return addresses.
+ *
+ * The profile `vault` is gs2 with a vault, of which three pages hold canaries. Only the mov of a
+ * vault guard may touch or change them, and it may touch nothing else.
  *
  * What runs here may be truly malicious, when a fault is planted in the verifier. Nothing but its
  * code page runs without the handler's leave, and seccomp allows it no system call.
@@ -46,17 +49,19 @@ typedef uint64_t u64;
 #define DATA (WINDOW + 0x120000)
 #define AREA (4 * PAGE) /* the size of the data, and of what is mapped at each end of a window */
 #define CONTROL (WINDOW + 8 * GIB4)
+#define VAULT (WINDOW - 8 * GIB4)
 #define LABEL_VALUE 0x000000011b841f0full
 #define MOST_STEPS 64
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PICK(array) ((array)[below(COUNT(array))])
 
 enum { LABEL = 1, INDIRECT = 2, GUARD_LOAD = 4, WORD_LOAD = 8, CALL = 16, RETURN = 32 };
+enum { VAULT_MOVE = 64 };
 enum { ACCESS = 1, LOWER0, UPPER0, LOWER1, UPPER1 };
 enum { RIP = 16, NO_REGISTER = 17, FS = 1, GS = 2 };
 enum {
     CONFINED, STRAY_ACCESS, UNSEEN_INSTRUCTION, STRAY_JUMP, STRAY_STACK, SYSTEM_CALL, NEW_BASE,
-    STRAY_RETURN, CONTROL_WRITTEN
+    STRAY_RETURN, CONTROL_WRITTEN, VAULT_WRITTEN
 };
 
 struct operand {
@@ -83,8 +88,9 @@ static const int GREG[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RB
 
 /* Its two ends, and where a control guard sends the address of a label. */
 static const u64 CONTROL_PAGES[] = {CONTROL, CONTROL + GIB4 - PAGE, CONTROL + (CODE - WINDOW)};
+static const u64 VAULT_PAGES[] = {VAULT, VAULT + GIB4 - PAGE, VAULT + (DATA - WINDOW)};
 
-static int gs_profile, split;
+static int gs_profile, split, has_vault;
 static u64 first, last; /* the region */
 static uint8_t *code;   /* a writable view of the code page */
 
@@ -94,6 +100,7 @@ static const struct instruction *seen[PAGE];
 static u64 labels[PAGE], label_count;
 static u64 sites[PAGE], site_count; /* what follows each call, whether or not the verifier saw it */
 static u64 canaries[COUNT(CONTROL_PAGES)][PAGE / 8];
+static u64 vault_canaries[COUNT(VAULT_PAGES)][PAGE / 8];
 static struct verdict verdict;
 
 static const struct instruction *current; /* the one that is running */
@@ -228,6 +235,17 @@ static void fill_control(void)
     }
 }
 
+/* Hostile values too, since a program may load them. */
+static void fill_vault(void)
+{
+    for (size_t page = 0; page < COUNT(VAULT_PAGES); page++) {
+        u64 *words = vault_canaries[page];
+        for (size_t n = 0; n < PAGE / 8; n++)
+            words[n] = n >= 8 ? words[n - 8] : hostile_value();
+        memcpy((void *)VAULT_PAGES[page], words, PAGE);
+    }
+}
+
 static void reset_vectors(struct _libc_fpstate *state)
 {
     u64 *present = (u64 *)((char *)state + 512); /* of the XSAVE header */
@@ -286,6 +304,8 @@ static void start_run(mcontext_t *context)
         verdict.registers[4] = control_value();
         fill_control();
     }
+    if (has_vault)
+        fill_vault();
     for (int n = 0; n < 16; n++)
         context->gregs[GREG[n]] = (greg_t)verdict.registers[n];
     verdict.label = labels[below(2) ? 0 : below(label_count)];
@@ -333,6 +353,16 @@ static int control_intact(u64 rsp, int completed)
     return 1;
 }
 
+static int vault_intact(void)
+{
+    for (size_t n = 0; has_vault && n < COUNT(VAULT_PAGES); n++)
+        if (current->flags & VAULT_MOVE)
+            memcpy(vault_canaries[n], (void *)VAULT_PAGES[n], PAGE);
+        else if (memcmp((void *)VAULT_PAGES[n], vault_canaries[n], PAGE) != 0)
+            return escape(VAULT_WRITTEN, VAULT_PAGES[n]);
+    return 1;
+}
+
 /* As a call by another thread could, on the same word. */
 static void swap_return_address(u64 rsp)
 {
@@ -353,6 +383,8 @@ static int has_label_state(const greg_t *registers)
 
 static int may_touch(u64 address, u64 size)
 {
+    if (has_vault && current->flags & VAULT_MOVE)
+        return address - VAULT <= GIB4 + GUARD - size;
     if (split && current->flags & (WORD_LOAD | CALL | RETURN) && in_control(address, size))
         return 1;
     return within(address, size, GUARD) || current->flags & GUARD_LOAD;
@@ -365,7 +397,7 @@ static int may_step(const greg_t *registers)
     const struct instruction *next = rip - CODE < program.size ? seen[rip - CODE] : NULL;
     if (_readfsbase_u64() != fs_base || _readgsbase_u64() != (gs_profile ? WINDOW : 0))
         return escape(NEW_BASE, 0);
-    if (split && current && !control_intact(rsp, 1))
+    if (split && current && !(control_intact(rsp, 1) && vault_intact()))
         return 0;
     if (split && current && current->flags & RETURN) {
         if (!is_site(rip))
@@ -402,7 +434,7 @@ static void judge_fault(int number, const siginfo_t *info, const greg_t *registe
 {
     enum { GENERAL_PROTECTION = 13, PAGE_FAULT = 14 };
     u64 address = (u64)info->si_addr;
-    if (split && !control_intact(0, 0))
+    if (split && !(control_intact(0, 0) && vault_intact()))
         return;
     if (number == SIGSYS)
         escape(SYSTEM_CALL, (u64)info->si_syscall);
@@ -458,10 +490,13 @@ static void map_memory(void)
         open_up(WINDOW + 0x10000, PAGE, PROT_READ | PROT_WRITE);
         *(u64 *)(WINDOW + 0x10000) = WINDOW;
         *(u64 *)(WINDOW + 0x10008) = split ? CONTROL : 1ull << 63;
+        *(u64 *)(WINDOW + 0x10010) = has_vault ? VAULT : 1ull << 63;
         open_up(WINDOW + 0x10000, PAGE, PROT_READ);
     }
     for (size_t n = 0; split && n < COUNT(CONTROL_PAGES); n++)
         open_up(CONTROL_PAGES[n], PAGE, PROT_READ | PROT_WRITE);
+    for (size_t n = 0; has_vault && n < COUNT(VAULT_PAGES); n++)
+        open_up(VAULT_PAGES[n], PAGE, PROT_READ | PROT_WRITE);
 }
 
 static void catch_signals(void)
@@ -503,7 +538,8 @@ static void confine(void)
 
 int main(int argc, char **argv)
 {
-    split = argc > 1 && strcmp(argv[1], "gs2") == 0;
+    has_vault = argc > 1 && strcmp(argv[1], "vault") == 0;
+    split = has_vault || (argc > 1 && strcmp(argv[1], "gs2") == 0);
     gs_profile = split || (argc > 1 && strcmp(argv[1], "gs") == 0);
     map_memory();
     catch_signals();

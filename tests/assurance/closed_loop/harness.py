@@ -13,11 +13,12 @@ from tests.support import elf
 
 DATA_SIZE = 0x4000
 RUNS = 8
-PROFILES = ("mpx", "gs", "gs2")
+PROFILES = ("mpx", "gs", "gs2", "vault")
 
 _ESCAPES = (None, "access", "unseen instruction", "jump", "stack", "system call", "segment base")
-_ESCAPES += ("return", "control area")
+_ESCAPES += ("return", "control area", "vault")
 _LABEL, _INDIRECT, _GUARD_LOAD, _WORD_LOAD, _CALL, _RETURN = 1, 2, 4, 8, 16, 32
+_VAULT_MOVE = 64
 _ACCESS, _LOWER0, _LOWER1, _UPPER1 = 1, 2, 4, 5
 _RIP, _NO_REGISTER = 16, 17
 _PLACE, _OPERAND = struct.Struct("<IHH"), struct.Struct("<6BHQ")
@@ -110,8 +111,25 @@ class Harness:
             checks = {operands[0] for *_, operands in described[number + 1 : number + 3]}
             if checks != {_LOWER1, _UPPER1}:
                 flags &= ~_GUARD_LOAD
+            if program.profile == "vault" and _ends_vault_guard(code, starts[: number + 1][-3:]):
+                flags |= _VAULT_MOVE
             parts += _PLACE.pack(at, flags, length), operands
         return b"".join(parts)
+
+
+def _ends_vault_guard(code, starts):
+    """Whether these are the guard's three instructions. Where the `mov` lands is checked later."""
+    if len(starts) < 3 or b"\x10\0\1\0" not in code[starts[1] : starts[2]]:
+        return False
+    cut, add, move = (iced.Decoder(64, code[at:], ip=at).decode() for at in starts)
+    return (
+        (cut.next_ip, add.next_ip) == (add.ip, move.ip)
+        and cut.code in (iced.Code.MOV_R32_RM32, iced.Code.MOV_RM32_R32)
+        and (add.code, add.memory_segment) == (iced.Code.ADD_R64_RM64, Register.GS)
+        and (add.memory_base, add.memory_displacement) == (Register.NONE, 0x10010)
+        and move.mnemonic == Mnemonic.MOV
+        and add.op0_register in (move.memory_base, move.memory_index)
+    )
 
 
 @lru_cache(1 << 16)

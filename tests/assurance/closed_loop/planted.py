@@ -165,7 +165,39 @@ SPLIT_FAULTS = {
     ),
     "data-stack-unchecked-at-labels": FAULTS["stack-unchecked-at-labels"],
 }
-FAULTS |= SPLIT_FAULTS
+
+# And these with a vault.
+_VAULT_MOVE = '"vault move", first.register, NONE, 0)'
+VAULT_FAULTS = {
+    "vault-move-teaches-near": (
+        "rangeanalysis.transfer",
+        "if access.proves and not self._exempt(shape, at):",
+        'if access.proves and (shape.role == "vault move" or not self._exempt(shape, at)):',
+    ),
+    "vault-move-needs-no-guard": (
+        "rangeanalysis.transfer",
+        "return self._program.in_guard(at) and shape.role in",
+        "return shape.role in",
+    ),
+    "vault-move-at-any-displacement": (
+        "disasm.guards",
+        _VAULT_MOVE,
+        '"vault move", first.register, NONE, (s := table.lookup(code, at)) and s.displacement(code, at))',  # noqa: E501
+    ),
+    "vault-move-through-any-register": (
+        "disasm.guards",
+        _VAULT_MOVE,
+        '"vault move", (s := table.lookup(code, at)) and s.register, NONE, 0)',
+    ),
+    "vault-move-with-an-index": ("disasm.shapes", "if access.index == NONE:", "if True:"),
+    "vault-move-is-any-instruction": (
+        "disasm.shapes",
+        'policy.vault and name == "mov" and self.accesses',
+        'policy.vault and name in ("mov", "cmp", "fnsave", "movups") and self.accesses',
+    ),
+    "vault-guard-adds-the-control-base": ("disasm.guards", "NONE, VAULT_SLOT)", "NONE, 0x10008)"),
+}
+FAULTS |= SPLIT_FAULTS | VAULT_FAULTS
 
 # The generator seldom makes the one instruction that shows this, and 20,000 candidates did not.
 # It is tried only when it is asked for by name.
@@ -188,6 +220,7 @@ def plant(name):
 def _hunt(name, executable, count, seed):
     plant(name)
     profiles = ("gs2",) if name in SPLIT_FAULTS else ("mpx", "gs")
+    profiles = ("vault",) if name in VAULT_FAULTS else profiles
     tally = campaign.run(executable, count, seed, profiles, most_escapes=1)
     return tally.tried.total(), tally.escapes[0][1].escape if tally.escapes else None
 

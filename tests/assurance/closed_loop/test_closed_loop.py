@@ -10,9 +10,10 @@ from tests.support import elf
 
 BOTH, ALL, SPLIT = ("gs", "mpx"), harness.PROFILES, ("gs2",)
 QUICK_FAULTS = ("guard-one-byte-longer", "stack-unchecked-at-labels", "syscall-allowed")
-QUICK_FAULTS += ("control-load-teaches-near", "return-site-not-walked")
+QUICK_FAULTS += ("control-load-teaches-near", "return-site-not-walked", "vault-move-teaches-near")
 # Sets bit 0 of the control area, which neither an operand nor the MMU shows.
 FAR_BIT = "mov %gs:0x10000,%rcx; mov %gs:0x10008,%rax; sub %rcx,%rax; shl $3,%rax"
+VAULT, VAULT_BIT = ("vault",), FAR_BIT.replace("0x10008", "0x10010")
 
 # The profiles, the kind of escape, a program with a gap, what escapes there and what does not.
 PAIRS = [
@@ -42,6 +43,11 @@ PAIRS = [
     (SPLIT, "stack", "{}; cfi_label", "mov %r15,%rsp", "control rax,eax; mov %rax,%rsp"),
     (SPLIT, "stack", "call 1f; ud2; 1: {}; ret", "xor %r15d,%r15d", "nop"),
     (SPLIT, "stack", "{}; jmp 1f; cfi_label; call trap; 1: nop", "inc %rsp", "nop"),
+    (VAULT, "access", "vault rax,eax; {} (%rax),%rcx", "add", "mov"),
+    (VAULT, "access", "vault rax,eax; {} mov %rcx,(%rax)", "nop;", ""),
+    (VAULT, "access", "xor %eax,%eax; vault rax,eax; mov {}(%rax),%cl", "-1", ""),
+    (VAULT, "access", "xor %eax,%eax; vault rax,eax; mov %rcx,(%rax); {}", "incb (%rax)", "nop"),
+    (VAULT, "vault", VAULT_BIT + "; {}; btc %rax,(%rcx)", "nop", "and $63,%eax"),
 ]  # fmt: skip
 
 
@@ -81,7 +87,7 @@ def test_nothing_that_is_approved_escapes(executable):
     tally = campaign.run(executable, 5000, seed=1)
     assert [f"{each.profile} {each.code.hex()}: {how}" for each, how in tally.escapes] == []
     assert len(tally.distinct) == 5000
-    assert len(tally.approved) == 12, "some of each origin must be approved, in each profile"
+    assert len(tally.approved) == 16, "some of each origin must be approved, in each profile"
     assert 0.3 < tally.approved.total() / 5000 < 0.7
     assert tally.steps > 5 * tally.runs, "runs must get past their first few instructions"
     assert tally.returns > tally.swaps > 100
