@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 
 from occlum_verify.toolchain import _tools as tools
-from occlum_verify.toolchain._cargo import TRIPLE
+from occlum_verify.toolchain._cargo import TRIPLE, features
 
 # These follow the user's flags, and so override them.
 FLAGS = [
@@ -20,39 +20,30 @@ _UNSTABLE = "-Zunstable-options"
 _BOOTSTRAP, _USERS_BOOTSTRAP = "RUSTC_BOOTSTRAP", "CARGO_OCCLUM_BOOTSTRAP"
 _PRINTED_BY_A_BUILD = {"link-args", "native-static-libs"}
 _OTHER_NAMES = {"--codegen": "-C"}
-_WITH_VALUE = (
-    "--target",
-    "--emit",
-    "--print",
-    "--out-dir",
-    "--crate-name",
-    "--sysroot",
-    "-C",
-    "-o",
-)
+_WANTED = ("-C", "-o", "--target", "--emit", "--print", "--out-dir", "--crate-name", "--sysroot")
 
 
 class _Call:
     """What matters here of rustc's arguments."""
 
     def __init__(self, arguments: list[str]) -> None:
-        self._values: dict[str, list[str]] = {flag: [] for flag in _WITH_VALUE}
+        self.values: dict[str, list[str]] = {flag: [] for flag in _WANTED}
         words = iter(expanded(arguments))
         for word in words:
             is_long = word.startswith("--")
             flag, equals, value = word.partition("=") if is_long else (word[:2], word[2:], word[2:])
             flag = _OTHER_NAMES.get(flag, flag)
-            if flag in self._values:
-                self._values[flag].append(value if equals else next(words, ""))
-        pairs = (each.partition("=") for each in self._values["-C"])
+            if flag in self.values:
+                self.values[flag].append(value if equals else next(words, ""))
+        pairs = (each.partition("=") for each in self.values["-C"])
         self.codegen = {name.replace("_", "-"): value for name, _, value in pairs}
-        kinds = ",".join(self._values["--emit"] or ["link"]).split(",")
+        kinds = ",".join(self.values["--emit"] or ["link"]).split(",")
         self.emits = {kind.partition("=")[0] for kind in kinds}
-        prints = {each.partition("=")[0] for each in self._values["--print"]}
+        prints = {each.partition("=")[0] for each in self.values["--print"]}
         self.links = "link" in self.emits and prints <= _PRINTED_BY_A_BUILD
 
     def last(self, flag: str) -> str:
-        return "".join(self._values[flag][-1:])
+        return "".join(self.values[flag][-1:])
 
 
 def expanded(arguments: list[str]) -> list[str]:
@@ -69,10 +60,7 @@ def run(rustc: str, sysroot: str, arguments: list[str]) -> int:
     call = _Call(arguments)
     command = [rustc, *arguments]
     if call.last("--target") == TRIPLE:
-        command += FLAGS
-        if call.codegen.get("target-cpu") == "native":  # which may have what the policy forbids
-            has_avx2 = "avx2" in tools.read_text("/proc/cpuinfo").split()
-            command.append(f"-Ctarget-cpu=x86-64-v{3 if has_avx2 else 2}")
+        command += FLAGS + features.flags(rustc, call.values["-C"])
         command += ["--sysroot", sysroot] if sysroot and not call.last("--sysroot") else []
         if call.links and (call.last("-o") or call.last("--crate-name")):
             return _build(command, call, sysroot)
