@@ -105,3 +105,8 @@ def test_a_build_id_is_kept_only_if_it_is_asked_for(capfd):
 def test_gccs_own_libraries_change_nothing():
     plain = compile_c(PROGRAM, ".").read_bytes()
     assert compile_c(PROGRAM, ".", flags=["-O2", "-lgcc_eh", "-lgcc_s"]).read_bytes() == plain
+
+
+def test_cxx_has_the_large_file_names_as_with_glibc():
+    Path("a.cc").write_text("#include <stdio.h>\noff64_t at(FILE *f) { return ftello64(f); }\n")
+    assert main_cxx(["-Wall", "-Werror", "-fsyntax-only", "a.cc"]) == 0
