@@ -1,7 +1,10 @@
 """clang, from version 14 on."""
 
+from itertools import pairwise
+
 from occlum_verify.toolchain._compilers import llvm
 from occlum_verify.toolchain._compilers.gcc import Compiler
+from occlum_verify.toolchain._tools import BuildError
 
 OLDEST = 14
 _READS_LIBCXX = 16
@@ -15,9 +18,11 @@ _CONVENTIONS = (
     *("regcall", "swiftcall", "swiftasynccall"),
 )
 _SANDBOX = [
+    "--target=x86_64-linux-musl",
     *("-fPIE", "-fplt", "-fno-lto", "-fcf-protection=none", "-mno-retpoline", "-masm=att"),
     *("-ftls-model=local-exec", "-mno-tls-direct-seg-refs", "-fdirect-access-external-data"),
     *("-fno-integrated-as", "-fbinutils-version=2.35", "-fno-verbose-asm"),
+    "-fbasic-block-sections=none",  # or each block would pass for a function
     "-mno-outline",  # a call of outlined code keeps every register
     "-fembed-bitcode=off",  # or clang drops the flags above
     *(
@@ -45,7 +50,8 @@ class Clang(Compiler):
             )
 
     def command(self, flags: list[str], *, split: bool) -> list[str]:
-        tuning = ["--target=x86_64-linux-musl", "-mtune=generic"]
+        _check_target(flags)
+        tuning = ["-mtune=generic"]
         if not any(_TABLE_SIZE in flag for flag in flags):  # LLVM refuses an option's second use
             tuning += ["-mllvm", f"{_TABLE_SIZE}=12"]
         needed = _SANDBOX + _SPLIT + ["-ffixed-r15"] * self._reserves if split else _SANDBOX
@@ -60,6 +66,16 @@ class Clang(Compiler):
 
     def normalise(self, text: str) -> str:
         return llvm.normalise(text)
+
+
+def _check_target(flags: list[str]) -> None:
+    """Any for x86-64 is overridden."""
+    named = [flag.removeprefix("--target=") for flag in flags if flag.startswith("--target=")]
+    for target in named + [value for flag, value in pairwise(flags) if flag == "-target"]:
+        if not target.startswith("x86_64"):
+            raise BuildError(
+                f"the target {target} is not supported: the sandbox is for x86-64 only"
+            )
 
 
 def _unremarked(flags: list[str]) -> list[str]:

@@ -34,7 +34,6 @@ def _unquoted(match: re.Match[str]) -> str:
 
 # Each is tried if its first field is in the text. A pattern starts with its line's newline.
 _DIRECTIVES: _Changes = [
-    (".llvm", r"\n\t\.section\t\.llvm(?:bc|cmd),.*(?:\n.*){1,5}?\n\t\.size\t.*", ""),
     ("@llvm_", r"(\n\t\.section\t[^\n]*,)@llvm_\w+", r"\1@progbits"),
     ("\t.addrsig", r"\n\t\.addrsig.*", ""),
     ("\t.cg_profile", r"\n\t\.cg_profile.*", ""),

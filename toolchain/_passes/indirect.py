@@ -25,7 +25,7 @@ from occlum_verify.toolchain._ir.insn import (
     NoRoomForTwo,
     make,
 )
-from occlum_verify.toolchain._ir.isa import AX, CX, FLAGS, R10, R11, SP
+from occlum_verify.toolchain._ir.isa import AX, CX, FLAGS, R10, R11, SP, mask
 from occlum_verify.toolchain._ir.operands import (
     R8,
     R32,
@@ -54,6 +54,9 @@ def _guard(program: Program, block: Block, position: int) -> list[Insn]:
     assert isinstance(operand, Register)
     address = operand.number
     scratch = R10 if address == R11 else R11
+    if program.has_trampolines and function.unit.from_llvm and block.may_jump_within(position):
+        if not live(block, position + 1, mask(R10, R11) | FLAGS):  # it may be a tail call
+            return [insn.done_by(*_through_trampoline(target, insn.op, address))]
     if block.may_jump_within(position):
         flags_live = target is not MPX and bool(live(block, position + 1, FLAGS))
         unused = free(block, position + 1, 1, 1 << address)

@@ -30,7 +30,7 @@ from occlum_verify.toolchain._ir.operands import (
     register,
 )
 from occlum_verify.toolchain._ir.unit import Block, Function, Program, Unit
-from occlum_verify.toolchain._target import MPX, Target
+from occlum_verify.toolchain._target import GS_2, MPX
 
 _SCRATCH = mask(R10, R11)
 _FLAGS = 16  # as a register's number
@@ -41,15 +41,15 @@ _Places = dict[int, Operand]  # where each register is parked
 def run(program: Program) -> None:
     for unit in program.units:
         if unit.from_llvm:
-            _park_all(unit, program.target)
+            _park_all(unit, program)
 
 
-def _park_all(unit: Unit, target: Target) -> None:
+def _park_all(unit: Unit, program: Program) -> None:
     renamed: dict[str, str] = {}
     pads: dict[Block, list[Block]] = {}
     for function in unit.functions:
         if function.goto_targets and not function.written:
-            pads |= _park(function, target, renamed)
+            pads |= _park(function, program, renamed)
     if not pads:
         return
 
@@ -62,17 +62,19 @@ def _park_all(unit: Unit, target: Target) -> None:
     unit.find_entries()
 
 
-def _park(function: Function, target: Target, renamed: dict[str, str]) -> dict[Block, list[Block]]:
+def _park(
+    function: Function, program: Program, renamed: dict[str, str]
+) -> dict[Block, list[Block]]:
     """Returns the new blocks, by the one that they follow. Each takes the name of a case."""
     jumps = [block for block in function.blocks if block.last.kind == INDIRECT_JUMP]
     if not jumps:
         return {}
-    wanted = _SCRATCH if target is MPX else _SCRATCH | FLAGS
+    wanted = _SCRATCH if program.target is MPX and not program.has_trampolines else _SCRATCH | FLAGS
     uses = {case: live(case, 0, wanted) for case in function.goto_targets}
     busy = 0
     for used in uses.values():
         busy |= used
-    if not busy or all(_has_room(jump, busy, target) for jump in jumps):
+    if not busy or all(_has_room(jump, busy, program) for jump in jumps):
         return {}
     parked = [each for each in (R10, R11) if busy & 1 << each] + [AX, _FLAGS] * bool(busy & FLAGS)
     places = dict(zip(parked, _spare_places(function), strict=False))
@@ -94,12 +96,12 @@ def _park(function: Function, target: Target, renamed: dict[str, str]) -> dict[B
     return {jumps[0]: pads}
 
 
-def _has_room(jump: Block, busy: int, target: Target) -> bool:
+def _has_room(jump: Block, busy: int, program: Program) -> bool:
     operand = jump.last.operands[0]
-    if busy & FLAGS or not isinstance(operand, Register):
+    if busy & FLAGS or program.has_trampolines or not isinstance(operand, Register):
         return False
     spare = _SCRATCH & ~busy & ~(1 << operand.number)
-    return bool(spare) and not (target.policy == 2 and top_half_is_live(jump, operand.number))
+    return bool(spare) and not (program.target is GS_2 and top_half_is_live(jump, operand.number))
 
 
 def _spare_places(function: Function) -> list[Operand]:

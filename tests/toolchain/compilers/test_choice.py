@@ -66,6 +66,12 @@ def test_a_missing_or_broken_compiler_is_named(chosen, tmp_path):
     assert "cc: Exec format error" in chosen(f"--compiler={tmp_path / 'cc'}")
 
 
+def test_clang_takes_only_a_target_for_x86_64(chosen):
+    assert chosen("--compiler=clang", "--target=x86_64-unknown-linux-gnu") == "clang"
+    for words in (["--target=aarch64-linux-gnu"], ["-target", "aarch64-linux-gnu"]):
+        assert "target aarch64-linux-gnu is not supported" in chosen("--compiler=clang", *words)
+
+
 def test_occlum_cc_does_not_drive_itself(chosen, monkeypatch):
     monkeypatch.setenv("OCCLUM_CC_COMPILER", shutil.which("occlum-cc"))
     assert "does not answer as a C compiler" in chosen()

@@ -9,7 +9,7 @@ import pytest
 
 from occlum_verify.verifier import verify
 from tests.support import compilers, loader
-from tests.support.toolchain import compile_files, occlum_cc
+from tests.support.toolchain import compile_files, kept_source, occlum_cc
 
 HERE = Path(__file__).parent
 NESTED_FUNCTIONS = ("control", "trampolines")  # which clang lacks
@@ -29,7 +29,7 @@ BUILDS = [
     slow("clang-23", "gs2", "-Oz -ffunction-sections -fdata-sections -Wl,--gc-sections"),
     slow("clang-23", "gs1", f"-O1 -fPIC -fno-plt -march=native {TABLES}"),
     slow("clang-23", "mpx", f"-O2 -g {TABLES}"),
-    slow("clang-23", "gs1", "-Oz -moutline"),
+    slow("clang-23", "gs1", "-Oz -moutline -fbasic-block-sections=all"),
 ]
 
 
@@ -74,15 +74,17 @@ def test_jump_tables_are_kept_where_no_register_is_free(name, tmp_path):
 def test_objects_of_both_compilers_link_together(name, policy, tmp_path):
     (tmp_path / "a.c").write_text(
         "extern __thread int count;\n"
-        "int apply(int (*f)(int), int n) { count++; return f(f(n)) + f(n + 1); }\n"
+        "int apply(int (*f)(int), int n) { switch (n) { case 1: n = f(7); case 2: n ^= f(n);\n"
+        "  case 3: n *= f(2); case 4: n -= f(n); case 5: count++; } return f(f(n) + 7); }\n"
     )
     (tmp_path / "b.c").write_text(
         "#include <stdio.h>\n__thread int count; int apply(int (*)(int), int);\n"
         "int main(int n, char **words) { int add(int x) { return x + n; }\n"
         '  n = apply(add, 5); printf("%d %d", n, count); }\n'
     )
-    flags = [f"--compiler={compilers.compiler(name)}", "-O2", "-c"]
+    flags = [f"--compiler={compilers.compiler(name)}", "-O2", "-c", *TABLES.split()]
     first = compile_files([tmp_path / "a.c"], tmp_path / "a.o", "gs", flags)
+    assert ".LJTI" in kept_source(first).text
     program = compile_files([first, tmp_path / "b.c"], tmp_path / "elf")
     assert verify(program.read_bytes()).policy_version == policy
     assert output_of(program) == b"14 1"

@@ -70,21 +70,17 @@ def test_flags_and_the_red_zone_survive_a_switch(prologue, addend, profile, tmp_
     assert output_of(assembly, main, profile, tmp_path) == b"1011 2100 3101 4010"
 
 
-@pytest.mark.parametrize(
-    "flags", ["-fPIC", "-fPIC -fno-plt", "-fPIE -fno-plt -Xclang -fembed-bitcode=all"]
-)
+@pytest.mark.parametrize("flags", ["-fPIC", "-fPIC -fno-plt", "-fPIE -fno-plt"])
 def test_threads_variables_and_calls_as_for_a_shared_library(flags, tmp_path):
     text = """extern __thread int outer; static __thread int one = 1, row[9]; int twice(int);
         int step(int) __attribute__((alias("own")));
         int own(int n) { row[n] += one++; return twice(twice(outer + row[n] + one)); }"""
     command = ["clang", "-O2", "-g", "-fno-verbose-asm", *flags.split(), "-S", "-xc", "-", "-o-"]
     assembly = subprocess.check_output(command, input=text, text=True)
-    assert (".llvmbc" in assembly) == ("bitcode" in flags)
     assert ("@TLSGD" in assembly and "@TLSLD" in assembly) == ("-fPIC" in flags)
     main = """__thread int outer = 10; int step(int); int twice(int n) { return 2 * n; }
         int main(void) { step(3); printf("%d", step(3)); }"""
     assert output_of(assembly, main, "gs1", tmp_path) == b"64"
-    assert b".llvmbc" not in (tmp_path / "a.o").read_bytes()
 
 
 def test_strings_are_left_alone():

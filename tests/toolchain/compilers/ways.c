@@ -59,6 +59,7 @@ int main(int count, char **words)
 {
     printf("%d %s %d\n", by_hand(count), text, other_name(count));
     if_missing(count - 1), if_present(count), if_present(count - 1);
+    printf("%d %d\n", !missing, !present);
     long first = per_thread(count);
     printf("%ld %ld\n", first, per_thread(count));
     first = across(count, count + 1, count + 2, count + 3);
