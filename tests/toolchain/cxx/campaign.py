@@ -33,7 +33,7 @@ from tests.toolchain.cxx import native
 SUITES = ("torture", "eh")
 _INCLUDED = ("gcc.dg/tg-tests.h", "gcc.dg/tree-ssa/pr91680.c")
 _DIRECTIVE = re.compile(r'\{\s*dg-([a-z-]+)\s+(?:"([^"]*)"|([^\s{}]+))(.*)')
-_STANDARDS = {"c++14_down": "-std=gnu++14", "! c++11": "-std=gnu++98"}
+_STANDARDS = {"target c++14_down": "-std=gnu++14", "run { target { ! c++11": "-std=gnu++98"}
 _HOLDS_HERE = re.compile(r"target fpic|^(?!.*(ia32|ilp32)).*x86_64")
 
 
@@ -56,7 +56,7 @@ def _recipe(name, level):
     path = folder() / name
     text = path.read_text(errors="replace")
     files, flags = [path], ["-w", "-Wno-psabi", level]
-    flags += [flag for target, flag in _STANDARDS.items() if f"target {target}" in text]
+    flags += [flag for target, flag in _STANDARDS.items() if target in text]
     for word, quoted, bare, rest in _DIRECTIVE.findall(text):
         if word == "additional-sources":
             files += [path.with_name(each) for each in quoted.split()]

@@ -42,4 +42,5 @@ def archive() -> Path:
 def link(arguments, output, folder=None) -> Path:
     """`arguments` are objects, archives and gcc's options. libc has occlum-cc's faster parts."""
     flags = ["-Wl,--gc-sections,--eh-frame-hdr"]
-    return overhead_peers.link([*flags, *arguments, archive()], output, folder, own_libc=True)
+    last = [archive(), "-lgcc", "-l:crtendS.o"]  # which ends the unwind tables
+    return overhead_peers.link([*flags, *arguments, *last], output, folder, own_libc=True)

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize(
     "job",
-    [("eh/forced1.C", "-O2"), ("eh/anon1.C", "-O0"), ("torture/stackalign/eh-alloca-1.C", "-Os")],
+    [("eh/forced2.C", "-O2"), ("eh/anon1.C", "-O0"), ("torture/stackalign/eh-alloca-1.C", "-Os")],
 )
 def test_a_program_behaves_as_natively(job):
     assert campaign.check(job) == dict.fromkeys(toolchain.PROFILES, campaign.PASSED)

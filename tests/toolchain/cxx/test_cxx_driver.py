@@ -148,6 +148,28 @@ def test_an_exception_that_cannot_pass_ends_the_program(body, profile):
 
 
 @pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("register", ["%rbx", "%r15"])
+def test_an_exception_passes_through_described_assembly(register, profile):
+    routine = f"""
+        .globl through
+        through: .cfi_startproc
+        push {register}; .cfi_def_cfa_offset 16; .cfi_offset {register},-16
+        mov $-1,{register}
+        call fail
+        pop {register}; .cfi_def_cfa_offset 8
+        ret; .cfi_endproc
+    """
+    main = """
+        extern "C" void through();
+        extern "C" void fail() { throw 3; }
+        volatile int one = 1;
+        int main() { int kept = one; try { through(); } catch (int n) { return kept + n; } }
+    """
+    assert main_cxx([*choice(profile), "-O2", write("a.s", routine), write("main.cc", main)]) == 0
+    assert run().returncode == 4
+
+
+@pytest.mark.parametrize("profile", PROFILES)
 def test_one_copy_of_an_inline_function_is_kept(profile):
     """`second` must share no code with the `first` that is dropped, in a section of its name."""
     shared = """

@@ -3,6 +3,9 @@
 #include <stdexcept>
 
 #include <alloca.h>
+#include <dirent.h>
+#include <ftw.h>
+#include <glob.h>
 #include <pthread.h>
 #include <search.h>
 #include <setjmp.h>
@@ -157,19 +160,35 @@ static void the_library_throws_and_keeps()
     }
 }
 
-static int throwing_order(const void *, const void *)
+template <class Result, class... Arguments> static Result fail(Arguments...)
 {
-    return descend(1);
+    return static_cast<Result>(descend(1));
 }
 
 static void through_c_frames()
 {
     static int numbers[] = {3, 2, 1}, cleaned;
-    static void *tree;
-    CHECK(caught([] { qsort(numbers, 3, sizeof(int), throwing_order); }) == 7);
-    CHECK(caught([] { one = !bsearch(numbers, numbers, 3, sizeof(int), throwing_order); }) == 7);
-    tsearch(numbers, &tree, throwing_order);
-    CHECK(caught([] { tsearch(numbers + 1, &tree, throwing_order); }) == 7);
+    static size_t count = 3;
+    static void *tree, *volatile found;
+    static dirent **entries;
+    static glob_t paths;
+    tsearch(numbers, &tree, fail);
+    void (*const calls[])() = {
+        [] { qsort(numbers, 3, sizeof(int), fail); },
+        [] { qsort_r(numbers, 3, sizeof(int), fail, nullptr); },
+        [] { found = bsearch(numbers, numbers, 3, sizeof(int), fail); },
+        [] { lfind(numbers, numbers, &count, sizeof(int), fail); },
+        [] { tsearch(numbers, &tree, fail); },
+        [] { tfind(numbers, &tree, fail); },
+        [] { tdelete(numbers, &tree, fail); },
+        [] { twalk(tree, fail); },
+        [] { tdestroy(tree, fail); },
+        [] { scandir(".", &entries, fail, nullptr); },
+        [] { ftw(".", fail, 4); },
+        [] { glob("missing/*", GLOB_ERR, fail, &paths); },
+    };
+    for (auto call : calls)
+        CHECK(caught(call) == 7 && !found);
     CHECK(caught([] { through_c([] { descend(2); }, &cleaned); }) == 7 && cleaned == 1);
 }
 

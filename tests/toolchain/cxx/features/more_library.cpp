@@ -88,7 +88,8 @@ static void threads()
         each.join();
     std::mutex mutex;
     std::unique_lock lock(mutex);
-    CHECK(!std::condition_variable().wait_for(lock, std::chrono::milliseconds(1), [] { return false; }));
+    auto never = [] { return false; };
+    CHECK(!std::condition_variable().wait_for(lock, std::chrono::milliseconds(1), never));
 }
 
 int main()
