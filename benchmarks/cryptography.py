@@ -14,10 +14,6 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from benchmarks import overhead_peers
-from occlum_verify.toolchain import _tools
-from tests.support import loader, toolchain
-from tests.support.sources import run
 from tests.toolchain.assembly import libraries
 from tests.toolchain.assembly.libraries import AVX_512, NATIVE, SHA
 
@@ -36,17 +32,6 @@ WORKLOADS = [
     ("RSA-2048, signing", "sign", 1, 0, "RSA -pkeyopt rsa_keygen_bits:2048"),
     ("ECDSA P-256, signing", "sign", 4, 0, "EC -pkeyopt ec_paramgen_curve:P-256"),
 ]
-
-
-def probe(profile: str, folder: Path) -> list[str]:
-    """The command that runs it."""
-    library, output = libraries.libcrypto(profile), folder / profile
-    flags = ["-O2", "-Wall", "-Wextra", "-Werror", *libraries.include_flags()]
-    if profile != NATIVE:
-        program = toolchain.compile_files([PROBE, library], output, profile, flags)
-        return loader.command(loader.approve(program), options=["--env", "OPENSSL_ia32cap"])
-    run(["gcc", "-c", "-fPIE", *_tools.include_flags(), *flags, PROBE, "-o", "probe.o"], folder)
-    return [str(overhead_peers.link(["probe.o", library], output, folder, own_libc=True))]
 
 
 def measure(
@@ -69,7 +54,10 @@ def main() -> None:
     parser.add_argument("--profiles", nargs="+", choices=["gs2", "gs1"], default=["gs2", "gs1"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        commands = {each: probe(each, Path(folder)) for each in (NATIVE, *options.profiles)}
+        commands = {
+            each: libraries.program(PROBE, each, Path(folder))
+            for each in (NATIVE, *options.profiles)
+        }
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         columns = [*options.profiles, f"{options.profiles[0]} against native's own choice"]
         print(f"| Workload | Native | {' | '.join(columns)} |\n|{'---|' * (2 + len(columns))}")
