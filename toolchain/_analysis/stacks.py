@@ -73,7 +73,8 @@ class Stacks:
             if reason:
                 raise unit.blame(NeedsPolicy1(reason), block, insn)
         starts_again = any(each in self._starts for each in following(block))
-        if pointers.get(SP) and (starts_again or block.last.kind == RETURN):
+        is_lost = block.last.kind == RETURN and pointers[SP] is None and _PARKED not in pointers
+        if is_lost or (pointers[SP] and (starts_again or block.last.kind == RETURN)):
             raise unit.blame(NeedsPolicy1(SWITCHES), block, block.last)
 
 

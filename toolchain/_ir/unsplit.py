@@ -4,8 +4,6 @@ The loader takes %rsp for the data stack while it is in the window, and otherwis
 sequence makes the one right before it spoils the other, and a signal always finds a stack.
 """
 
-from typing import NamedTuple
-
 from occlum_verify.toolchain._ir.directives import Note
 from occlum_verify.toolchain._ir.guards import SKIP, TO_SKIP, WINDOW_BASE, in_window
 from occlum_verify.toolchain._ir.insn import Insn, NeedsPolicy1, make
@@ -57,15 +55,16 @@ LEAVE_WITH_R15 = _sequence(
 )
 
 
-class Places(NamedTuple):
+class Places:
     """How far the hole is from a pointer, and the slot in which the routine saved %r15, if it has.
 
     Its caller has no value there, so during a call the routine's own %r15 can wait in that slot.
     """
 
-    pointer: int | Memory  # a register, or a word of the frame
-    hole: int
-    slot: int | None
+    def __init__(self, pointer: int | Memory, hole: int, slot: int | None) -> None:
+        self.pointer = pointer  # a register, or a word of the frame
+        self.hole = hole
+        self.slot = slot
 
     def reach(self, scratch: int) -> tuple[int, list[Insn]]:
         if isinstance(self.pointer, int):

@@ -37,10 +37,10 @@ class Statements:
 
             if spelled.is_needed(found):
                 found, self.before_bytes = spelled.sorted_out(found, source.assembler)
-        for text, origin in without_popf(found):
-            if origin:
-                self.origins[len(self.lines)] = origin
-            self.lines += text.split("\n")
+        for line in without_popf(found):
+            if line.origin:
+                self.origins[len(self.lines)] = line.origin
+            self.lines += line.text.split("\n")
 
 
 def _expanded(source: Source) -> list[lines.Line]:

@@ -11,7 +11,7 @@ own, which reads what is in use after the call.
 from occlum_verify.toolchain._analysis.liveness import live
 from occlum_verify.toolchain._analysis.routines import Routine, callee, outer_entries, reached
 from occlum_verify.toolchain._analysis.stacks import Stacks
-from occlum_verify.toolchain._ir.insn import NOTES, Insn, NeedsPolicy1, Unsupported, build
+from occlum_verify.toolchain._ir.insn import NOTES, Insn, NeedsPolicy1, NoRoomForTwo, Unsupported, build
 from occlum_verify.toolchain._ir.isa import FLAGS, R10, R11, SP, mask
 from occlum_verify.toolchain._ir.tokens import replace_calls
 from occlum_verify.toolchain._ir.unit import Block, Program, Unit
@@ -55,7 +55,9 @@ def _keep_values(unit: Unit, policy: int) -> None:
                         "%r10, %r11 and the flags do not survive a call, unless it is of a "
                         "hand-written routine that stays in this file; keep them on the stack"
                     )
-                    raise unit.blame(Unsupported(reason), block, call)
+                    # A compiler can be told to leave both registers alone.
+                    kind = NoRoomForTwo if block.function.name else Unsupported
+                    raise unit.blame(kind(reason), block, call)
                 if start and call.target in unit.before_bytes:
                     _check(unit, start, block, call, "is followed by data; keep that in .rodata")
 

@@ -1,7 +1,6 @@
 """Splits hand-written text into statements, each of which knows where it came from."""
 
 import re
-from typing import NamedTuple
 
 from occlum_verify.toolchain._ir.insn import Unsupported
 
@@ -14,11 +13,14 @@ _MARKER = re.compile(r'#\s*(\d+) "(.*)"[ \d]*')
 _LABEL = re.compile(r"\s*([\w.$]+)\s*:")
 
 
-class Line(NamedTuple):
+class Line:
     """One statement. With no `origin` it is the compiler's, and may be many lines."""
 
-    text: str
-    origin: Origin | None
+    __slots__ = ("origin", "text")
+
+    def __init__(self, text: str, origin: Origin | None) -> None:
+        self.text = text
+        self.origin = origin
 
     @property
     def word(self) -> str:

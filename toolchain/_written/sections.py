@@ -9,8 +9,9 @@ _SWITCH_LINES = tuple("\t" + word for word in _SWITCHES)
 _ARRAYS = {".init": ".init_array.00000", ".fini": ".fini_array.00000"}
 
 
-def code_sections(lines: list[Line]) -> Iterator[tuple[str, list[int]]]:
-    """Each one's name, and the indices of its statements."""
+def code_sections(lines: list[Line]) -> Iterator[tuple[str, bool, list[int]]]:
+    """Each one's name, whether it is writable, and the indices of its statements."""
+    writable = set()
     current = previous = (".text", "")  # a name, and a group
     stack: list[tuple[tuple[str, str], tuple[str, str]]] = []
     found: dict[tuple[str, str], list[int]] = {current: []}
@@ -30,13 +31,14 @@ def code_sections(lines: list[Line]) -> Iterator[tuple[str, list[int]]]:
             current, previous = (name, ",".join(more[1:]) if "G" in flags else ""), current
             if "x" in flags or name in (".text", *_ARRAYS) or name.startswith(".text."):
                 found.setdefault(current, [])
-    return ((name, indices) for (name, _), indices in found.items())
+                writable |= {name} if "w" in flags else set()
+    return ((name, name in writable, indices) for (name, _), indices in found.items())
 
 
 def with_constructors(lines: list[Line]) -> list[Line]:
     """Natively such code is pasted into the middle of `_init` or `_fini`, which a program lacks."""
     added: dict[int, list[Line]] = {}
-    for name, indices in code_sections(lines):
+    for name, _, indices in code_sections(lines):
         if (
             name in _ARRAYS
             and indices

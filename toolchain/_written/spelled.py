@@ -58,8 +58,8 @@ def _is_known(found: Decoded) -> bool:
 def sorted_out(lines: list[Line], flags: list[str]) -> tuple[list[Line], set[str]]:
     """The new lines, and the routines of which a call is followed by bytes."""
     file = _File(lines, flags)
-    for name, indices in file.sections:
-        _Section(file, name, indices).run()
+    for section in file.sections:
+        _Section(file, *section).run()
     new = [each for index, line in enumerate(file.lines) for each in file.new.get(index, (line,))]
     return new, file.before_bytes
 
@@ -89,7 +89,7 @@ class _File:
                 self.globals.update(SYMBOL.findall(line.rest))
             elif line.origin and _SPELLS.match(line.text):
                 self.in_data.update(SYMBOL.findall(line.rest))
-        for _, indices in self.sections:
+        for _, _, indices in self.sections:
             start = end = -1
             for index in indices:
                 if lines[index].origin and DATA.match(lines[index].text):
@@ -147,7 +147,8 @@ class _File:
 
 
 class _Section:
-    def __init__(self, file: _File, name: str, indices: list[int]) -> None:
+    def __init__(self, file: _File, name: str, writable: bool, indices: list[int]) -> None:
+        self._writable = writable
         self._file = file
         self._name = name
         self._indices = indices
@@ -298,7 +299,7 @@ class _Section:
             for table in moved
             for index in table
         )
-        name, flags = (".data.rel.ro", "aw?") if has_pointers else (".rodata", "a?")
+        name, flags = (".data", "aw?") if has_pointers or self._writable else (".rodata", "a?")
         enter = f'\t.pushsection\t{name}.of.{self._name.lstrip(".")},"{flags}",@progbits'
         for place, table in enumerate(moved):
             members = set(table)

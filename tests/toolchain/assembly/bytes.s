@@ -95,9 +95,10 @@ shared_table: .short 0x1234, 0x5678
 
 started: mov state(%rip),%rax
 	ret
-start:	movq $99,state(%rip)
+start:	addq $90,state(%rip)
 	ret
 .section .init
 	call start
-.lcomm state,8
+.section .changing,"awx"
+state:	.quad 9
 .section .note.GNU-stack,""

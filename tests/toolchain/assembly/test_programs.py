@@ -14,7 +14,7 @@ from tests.support.toolchain import PROFILES, compile_files, occlum_cc
 HERE = Path(__file__).parent
 FLAGS = {
     "bytes": [],
-    "macros": [f"-Wa,-I{HERE},--defsym,GIVEN=9"],
+    "macros": ["-g", f"-Wa,-I{HERE},--defsym,GIVEN=9"],
     "calls": ["-mno-red-zone"],
     "frames": [],
     "gathers": ["-mavx2"],
@@ -35,7 +35,7 @@ def native(tmp_path_factory):
     @functools.cache
     def output(name):
         program = tmp_path_factory.mktemp("native") / name
-        subprocess.run(["gcc", *sources(name), *flags(name), "-o", program], check=True)
+        subprocess.run(["gcc", *sources(name), *flags(name), "-o", program], check=True, capture_output=True)
         return subprocess.run([program], capture_output=True).stdout.decode()
 
     return output
