@@ -95,7 +95,6 @@ REFUSED = [
     ("jmp .+5", "must name a label"),
     ("lea 5(%rip),%rax", "must name a label"),
     ("ret $8", "pops arguments"),
-    ("lea 1f(%rip),%rax; cmp %esi,%edi; jmp *%rax; 1: sete %al; ret", "flags are in use"),
     ("mov %rdi,%r10; call *%r11", "%r10 or %r11"),
     (".weak", "needs a symbol's name"),
     ("imul $0x1b841f0f", "cannot end with a constant"),

@@ -6,8 +6,7 @@ Few files need most of the steps, so each of those is loaded when it is.
 import re
 
 from occlum_verify.toolchain._source import Source
-from occlum_verify.toolchain._written import lines, macros, names, sections
-from occlum_verify.toolchain._written.flags import without_popf
+from occlum_verify.toolchain._written import lines, macros, names, sections, stand_ins
 from occlum_verify.toolchain._written.plain import plain
 
 _MAY_HOLD_DATA = re.compile(r"\t\.(?!cfi_|type|size|glob|hidden|weak|text|section|set|file|loc)")
@@ -37,7 +36,7 @@ class Statements:
 
             if spelled.is_needed(found):
                 found, self.before_bytes = spelled.sorted_out(found, source.assembler)
-        for line in without_popf(found):
+        for line in stand_ins.replaced(found):
             if line.origin:
                 self.origins[len(self.lines)] = line.origin
             self.lines += line.text.split("\n")

@@ -27,17 +27,18 @@ from occlum_verify.toolchain._passes import (
     thread_local,
     trampolines,
     traps,
-    written_calls,
+    written,
 )
 from occlum_verify.toolchain._target import GS, GS_2, MPX, POLICY_1, TARGETS, Target
 
 PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
     # The code is still an ordinary program. What a pass adds here is sandboxed like the rest.
     (trampolines.run, TARGETS),
-    (written_calls.run, TARGETS),
+    (written.calls.run, TARGETS),
     (split.unsplit_plan.run, (GS_2,)),
     (split.fitness.run, (GS_2,)),
     (split.frames.run, (GS_2,)),
+    (written.jumps.run, TARGETS),
     (cpu_features.run, TARGETS),
     (gathers.run, TARGETS),
     (parking.run, TARGETS),

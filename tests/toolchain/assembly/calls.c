@@ -12,6 +12,7 @@ int main(int count, char **arguments)
         SHOW(both_ways, i);
         SHOW(recursion, 2 * i);
         SHOW(twice, i);
+        SHOW(computed, i);
     }
     SHOW(both_ways_end, 0);
     register long kept __asm__("r11") = count;

@@ -1,6 +1,6 @@
-# Registers and flags that are in use across calls within a file.
+# Registers and flags that are in use across calls and computed jumps within a file.
 .text
-.globl keeps, flag_result, many_sites, nested, both_ways, recursion, twice
+.globl keeps, flag_result, many_sites, nested, both_ways, recursion, twice, computed
 
 keeps:	mov $0x10,%r10d
 	mov $0x200,%r11d
@@ -94,4 +94,17 @@ twice:	mov %rdi,%r11
 5:	call 6f
 6:	add %r11,%r11
 	ret
+
+computed:
+	lea .Lplaces(%rip),%rcx
+	mov $0x100,%r10d
+	mov $0x2000,%r11d
+	mov $7,%eax
+	cmp $1,%rdi
+	jmp *(%rcx,%rdi,8)
+.Lcarry: adc %r11,%rax
+.Lten:	add %r10,%rax
+.Lplain: ret
+.section .data.rel.ro
+.Lplaces: .quad .Lcarry, .Lten, .Lplain, labs
 .section .note.GNU-stack,""

@@ -8,6 +8,7 @@ int main(int count, char **arguments)
     (void)arguments;
     SHOW(recursive, pair);
     SHOW(repeated, pair);
+    SHOW(counted, pair);
     SHOW(alternative, 0);
     SHOW(intel, pair);
     __asm__(".rept 2; triple %0; .endr" : "+r"(value));

@@ -53,6 +53,16 @@ routine repeated
 	pop %r12; pop %rbp; pop %rbx
 	ret
 
+routine counted			# natively, each of its branches only just reaches
+	mov $3,%ecx
+	xor %eax,%eax
+	jrcxz 2f
+1:	.rept 41
+	add (%rdi),%rax
+	.endr
+	loop 1b
+2:	ret
+
 .altmacro
 .macro skip text
 	LOCAL over

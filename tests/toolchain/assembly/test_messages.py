@@ -86,7 +86,7 @@ def test_an_error_in_an_included_file_names_that(capfd):
 
 SAVE, RESTORE = "push %r15; mov %rdi,%r15;", "; pop %r15"
 NEEDS_POLICY_1 = [
-    (f"{SAVE} add %rdi,%rsp {RESTORE}", "switch stacks", f"{SAVE} add $0,%rsp {RESTORE}"),
+    (f"{SAVE} add %rdi,%rsp {RESTORE}; ret", "switch stacks", f"{SAVE} add $0,%rsp {RESTORE}"),
     ("mov %r15,%rax", "as its caller left it", "mov %rax,%r15"),
     (f"{SAVE} syscall {RESTORE}", "system call", f"{SAVE} call g {RESTORE}"),
     (f"{SAVE} call *%r15 {RESTORE}", "unknown frame", f"{SAVE} call *%rdi {RESTORE}"),

@@ -35,7 +35,9 @@ def native(tmp_path_factory):
     @functools.cache
     def output(name):
         program = tmp_path_factory.mktemp("native") / name
-        subprocess.run(["gcc", *sources(name), *flags(name), "-o", program], check=True, capture_output=True)
+        subprocess.run(
+            ["gcc", *sources(name), *flags(name), "-o", program], check=True, capture_output=True
+        )
         return subprocess.run([program], capture_output=True).stdout.decode()
 
     return output

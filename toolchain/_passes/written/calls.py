@@ -11,7 +11,14 @@ own, which reads what is in use after the call.
 from occlum_verify.toolchain._analysis.liveness import live
 from occlum_verify.toolchain._analysis.routines import Routine, callee, outer_entries, reached
 from occlum_verify.toolchain._analysis.stacks import Stacks
-from occlum_verify.toolchain._ir.insn import NOTES, Insn, NeedsPolicy1, NoRoomForTwo, Unsupported, build
+from occlum_verify.toolchain._ir.insn import (
+    NOTES,
+    Insn,
+    NeedsPolicy1,
+    NoRoomForTwo,
+    Unsupported,
+    build,
+)
 from occlum_verify.toolchain._ir.isa import FLAGS, R10, R11, SP, mask
 from occlum_verify.toolchain._ir.tokens import replace_calls
 from occlum_verify.toolchain._ir.unit import Block, Program, Unit
