@@ -1,7 +1,7 @@
 """How each package is built and tested: its own commands, run under `occlum-run --dev`.
 
 CC and CXX are in the environment. A package gets no other flag, but for its own way to leave out a
-shared library or a manual.
+shared library, a manual or valgrind.
 """
 
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ RECIPES = {
     "cmark": cmake("-DCMARK_SHARED=OFF"),
     "expat": cmake(language="C, C++"),
     "jansson": cmake("-DJANSSON_BUILD_DOCS=OFF"),
-    "json-c": cmake(),
+    "json-c": cmake(test="cd out && USE_VALGRIND=0 ctest --output-on-failure"),
     "yajl": cmake(test="make -C out test test-api", passed=r"\b([1-9]\d*)/\1 tests successful"),
     "fribidi": meson("-Ddocs=false", for_the_host="gen.tab"),
     "serd": meson("-Ddocs=disabled"),
