@@ -21,6 +21,7 @@ Pointers = dict[int, int | None]
 SAVED = 16  # the caller's %r15 has been put away, and where
 KEPT = 17  # it has not been lost
 _PARKED = 18  # the frame holds a pointer into the stack
+_FOUND = 19  # %rsp is known, or was last set while the frame held one
 SLOTS = 32  # plus a distance from %rsp: the word there is such a pointer
 
 SWITCHES = "this may switch stacks, or return to an address of its own"
@@ -35,7 +36,7 @@ class Stacks:
         self._starts = starts
         self._work: list[Block] = []
         for block, pointers in starts.items():
-            self._reach(block, pointers)
+            self._reach(block, pointers | {_FOUND: None})
         while self._work:
             block = self._work.pop()
             pointers = dict(self.known[block])
@@ -73,7 +74,7 @@ class Stacks:
             if reason:
                 raise unit.blame(NeedsPolicy1(reason), block, insn)
         starts_again = any(each in self._starts for each in following(block))
-        is_lost = block.last.kind == RETURN and pointers[SP] is None and _PARKED not in pointers
+        is_lost = block.last.kind == RETURN and _FOUND not in pointers
         if is_lost or (pointers[SP] and (starts_again or block.last.kind == RETURN)):
             raise unit.blame(NeedsPolicy1(SWITCHES), block, block.last)
 
@@ -150,6 +151,10 @@ def _step(pointers: Pointers, insn: Insn) -> None:
     for each in [each for each in pointers if _spoils(insn, each, pointers)]:
         del pointers[each]
     pointers.update(new)
+    if insn.writes & 1 << SP and insn.stack_step is None:
+        pointers.pop(_FOUND, None)
+        if pointers.get(SP) is not None or _PARKED in pointers:
+            pointers[_FOUND] = None
 
 
 def _spoils(insn: Insn, key: int, pointers: Pointers) -> bool:

@@ -91,13 +91,14 @@ def _with_includes(lines: list[Line], folders: list[str], open_: tuple[str, ...]
 def _check_nesting(lines: list[Line]) -> None:
     """The assembler would pair a stray end with the repetition around the whole file."""
     open_: list[tuple[Line, int]] = []  # each with how often its body runs, at least
+    total = 0
     for line in lines:
-        word = line.word if line.origin else ""
+        word, times = line.word if line.origin else "", open_[-1][1] if open_ else 1
+        total += times
+        if total > _MAX_STATEMENTS:
+            raise line.refusal(f"this makes more than {_MAX_STATEMENTS} statements")
         if word in _OPENS:
-            times = (open_[-1][1] if open_ else 1) * (number(line.rest) or 1)
-            if times > _MAX_STATEMENTS:
-                raise line.refusal(f".rept makes more than {_MAX_STATEMENTS} statements")
-            open_.append((line, times))
+            open_.append((line, times * (number(line.rest) or 1)))
         elif word in _OPENS.values() and (not open_ or _OPENS[open_.pop()[0].word] != word):
             raise line.refusal(f"{word} ends nothing that is open")
     if open_:

@@ -26,6 +26,9 @@ aligned:			# a frame of any size, whose old %rsp is kept in it
 	.cfi_endproc
 
 exchanged:
+	mov $9,%eax
+	cmp $2,%rdi
+	je 4f			# one return, with and without a frame before it
 	push %r15
 	lea -256(%rsp),%r15
 	and $-64,%r15
@@ -36,7 +39,7 @@ exchanged:
 	movzbl %al,%eax
 	mov 16(%rsp),%rsp
 	pop %r15
-	ret
+4:	ret
 
 with_helper:
 	push %rbp

@@ -58,6 +58,14 @@ def test_it_prints_what_it_does_natively(name, profile, native, tmp_path, capfd)
     assert sandboxed(program) == native(name)
 
 
+@pytest.mark.parametrize("name", ["bytes", "calls", "frames", "gathers"])
+def test_so_it_does_with_clang(name, native, tmp_path):
+    program = compile_files(
+        sources(name), tmp_path / name, "gs", ["--compiler=clang", *flags(name), "-w"]
+    )
+    assert sandboxed(program) == native(name)
+
+
 def test_a_link_makes_it_again_without_the_included_file(native, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     included = Path("macros.inc")
@@ -132,9 +140,14 @@ def bits(found, features):
     }
 
 
-@pytest.mark.parametrize("profile", PROFILES)
-def test_code_outside_the_policy_is_not_chosen_and_traps(profile, native, tmp_path, capfd):
-    program = compile_files(sources("chosen"), tmp_path / "chosen", profile, ["-O2", "-g"])
+@pytest.mark.parametrize(
+    ("profile", "compiler"), [*((x, "gcc") for x in PROFILES), ("gs", "clang")]
+)
+def test_code_outside_the_policy_is_not_chosen_and_traps(
+    profile, compiler, native, tmp_path, capfd
+):
+    options = [f"--compiler={compiler}", "-O2", "-g"]
+    program = compile_files(sources("chosen"), tmp_path / "chosen", profile, options)
     said = capfd.readouterr().err
     assert said.startswith("occlum-cc: warning: ") and said.count("\n") == 1
     signed = loader.approve(program)
