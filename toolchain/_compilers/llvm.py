@@ -63,6 +63,12 @@ _GENERATED: _Changes = [  # and these are not for what was written by hand
     ("@TLSLD", r"(\n\t[a-z][^\n@]*)@DTPOFF", r"\1@TPOFF"),
     ("\tcallq\t*", rf"\n\tcallq\t\*({_NAME})@GOTPCREL\(%rip\)", r"\n\tcallq\t\1@PLT"),
     ("\tjmpq\t*", rf"\n\tjmpq\t\*({_NAME})@GOTPCREL\(%rip\)", r"\n\tjmp\t\1@PLT"),
+    # At -O0, clang 23's __builtin_setjmp clears another register than it means to.
+    (
+        "\trdsspq",
+        r"\n\txorq\t(%\w+), \1((?:\n\t?\.(?:loc|Ltmp).*)*\n\trdsspq\t(%\w+))",
+        r"\n\txorq\t\3, \3\2",
+    ),
     # __builtin_longjmp pops a count's low byte, and then loops. The rewriter pops it all at once.
     ("\tincsspq", r"(\n\tincsspq\t%\w+\n(?:\t?\..*\n)*\t)shrq\t\$8,", r"\1andq\t$0,"),
     # It then enters another function's frame, and says nothing of that.

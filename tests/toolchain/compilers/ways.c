@@ -50,6 +50,15 @@ odd:
     return -n;
 }
 
+KEEP static void leap(void **place) { __builtin_longjmp(place, 1); }
+KEEP static int leaps(int n)
+{
+    void *place[5];
+    if (!__builtin_setjmp(place))
+        leap(place);
+    return n;
+}
+
 struct block { long words[12]; };
 KEEP static void copy(struct block *to, const struct block *from) { *to = *from; }
 KEEP unsigned __int128 shifted(unsigned __int128 n, int count) { return n << count | n >> count; }
@@ -59,7 +68,7 @@ int main(int count, char **words)
 {
     printf("%d %s %d\n", by_hand(count), text, other_name(count));
     if_missing(count - 1), if_present(count), if_present(count - 1);
-    printf("%d %d\n", !missing, !present);
+    printf("%d %d %d\n", !missing, !present, leaps(count));
     long first = per_thread(count);
     printf("%ld %ld\n", first, per_thread(count));
     first = across(count, count + 1, count + 2, count + 3);
