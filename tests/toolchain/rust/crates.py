@@ -111,7 +111,7 @@ def _link_natively(inputs, output):
     files = [inputs / Path(each).name for each in arguments if each.endswith(bundle.OBJECT)]
     files += [_native_library(each, inputs) for each in arguments if each.endswith(".rlib")]
     flags = ["-lgcc_eh", "-Wl,--gc-sections,--defsym=_dl_find_object=abort", "-Wl,-u,abort"]
-    overhead_peers.link([*files, *flags], output, own_libc=True)
+    overhead_peers.link(["-Wl,-(", *files, "-Wl,-)", *flags], output, own_libc=True)
 
 
 def _native_library(rlib, folder):
