@@ -14,7 +14,7 @@ from tests.support.toolchain import PROFILES, compile_files, occlum_cc
 HERE = Path(__file__).parent
 FLAGS = {
     "bytes": [],
-    "macros": [f"-Wa,-I{HERE},--defsym,GIVEN=9"],
+    "macros": ["-g", f"-Wa,-I{HERE},--defsym,GIVEN=9"],
     "calls": ["-mno-red-zone"],
     "frames": [],
     "gathers": ["-mavx2"],
@@ -35,7 +35,9 @@ def native(tmp_path_factory):
     @functools.cache
     def output(name):
         program = tmp_path_factory.mktemp("native") / name
-        subprocess.run(["gcc", *sources(name), *flags(name), "-o", program], check=True)
+        subprocess.run(
+            ["gcc", *sources(name), *flags(name), "-o", program], check=True, capture_output=True
+        )
         return subprocess.run([program], capture_output=True).stdout.decode()
 
     return output
@@ -53,6 +55,14 @@ def test_it_prints_what_it_does_natively(name, profile, native, tmp_path, capfd)
     program = compile_files(sources(name), tmp_path / name, profile, flags(name))
     assert capfd.readouterr().err == ""
     assert native(name).count("\n") > 4
+    assert sandboxed(program) == native(name)
+
+
+@pytest.mark.parametrize("name", ["bytes", "calls", "frames", "gathers"])
+def test_so_it_does_with_clang(name, native, tmp_path):
+    program = compile_files(
+        sources(name), tmp_path / name, "gs", ["--compiler=clang", *flags(name), "-w"]
+    )
     assert sandboxed(program) == native(name)
 
 
@@ -130,9 +140,14 @@ def bits(found, features):
     }
 
 
-@pytest.mark.parametrize("profile", PROFILES)
-def test_code_outside_the_policy_is_not_chosen_and_traps(profile, native, tmp_path, capfd):
-    program = compile_files(sources("chosen"), tmp_path / "chosen", profile, ["-O2", "-g"])
+@pytest.mark.parametrize(
+    ("profile", "compiler"), [*((x, "gcc") for x in PROFILES), ("gs", "clang")]
+)
+def test_code_outside_the_policy_is_not_chosen_and_traps(
+    profile, compiler, native, tmp_path, capfd
+):
+    options = [f"--compiler={compiler}", "-O2", "-g"]
+    program = compile_files(sources("chosen"), tmp_path / "chosen", profile, options)
     said = capfd.readouterr().err
     assert said.startswith("occlum-cc: warning: ") and said.count("\n") == 1
     signed = loader.approve(program)
