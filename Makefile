@@ -28,7 +28,7 @@ STRICT_C := -std=c11 -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/includ
 STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
 PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
-.PHONY: build demo test-tools lint test test-full test-release test-image assure bench-tools bench bench-libos bench-encrypted bench-service bench-release clean
+.PHONY: build demo test-tools lint test test-full test-release test-image assure bench-tools bench bench-libos bench-encrypted bench-vault bench-service bench-release clean
 .PHONY: build-packages loader test-packages clippy lint-python lint-rust lint-c
 
 # The set-up and the linters mostly use one core each, so `make test` runs them side by side.
@@ -148,7 +148,7 @@ bench-encrypted: bench-tools
 	@scripts/system-packages gocryptfs time
 	python -m benchmarks.encrypted
 
-bench-service bench-release: bench-%: bench-tools
+bench-service bench-release bench-vault: bench-%: bench-tools
 	python -m benchmarks.$*
 
 clean:

@@ -200,6 +200,14 @@ CASE(a_freed_block_is_wiped)
     }
 }
 
+CASE(a_block_in_a_data_segment_is_never_freed)
+{
+    static _Alignas(PAGE) char table[PAGE];
+    CHECK(!munmap(table, PAGE) && syscall(SYS_sa_alloc, table, PAGE, 1) == (long)table);
+    sa_store8(table, 7);
+    CHECK(!sa_free(table, PAGE) && errno == EPERM && *(volatile char *)table == 7);
+}
+
 CASE(bad_arguments_change_nothing)
 {
     char *above = secret(PAGE, 0), *block = secret(2 * PAGE, 0);

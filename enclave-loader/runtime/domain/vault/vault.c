@@ -80,7 +80,10 @@ int64_t vault_allocate(struct domain *domain, uint64_t start, uint64_t size, boo
     return error ? error : (int64_t)start;
 }
 
-/* Only a whole block, since the host keeps all of a shared mapping's pages while one is mapped. */
+/*
+ * Only a whole block, since the host keeps all of a shared mapping's pages while one is mapped. One
+ * that took the place of part of a data segment stays, since code may rely on its address.
+ */
 int vault_free(struct domain *domain, uint64_t start, uint64_t size)
 {
     const struct extents *extents = &domain->space.extents;
@@ -88,7 +91,7 @@ int vault_free(struct domain *domain, uint64_t start, uint64_t size)
     if (extents->list[i].use > USE_VAULT || extents->list[i].start != start ||
         extent_end(extents, i) - start != size)
         return -EINVAL;
-    return drop(domain, start, size);
+    return start < domain->stack_start ? -EPERM : drop(domain, start, size);
 }
 
 int vault_copy(struct domain *child, const struct domain *parent)
