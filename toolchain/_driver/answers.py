@@ -68,6 +68,14 @@ def _said(options: Options, question: str, stream: str = "stdout") -> str:
         return tools.read_text(path).rstrip("\n")
 
 
+def _version(options: Options, _: str) -> str:
+    """Build systems know a compiler by its own text. Meson takes the first number for clang's."""
+    name, said = _name(options), _said(options, "--version")
+    if "clang version" in said:
+        return f"{name} with {said}\n{name} {VERSION}"
+    return f"{name} {VERSION}\n{said}"
+
+
 def _libc(options: Options) -> str:
     from occlum_verify.toolchain._libc import libc_folder
 
@@ -136,8 +144,7 @@ def _show_commands(options: Options) -> None:
 
 
 _ANSWERS: dict[str, Callable[[Options, str], str]] = {
-    # Build systems know a compiler by the lines that follow the first.
-    "-version": lambda options, _: f"{_name(options)} {VERSION}\n{_said(options, '--version')}",
+    "-version": _version,
     "-dumpmachine": lambda *_: _MACHINE,
     "-print-multiarch": lambda *_: _MACHINE,
     "-print-target-triple": lambda *_: _MACHINE,

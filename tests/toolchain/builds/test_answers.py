@@ -31,7 +31,8 @@ def native(*command):
 
 def test_the_version_is_followed_by_the_compilers_own(ask, capfd):
     assert ask("--version") == f"occlum-cc {VERSION}\n{native('gcc', '--version')}"
-    assert "Free Software Foundation" not in ask("--compiler=clang", "--version")
+    with_clang = ask("--compiler=clang", "--version")
+    assert with_clang == f"occlum-cc with {native('clang', '--version')}\nocclum-cc {VERSION}"
     assert main_cxx(["--version"]) == 0
     assert capfd.readouterr().out.startswith(f"occlum-c++ {VERSION}\n")
 
