@@ -89,7 +89,7 @@ RECIPES = {
     "lmdb": make(
         'make CC="$CC" ILIBS=liblmdb.a', "make ILIBS=liblmdb.a test", r"Entries: [1-9]\d*"
     ),
-    "lz4": make("make lz4", "make check", r"---- test lz4 dictionary compression"),
+    "lz4": make("make lz4", "make check", r"---- test lz4 dictionary loading"),
     "xxhash": make("make libxxhash.a xxhsum", "make check", r"xxhsum -H3"),
     # Its tests compare it with zlib, which must be built for the sandbox too.
     "libdeflate": make(
