@@ -1,8 +1,9 @@
 """Builds one package in .cache/, verifies its programs and runs its tests.
 
-A step that has passed is not run again, until the toolchain or the step's command changes.
+A step that has passed is not run again, until the toolchain, the loader or the step's command changes.
 """
 
+import functools
 import os
 import re
 import shlex
@@ -48,7 +49,7 @@ def version(name):
 
 def attempt(name, recipe, *, again=False):
     """`again` starts from the source, whatever has passed."""
-    words = [ARCHIVES[name][2], recipe.configure, recipe.build, _libc.rewriter_key()]
+    words = [ARCHIVES[name][2], recipe.configure, recipe.build, _toolchain()]
     folder = sources.CACHE.resolve() / "packages" / f"{name}-{_cache.key(words, [])}"
     outcome, tree = Outcome(folder), folder / "tree"
     if again or not (folder / "configure.passed").exists():
@@ -65,6 +66,17 @@ def attempt(name, recipe, *, again=False):
             (folder / "test.passed").unlink(missing_ok=True)
         outcome.approved = approved_programs(tree, recipe.for_the_host)  # the tests build some
     return outcome
+
+
+@functools.cache
+def _toolchain():
+    """Stands for all that builds a package or runs its tests."""
+    folders = [loader.ROOT / "toolchain" / each for each in ("_driver", "_link", "libc", "libcxx")]
+    folders.append(loader.ROOT / "cli")
+    files = [path for folder in folders for path in sorted(folder.rglob("*")) if path.is_file()]
+    files = [path for path in files if path.suffix != ".pyc"]
+    words = [_libc.rewriter_key(), _libc.musl_key(), os.environ.get("OCCLUM_CC_COMPILER", "")]
+    return _cache.key(words, [*files, loader.loader().with_name("occlum-dev")])
 
 
 def is_proof(output, recipe):
