@@ -5,6 +5,7 @@ writes each object's assembly, a library carries that along, and the link swaps 
 """
 
 TRIPLE = "x86_64-unknown-linux-musl"
+LIBRARIES = f"lib/rustlib/{TRIPLE}/lib"  # in a sysroot
 NAME = "cargo-occlum"
 
 # What the command tells the tools that cargo runs.

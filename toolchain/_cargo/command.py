@@ -4,14 +4,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 from occlum_verify.common import ending
 from occlum_verify.common.version import VERSION
-from occlum_verify.toolchain import _cache as cache
 from occlum_verify.toolchain._cargo import GRANTS, JOBS, NAME, TRIPLE, stand_ins, sysroot
 from occlum_verify.toolchain._cargo.options import Options
-from occlum_verify.toolchain._libc import rewriter_key
 from occlum_verify.toolchain._tools import BuildError
 
 _HELP = """\
@@ -69,7 +66,9 @@ def _become_cargo(options: Options) -> None:
     variables = dict(os.environ)
     if options.command != "clean":
         command.append(f"--target={TRIPLE}")
-        variables |= _variables(_stand_ins(rust, options), options)
+        standard = sysroot.folder(rust, options.for_any_build())
+        folder = stand_ins.folder(options.profile, standard, rust.rustc, rust.rustdoc)
+        variables |= _variables(folder, options)
         variables[GRANTS] = json.dumps([*options.grants, "--dir", target])
     sys.stderr.flush()
     os.execve(rust.cargo, command + options.cargo, variables)
@@ -85,32 +84,6 @@ def _target_folder(rust: sysroot.Rust, options: Options) -> str:
         raise BuildError("")
     name = "occlum" if options.profile == "gs" else f"occlum-{options.profile}"
     return os.path.join(json.loads(done.stdout)["target_directory"], name)
-
-
-def _stand_ins(rust: sysroot.Rust, options: Options) -> str:
-    """A sysroot with scripts in it. When its name changes, cargo builds everything again."""
-    standard = sysroot.folder(rust, options.for_any_build())
-    words = [VERSION, rewriter_key(), sys.executable, standard, rust.rustc, rust.rustdoc]
-    name = f"cargo-{options.profile}-{cache.key(words, [stand_ins.__file__])}"
-    final = os.path.join(cache.root(), name)
-
-    def build(new: str) -> None:
-        libraries = os.path.join(standard, sysroot.LIBRARIES)
-        commands = {
-            "bin/rustc": stand_ins.own("rustc", rust.rustc, final),
-            "bin/rustdoc": stand_ins.own("rustdoc", rust.rustdoc, final),
-            "occlum-doctest": stand_ins.own("doctest", rust.rustc, final),
-            "occlum-link": stand_ins.own("link", options.profile, libraries),
-            "occlum-rust-cc": stand_ins.own("cc", options.profile, "c"),
-            "occlum-rust-c++": stand_ins.own("cc", options.profile, "c++"),
-            "occlum-rust-run": stand_ins.own("run", options.profile, ""),
-        }
-        for script, command in commands.items():
-            stand_ins.write(Path(new, script), command)
-        Path(new, "lib").unlink(missing_ok=True)
-        Path(new, "lib").symlink_to(os.path.join(standard, "lib"))
-
-    return cache.entry(name, build)
 
 
 def _variables(folder: str, options: Options) -> dict[str, str]:

@@ -20,7 +20,10 @@ _UNSTABLE = "-Zunstable-options"
 _BOOTSTRAP, _USERS_BOOTSTRAP = "RUSTC_BOOTSTRAP", "CARGO_OCCLUM_BOOTSTRAP"
 _PRINTED_BY_A_BUILD = {"link-args", "native-static-libs"}
 _OTHER_NAMES = {"--codegen": "-C"}
-_WANTED = ("-C", "-o", "--target", "--emit", "--print", "--out-dir", "--crate-name", "--sysroot")
+_WANTED = (
+    *("-C", "-o", "--target", "--emit", "--print", "--out-dir", "--crate-name"),
+    *("--sysroot", "--cap-lints"),
+)
 
 
 class _Call:
@@ -62,7 +65,8 @@ def run(rustc: str, sysroot: str, arguments: list[str]) -> int:
     if call.last("--target") == TRIPLE:
         command += FLAGS + features.flags(rustc, call.values["-C"])
         command += ["--sysroot", sysroot] if sysroot and not call.last("--sysroot") else []
-        if call.links and (call.last("-o") or call.last("--crate-name")):
+        if call.links and (call.last("-o") or call.last("--crate-name")) not in ("", os.devnull):
+            command += [] if sysroot or call.last("--cap-lints") else ["--cap-lints=allow"]
             return _build(command, call, sysroot)
     os.execv(rustc, command)
 

@@ -8,17 +8,15 @@ import sys
 from pathlib import Path
 
 from occlum_verify.toolchain import _cache as cache
-from occlum_verify.toolchain._cargo import NAME, TRIPLE, bundle, rustc, stand_ins
+from occlum_verify.toolchain._cargo import LIBRARIES, NAME, TRIPLE, bundle, rustc, stand_ins
 from occlum_verify.toolchain._tools import BuildError
 
 OLDEST = (1, 85)
-LIBRARIES = os.path.join("lib", "rustlib", TRIPLE, "lib")
 
 _FLAGS = [
     "-Zforce-unstable-if-unmarked",  # as in Rust's own build: std's dependencies are not the user's
     "-Cmetadata=occlum-std",
     "-Cembed-bitcode=yes",  # for a profile with lto
-    "--cap-lints=warn",
 ]
 _SETTINGS = [
     "profile.release.debug=0",
@@ -28,6 +26,8 @@ _SETTINGS = [
     "profile.release.incremental=false",
     "profile.release.codegen-units=1",
     "profile.release.package.compiler_builtins.codegen-units=1",
+    "profile.release.package.proc_macro.opt-level=0",  # a program can link it, but never call it
+    "profile.release.package.test.opt-level=1",
 ]
 _NOT_FOR_STD = ("CARGO_PROFILE_", "CARGO_UNSTABLE_", "CARGO_INCREMENTAL", "CARGO_BUILD_BUILD_DIR")
 

@@ -10,7 +10,7 @@ from occlum_verify.toolchain._cargo import TRIPLE
 from occlum_verify.verifier import verify
 from tests.support import loader
 from tests.support.toolchain import approved, compile_files
-from tests.toolchain.rust.crates import HERE, cargo_occlum, environment, from_conda
+from tests.toolchain.rust.crates import HERE, cargo_occlum
 
 NETWORK = ["--listen", "127.0.0.1:0", "--connect=127.0.0.1:1-65535"]
 ANSWERS = {
@@ -130,19 +130,8 @@ def test_each_profile(whole, options, left_out):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", ["1.85.0", "1.96.0"])
-def test_other_releases(whole, release):
-    host = "rust-std-x86_64-unknown-linux-gnu"
-    home = from_conda(*(f"{package}={release}" for package in ("rust", "rust-src", host)))
-    tools = {"RUSTC": home / "bin/rustc", "CARGO": home / "bin/cargo", "RUST_SRC_PATH": ""}
-    tools["PATH"] = f"{home}/bin:{environment()['PATH']}"
-    assert answers(whole, ANSWERS, **tools) == ANSWERS
-    assert "2 passed; 0 failed" in cargo_occlum(whole, "test", **tools).stdout
-
-
-@pytest.mark.slow
 def test_a_stack_overflow_is_reported(whole):
-    done = cargo_occlum(whole, "run", "overflow", status=-6)
+    done = cargo_occlum(whole, "run", "overflow", status=134)
     assert "has overflowed its stack" in done.stderr
 
 

@@ -87,7 +87,7 @@ def test_tokio_echoes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "passed"), [("semver", [], 0), ("bytes", ["--tests"], 0)]
+    ("name", "options", "passed"), [("semver", [], 38), ("bytes", ["--tests"], 981)]
 )
 def test_a_crates_own_tests_pass(name, options, passed, tmp_path):
     folder = shutil.copytree(source(name), tmp_path / name)

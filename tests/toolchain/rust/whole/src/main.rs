@@ -102,7 +102,7 @@ fn backtrace() -> String {
 
 #[allow(unconditional_recursion)]
 fn overflow(depth: u64) -> u64 {
-    black_box([depth; 64])[1] + overflow(depth + 1) * black_box(2)
+    black_box([depth; 4000])[1] + overflow(depth + 1) * black_box(2)
 }
 
 fn main() {
@@ -119,7 +119,7 @@ fn main() {
             "numbers" => Ok(numbers()),
             "child" => child(),
             "backtrace" => Ok(backtrace()),
-            "overflow" => Ok(overflow(0).to_string()),
+            "overflow" => Ok(thread::spawn(|| overflow(0)).join().unwrap().to_string()),
             _ => panic!("no such thing as {name}"),
         };
         println!(
