@@ -1,6 +1,6 @@
 """Builds one package in .cache/, verifies its programs and runs its tests.
 
-A step that has passed is not run again, until the toolchain, the loader or the step's command changes.
+A step that has passed is not run again, until the toolchain, the loader or its command changes.
 """
 
 import functools
