@@ -16,6 +16,7 @@ NESTED_FUNCTIONS = ("control", "trampolines")  # which clang lacks
 FEATURES = [p for p in sorted(HERE.parent.glob("features/*.c")) if p.stem not in NESTED_FUNCTIONS]
 OWN = [HERE / "jumps.c", HERE / "ways.c"]
 COMMON = ["-w", "-Dnoipa=noinline", "-ffp-contract=off"]
+MORE = {"clang": ["-mcx16", "-D_Float16=float"]}  # clang 14 needs these natively too
 TABLES = "-mllvm -min-jump-table-entries=4"
 slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 
@@ -42,10 +43,20 @@ def output_of(program):
 @pytest.fixture(scope="module")
 def native_output(tmp_path_factory):
     @functools.cache
-    def output(source):
+    def output(name, source):
         program = tmp_path_factory.mktemp("native") / "program"
         half = ["-mf16c"] if source.stem == "ways" else []  # libgcc lacks clang 14's helpers
-        command = ["clang", *COMMON, *half, source, "-lm", "-latomic", "-o", program]
+        command = [
+            compilers.compiler(name),
+            *COMMON,
+            *MORE.get(name, ()),
+            *half,
+            source,
+            "-lm",
+            "-latomic",
+            "-o",
+            program,
+        ]
         subprocess.run(command, check=True)
         return subprocess.run([program], check=True, capture_output=True).stdout
 
@@ -55,9 +66,9 @@ def native_output(tmp_path_factory):
 @pytest.mark.parametrize(("name", "profile", "flags"), BUILDS)
 @pytest.mark.parametrize("source", FEATURES + OWN, ids=lambda path: path.stem)
 def test_behaves_as_natively(source, name, profile, flags, native_output, tmp_path):
-    flags = [f"--compiler={compilers.compiler(name)}", *COMMON, *flags.split()]
+    flags = [f"--compiler={compilers.compiler(name)}", *COMMON, *MORE.get(name, ()), *flags.split()]
     program = compile_files([source], tmp_path / "elf", profile, flags)
-    assert output_of(program) == native_output(source) != b""
+    assert output_of(program) == native_output(name, source) != b""
 
 
 @pytest.mark.parametrize("name", ["clang", slow("clang-23")])
