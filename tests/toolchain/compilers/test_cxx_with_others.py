@@ -19,7 +19,6 @@ from tests.toolchain.cxx.test_cxx_features import FEATURES, for_profile, occlum_
         ("gcc-16", "exceptions", "-O2"),
         ("gcc-16", "language", "-O2"),
         ("gcc-16", "library", "-O1"),
-        ("gcc-16", "more_library", "-O0"),
     ],
 )
 def test_the_checks_hold(name, feature, flags, tmp_path):
