@@ -2,6 +2,7 @@
 # make test         set up, lint and run the tests
 # make test-full    the slow tests too
 # make test-release holds this tree to the promises of docs/compatibility.md
+# make test-packages  builds 25 Debian packages and runs their tests, for docs/build-systems.md
 # make assure       the long campaigns of docs/assurance.md
 # make bench        the benchmarks of docs/performance.md; wants an idle machine
 # make bench-libos  and bench-service: those of docs/library-os.md and docs/service.md
@@ -28,8 +29,8 @@ STRICT_C := -std=c11 -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/includ
 STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
 PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
-.PHONY: build demo test-tools lint test test-full test-release test-image assure bench-tools bench bench-libos bench-encrypted bench-service bench-release clean
-.PHONY: build-packages loader test-packages clippy lint-python lint-rust lint-c
+.PHONY: build demo test-tools lint test test-full test-release test-packages test-image assure bench-tools bench bench-libos bench-encrypted bench-service bench-release clean
+.PHONY: build-packages loader debian-tools clippy lint-python lint-rust lint-c
 
 # The set-up and the linters mostly use one core each, so `make test` runs them side by side.
 ifdef SIDE_BY_SIDE
@@ -62,14 +63,14 @@ loader: build-packages
 	@$(PIP) --no-compile --requirement tests/requirements.txt --requirement .venv/extras.txt
 	@touch $@
 
-test-packages: | .venv/.built
+debian-tools: | .venv/.built
 	@scripts/system-packages $(TEST_PACKAGES)
 	@command -v npm >/dev/null || scripts/system-packages npm
 
 clippy: | .venv/.built
 	@cargo clippy --version >/dev/null 2>&1 || { echo "Installing clippy"; rustup component add clippy; }
 
-test-tools: build .venv/.test-tools test-packages clippy
+test-tools: build .venv/.test-tools debian-tools clippy
 
 demo: build
 	@scripts/demo
@@ -87,7 +88,7 @@ lint-rust: clippy
 	cargo clippy --quiet --release --manifest-path explain/gimli/Cargo.toml -- -D warnings
 	cargo clippy --quiet --all-targets --all-features --manifest-path enclave-loader/rust/Cargo.toml -- -D warnings
 
-lint-c: loader test-packages
+lint-c: loader debian-tools
 	$(MAKE) --no-print-directory -C enclave-loader lint
 	$(CC) $(STRICT_C) samples/*.c
 	$(CC) $(STRICT_C) $(STAND_IN) -isystem "$$(python -c '$(PYTHON_HEADERS)')"
@@ -105,6 +106,9 @@ test-release: test-tools
 	python -m tests.release.releases
 	pytest -q tests/release
 
+test-packages: test-tools
+	python -m tests.packages
+
 test-image: build
 	@scripts/system-packages buildah debootstrap
 	scripts/test-image.sh
@@ -121,6 +125,7 @@ assure: test-tools
 	python -m tests.crosscheck.campaign
 	python -m tests.assurance.compiler.campaign torture
 	python -m tests.assurance.compiler.campaign csmith
+	python -m tests.toolchain.cxx.campaign
 	pytest -q -m '' tests/loader tests/programs
 	python -m tests.assurance.python_fuzz.campaign
 	python -m tests.assurance.core_fuzz

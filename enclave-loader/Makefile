@@ -41,6 +41,7 @@ $(BUILD)/command/options.o: ../common/version.py
 $(BUILD)/runtime/gate/gate.o: $(BUILD)/linux_names.inc
 
 include fs.mk
+include dev/dev.mk
 
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -90,7 +91,7 @@ install: all
 
 lint: $(BUILD)/linux_names.inc
 	cppcheck --quiet --error-exitcode=1 --inline-suppr --std=c11 --enable=warning,portability \
-	    $(HOSTED) core platform runtime command efs keys fs-tool
+	    $(HOSTED) core platform runtime command efs keys fs-tool dev
 
 clean:
 	$(RM) -r $(BUILD) $(LIBRARY)

@@ -58,5 +58,3 @@ install-fs-library: all
 	    > '$(DESTDIR)$(PREFIX)/lib/pkgconfig/occlum-fs.pc'
 
 -include $(wildcard $(EFS_OBJECTS:.o=.d) $(MOUNT_OBJECTS:.o=.d))
-
-include dev/dev.mk
