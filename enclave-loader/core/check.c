@@ -109,7 +109,7 @@ static occlum_status check(occlum_image *image, const occlum_crypto *crypto,
 int occlum_needs_vault(const occlum_image *image)
 {
     bool vault;
-    return occlum__notes_agree(image, &vault) && vault;
+    return !occlum__notes_agree(image, &vault) || vault; /* a needless vault does no harm */
 }
 
 occlum_status occlum_check_policies(occlum_image *image, const occlum_crypto *crypto,

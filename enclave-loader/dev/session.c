@@ -10,12 +10,12 @@
 
 static uint32_t noted_profile(int file, const Elf64_Phdr *segment)
 {
-    static const char start[] = "\7\0\0\0\10\0\0\0\1\0\0\0Occlum\0";
+    static const char kind[] = "\1\0\0\0Occlum\0"; /* of any size: the verifier is the judge */
     uint32_t notes[256];
     size_t size = segment->p_filesz < sizeof notes ? segment->p_filesz : sizeof notes;
     ssize_t got = pread(file, notes, size, (off_t)segment->p_offset);
     for (ssize_t i = 0; 4 * (i + 7) <= got; i++)
-        if (!memcmp(notes + i, start, sizeof start))
+        if (notes[i] == sizeof "Occlum" && !memcmp(notes + i + 2, kind, sizeof kind))
             return notes[i + 6];
     return 0;
 }

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from occlum_verify.cli.inspect import _main as inspect_command
+from tests.cli import tools
 from tests.support import elf, loader, toolchain
 
 KEY, OTHER = os.urandom(16), os.urandom(16)
@@ -111,3 +112,18 @@ def test_the_list_is_refused_where_nothing_is_verified(server, occlum_verify):
     checking = ["--check-signature", "--trust", loader.trust()]
     status, text = occlum_verify(server, "--vault-functions=", *checking)
     assert status == 2 and "cannot be used together" in text
+
+
+def test_development_mode_verifies_a_program_that_asks_for_a_vault(server, tmp_path):
+    """It must not take the longer note for none, and start the file as a native one."""
+    (tmp_path / "good").write_bytes(server.read_bytes())
+    (tmp_path / "bad").write_bytes(elf.build("mov $60,%eax; mov $7,%edi; syscall", "vault"))
+    runs = {}
+    for name in ("good", "bad"):
+        (tmp_path / name).chmod(0o755)
+        command = ["occlum-run", "--dev", "sh", "-c", f"./{name} vault"]
+        request = "A" * 16 + "check " + "41" * 16
+        environment = tools.environment(loader=True)
+        runs[name] = tools.run(*command, input=request, cwd=tmp_path, env=environment)
+    assert (runs["good"].returncode, runs["good"].stdout) == (0, "yes\n")
+    assert runs["bad"].returncode == 126 and "forbidden-instruction" in runs["bad"].stderr
