@@ -5,7 +5,13 @@ from occlum_verify.toolchain._ir.directives import Directive
 from occlum_verify.toolchain._ir.unit import Program
 from occlum_verify.toolchain._parse.reader import read
 from occlum_verify.toolchain._passes import run_passes
-from occlum_verify.toolchain._source import MADE_BY, REWRITTEN, TRAMPOLINE_MARK, Source
+from occlum_verify.toolchain._source import (
+    MADE_BY,
+    REWRITTEN,
+    STORES_IDENT,
+    TRAMPOLINE_MARK,
+    Source,
+)
 from occlum_verify.toolchain._target import Target
 
 
@@ -27,4 +33,5 @@ def rewrite(
     marks = [MADE_BY + target.name, *([TRAMPOLINE_MARK] if program.has_trampolines else [])]
     for unit in program.units:
         unit.tail += [Directive(".ident", f'"{mark}"') for mark in marks]
+        unit.tail += [Directive(".ident", f'"{STORES_IDENT}"')] if unit.has_stores else []
     return [f"{REWRITTEN}{target.name}\n{emit(unit)}" for unit in program.units]

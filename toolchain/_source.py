@@ -10,6 +10,8 @@ LLVM_MARK = "# occlum-cc: from LLVM"  # one of the first two lines
 LIBC_MARK = "\n# occlum-cc: part of libc\n"  # ends a text that may use libc/crt/shared.s
 MADE_BY = "occlum-cc "  # in .comment, before the target's name
 TRAMPOLINE_MARK = MADE_BY + "trampolines"
+STORES_MARK = "\n# occlum-cc: for memory stores"  # ends a text, or comes before LIBC_MARK
+STORES_IDENT = MADE_BY + "stores"
 LABEL_BYTES = b"\x0f\x1f\x84\x1bOCLM"  # with the ID that the rewriter gives every label
 
 # An object of each policy has the format of that number. Each is this line and a zlib stream of
@@ -56,6 +58,18 @@ class Source:
         flags = f"{self.compiled:d}{self.optimize:d}"
         fields = "\0".join([self.profile, flags, self.name, *more, self.text])
         return _MAGIC % self.policy + zlib.compress(fields.encode(errors="surrogateescape"), 1)
+
+
+def has_stores(text: str) -> bool:
+    return text.endswith((STORES_MARK + "\n", STORES_MARK + LIBC_MARK))
+
+
+def with_stores(text: str) -> str:
+    """The text, marked to be instrumented for memory stores whenever it is rewritten."""
+    if has_stores(text):
+        return text
+    end = LIBC_MARK if text.endswith(LIBC_MARK) else "\n"
+    return text.removesuffix(end) + STORES_MARK + end
 
 
 def unpack(data: bytes) -> Source | None:

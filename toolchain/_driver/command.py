@@ -23,6 +23,11 @@ options, so it can stand in as CC. The first link for a profile and policy build
                           of the program's code needs that, and -v says why
   --compiler=NAME         gcc, clang, a name such as clang-19, or a path (default:
                           $OCCLUM_CC_COMPILER, or gcc)
+  --store=paging|oram|oram:paging
+                          keep the heap in that memory store; --store=files does so for mapped
+                          files, and --store=marked only for what the program puts there
+  --store-over=SIZE, --store-cache=SIZE, --store-size=SIZE
+                          only blocks above this size; the cache (256M); the ORAM's room (16M)
   --no-check-elimination  guard every memory access, even one that is provably safe
   --no-rewrite            assemble the files as they are, for code that is sandboxed by hand
   -flto                   when linking, rewrite all objects together, for cheaper returns
@@ -139,4 +144,5 @@ def _build_program(options: Options, scratch: Scratch) -> None:
     request.whole_program, request.relocatable = options.whole_program, options.relocatable
     request.is_asked, request.verbose = options.policy is not None, options.verbose
     request.cxx = options.cxx_library and options.default_libraries
+    request.stores = options.stores
     link(request, scratch)

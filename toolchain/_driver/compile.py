@@ -9,7 +9,13 @@ from occlum_verify.common.escape import printable
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._driver.options import Input, Options
-from occlum_verify.toolchain._source import REWRITTEN, STATIC_CHAIN_MARK, WHY_SECTION, Source
+from occlum_verify.toolchain._source import (
+    REWRITTEN,
+    STATIC_CHAIN_MARK,
+    WHY_SECTION,
+    Source,
+    with_stores,
+)
 from occlum_verify.toolchain._target import GS, GS_2, Target
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
@@ -171,6 +177,7 @@ class _File:
             advice = "; it needs --policy=1" if is_final else ""
             if is_final and self.obstacle and "%r15" in str(error):
                 advice += f", since {self.obstacle}"
+            advice += ", and memory stores need policy 2" * bool(is_final and self._options.stores)
             raise _Refused(f"{error.where}: {error}{advice}") from None
 
     def _rewrite(self, path: str, target: Target) -> tuple[str, Source | None]:
@@ -186,6 +193,7 @@ class _File:
             return (f'# 1 "{self.name}"\n{text}\n' if is_direct else text), source_of(text)
         if target is GS_2 and self._compiled and not _unwinds(options.compiler, self._language):
             text = tools.UNLOADED_UNWIND_TABLES + text
+        text = with_stores(text) if options.stores else text
         source = Source(
             text, self.name, target.profile, compiled=self._compiled, optimize=options.optimize
         )

@@ -70,11 +70,18 @@ class Options:
         self.rewrite = self.optimize = self.start_files = self.default_libraries = True
         self.whole_program = self.relocatable = False
         self.files = 0
+        self.stores: list[int] = []  # their library's settings, if any are asked for
+        self._store_options: list[str] = []
         self._language = ""
         self._compiler_name = os.environ.get(compilers.VARIABLE, "")
         self._rest = _expand(arguments, 0)[::-1]
         while self._rest:
             self._take(self._rest.pop())
+        if self._store_options:
+            from occlum_verify.toolchain._driver.stores import settings
+
+            self.stores = settings(self._store_options, self.profile, self.policy, self.rewrite)
+            self.policy = 2
         if self.policy == 2 and self.profile == "mpx":
             raise BuildError("the mpx profile has only policy 1; --policy=2 needs --profile=gs")
         self.target = choose(self.profile, self.policy or (None if self.rewrite else 1))
@@ -116,6 +123,8 @@ class Options:
             self.policy = int(policy)
         elif argument.partition("=")[0] == "--compiler":
             self._compiler_name = self._value("--compiler", argument)
+        elif argument.startswith("--store"):
+            self._store_options.append(argument)
         elif argument == "--no-rewrite":
             self.rewrite = False
         elif argument == "--no-check-elimination":

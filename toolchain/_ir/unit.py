@@ -100,6 +100,7 @@ class Unit:
         self.has_static_chain_calls = False
         self.has_trampolines = False
         self.has_trapped = False  # instructions outside the policy have become traps
+        self.has_stores = False
         self.in_libc = False
         self.from_llvm = False
         self.optimize = True  # checks that are proven needless may be left out

@@ -27,6 +27,17 @@ def for_policy_1(
         for path, member, data in loaded
         if is_for(Elf(data), GS_2)
     }
+    return with_remade(arguments, folders, loaded, remade, scratch)
+
+
+def with_remade(
+    arguments: list[str],
+    folders: list[str],
+    loaded: list[Loaded],
+    remade: dict[bytes, bytes],
+    scratch: Scratch,
+) -> list[str]:
+    """As `for_policy_1`, given the new contents of each object by its old."""
     copies: dict[str, str] = {}
     # ld's trace names a member of a thin archive as a file of its own.
     found = filter(None, (find(each, folders) for each in arguments))

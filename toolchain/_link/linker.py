@@ -44,6 +44,7 @@ class Request:
         self.output = output
         self.arguments = arguments
         self.library_folders = library_folders
+        self.stores: list[int] = []  # their library's settings, if the program has memory stores
 
 
 def link(request: Request, scratch: Scratch) -> None:
@@ -64,13 +65,23 @@ def link(request: Request, scratch: Scratch) -> None:
         last = [os.path.join(folder, "libc.a")] if wants_libc else []
     last[:0] = runtimes.archives(libraries, request.target, optimize=request.optimize)
     has_foreign = request.rewrite and _has_foreign(arguments, request.library_folders)
-    arguments = [*folders, *first, *arguments, *last]
+    linker = _Linker(request, scratch, runtimes.linker_flags(libraries))
     try:
-        _Linker(request, scratch, runtimes.linker_flags(libraries)).link(arguments, has_foreign)
-    except BaseException:
+        if request.stores:
+            linker.link(linker.with_stores(first, [*folders, *arguments], last), has_foreign)
+        else:
+            linker.link([*folders, *first, *arguments, *last], has_foreign)
+    except BaseException as error:
         if os.path.isfile(output):
             os.unlink(output)
+        if isinstance(error, BuildError) and not request.stores and _uses_stores(request, arguments):
+            raise BuildError("this program uses memory stores; link it with --store") from None
         raise
+
+
+def _uses_stores(request: Request, arguments: list[str]) -> bool:
+    paths = (inputs.find(argument, request.library_folders) for argument in arguments)
+    return any(path and b"occlum_store_" in objects.read(path) for path in paths)
 
 
 def _agree_on_policy(request: Request, arguments: list[str], scratch: Scratch) -> list[str]:
@@ -119,6 +130,14 @@ class _Linker:
         self._output = request.output
         self._flags = [*_FLAGS, *defaults]
         self._overrides: list[str] = []
+
+    def with_stores(self, first: list[str], arguments: list[str], last: list[str]) -> list[str]:
+        from occlum_verify.toolchain._link.stores import arguments_for
+
+        if not (first and last):
+            raise BuildError("memory stores need libc and its start-up code")
+        command = self._command([], "")[:-2]
+        return arguments_for(first, arguments, last, self._request.stores, command, self._scratch)
 
     def link(self, arguments: list[str], has_foreign: bool) -> None:
         request = self._request

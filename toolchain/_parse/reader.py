@@ -9,7 +9,13 @@ from occlum_verify.toolchain._parse.exceptions import landing_pads
 from occlum_verify.toolchain._parse.instruction import DOUBTFUL
 from occlum_verify.toolchain._parse.listing import Listing
 from occlum_verify.toolchain._parse.survey import Survey
-from occlum_verify.toolchain._source import LIBC_MARK, STATIC_CHAIN_MARK, Source, Trapped
+from occlum_verify.toolchain._source import (
+    LIBC_MARK,
+    STATIC_CHAIN_MARK,
+    Source,
+    Trapped,
+    has_stores,
+)
 
 
 def read(source: Source) -> Unit:
@@ -17,6 +23,7 @@ def read(source: Source) -> Unit:
     unit = Unit(listing.locate)
     unit.has_static_chain_calls = STATIC_CHAIN_MARK in source.text
     unit.in_libc = source.text.endswith(LIBC_MARK)
+    unit.has_stores = has_stores(source.text)
     unit.optimize = source.optimize
     unit.landing_pads = landing_pads(source.text)
     unit.before_bytes = listing.before_bytes
