@@ -172,7 +172,7 @@ def test_a_mapped_file_in_a_grant(tiny, tmp_path, case):
 def test_a_mapped_file_in_an_image(tiny, tmp_path, case):
     key, image = tmp_path / "key", tmp_path / "image"
     fs("keygen", key)
-    fs("create", "--key", key, image)
+    fs("create", image, "--key", key)
     passes(tiny, case, "/data", options=["--image", f"{image}:/data", "--image-key", key])
 
 

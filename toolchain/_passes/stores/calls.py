@@ -6,7 +6,15 @@ from occlum_verify.toolchain._analysis.liveness import NEEDS_REX, free, live, mo
 from occlum_verify.toolchain._ir import isa
 from occlum_verify.toolchain._ir.insn import INDIRECT_CALL, Insn, Unsupported, make
 from occlum_verify.toolchain._ir.isa import FLAGS, R11, SP
-from occlum_verify.toolchain._ir.operands import R32, R64, Destination, Memory, Register, relative
+from occlum_verify.toolchain._ir.operands import (
+    R32,
+    R64,
+    Destination,
+    Immediate,
+    Memory,
+    Register,
+    relative,
+)
 from occlum_verify.toolchain._ir.split import DATA_STACK, SPILL
 from occlum_verify.toolchain._ir.unit import Block
 from occlum_verify.toolchain._passes.stores import sizes
@@ -92,6 +100,10 @@ def _translated(
     if holder != R11:
         code.append(make("mov", R32[R11], R32[holder]))
         code += [make("mov", slots.pop(R11), R64[R11])] if keeps_address else []
+    if insn.is_bit_string:  # after a call the verifier no longer knows that it is small
+        offset = insn.operands[0]
+        assert isinstance(offset, Register)
+        code.append(make("and", Immediate(offset.width - 1), R32[offset.number]))
     code.append(insn.with_operand(memory, Memory(holder)))
     code += [_call("written", 0, 0, 0)] if kind != "read" else []
     code += [make("mov", slot, R64[each]) for each, slot in slots.items()]

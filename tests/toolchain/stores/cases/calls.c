@@ -18,9 +18,15 @@
 
 static void *kept(const void *value, size_t size)
 {
-    void *copy = malloc(size);
+    void *copy = memcpy(malloc(size), value, size);
     CHECK(occlum_store_of(copy));
-    return memcpy(copy, value, size);
+    return copy;
+}
+
+void take_signal_stack(void)
+{
+    stack_t stack = {.ss_sp = malloc(65536), .ss_size = 65536}, seen;
+    CHECK(!sigaltstack(&stack, NULL) && !sigaltstack(NULL, &seen) && seen.ss_sp == stack.ss_sp);
 }
 
 CASE(file_calls)

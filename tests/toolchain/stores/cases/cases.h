@@ -27,6 +27,8 @@ void add_case(const char *name, void (*run)(char **));
 occlum_store *store_named(const char *names);
 void *in_store(const char *names, size_t size);
 
+void take_signal_stack(void); /* from the heap */
+
 /* The status of a child that has ended: its exit code, or minus its signal. */
 int ending_of(pid_t child);
 

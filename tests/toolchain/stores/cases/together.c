@@ -76,8 +76,7 @@ static void touch_all(int number)
 CASE(signals)
 {
     counters = in_store(arguments[0], (PAGES + 1) * PAGE);
-    stack_t stack = {.ss_sp = malloc(65536), .ss_size = 65536}, seen;
-    CHECK(!sigaltstack(&stack, NULL) && !sigaltstack(NULL, &seen) && seen.ss_sp == stack.ss_sp);
+    take_signal_stack();
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = touch_all, .sa_flags = SA_ONSTACK}, NULL);
     long count = 0, wanted = atol(arguments[1]), before = -1;
     for (; handled < wanted; count++) {
