@@ -68,7 +68,7 @@ class Options:
         self.assembler: list[str] = []
         self.library_folders: list[str] = []
         self.rewrite = self.optimize = self.start_files = self.default_libraries = True
-        self.whole_program = self.relocatable = False
+        self.whole_program = self.relocatable = self.checks_calls = False
         self.files = 0
         self.stores: list[int] = []  # their library's settings, if any are asked for
         self._store_options: list[str] = []
@@ -81,6 +81,12 @@ class Options:
             from occlum_verify.toolchain._driver.stores import settings
 
             self.stores = settings(self._store_options, self.profile, self.policy, self.rewrite)
+            if self.checks_calls:
+                raise BuildError("--check-calls cannot go with --store")
+            self.policy = 2
+        if self.checks_calls:
+            if self.policy == 1 or self.profile == "mpx" or not self.rewrite:
+                raise BuildError("--check-calls needs policy 2 of the gs profile, and rewriting")
             self.policy = 2
         if self.policy == 2 and self.profile == "mpx":
             raise BuildError("the mpx profile has only policy 1; --policy=2 needs --profile=gs")
@@ -127,6 +133,8 @@ class Options:
             self._store_options.append(argument)
         elif argument == "--no-rewrite":
             self.rewrite = False
+        elif argument == "--check-calls":
+            self.checks_calls = True
         elif argument == "--no-check-elimination":
             self.optimize = False
         elif argument.partition("=")[0] in ("-flto", "-fno-lto"):
