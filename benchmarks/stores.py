@@ -1,6 +1,6 @@
 """Measures what memory stores cost, for docs/secrets.md.
 
-    python -m benchmarks.stores [--only programs,miss,oram] [--rounds N] [PROGRAM...]
+    python -m benchmarks.stores [--only programs,miss,oram,stash] [--rounds N] [PROGRAM...]
 
 `programs` gives CPU time and code size against the same program with no store: with all of the
 heap in a paging store that it fits, with one buffer marked, and with each access translated.
@@ -18,6 +18,7 @@ from occlum_verify.toolchain._source import with_stores
 from tests.support import loader, programs
 from tests.support.sources import cached
 from tests.support.toolchain import kept_source, occlum_cc, rewrite_object
+from tests.toolchain.stores import stash
 
 PROBE = Path(__file__).with_name("stores_probe.c")
 VARIANTS = {
@@ -77,7 +78,7 @@ def probe(program: Path, rounds: int, *arguments: str | int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", default=PROGRAMS)
-    parser.add_argument("--only", default="programs,miss,oram")
+    parser.add_argument("--only", default="programs,miss,oram,stash")
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     parts, rounds = options.only.split(","), options.rounds
@@ -91,13 +92,19 @@ def main() -> None:
             print("geomean", column, f"{statistics.geometric_mean(r[column] for r in rows):.3f}")
         program = linked(folder / "probe", "--store=marked", PROBE)
         for work in ("copy", "sealed") if "miss" in parts else ():
-            ways = {how: probe(program, rounds, "miss", work, how)[0] for how in ("store", "signal")}
+            ways = {
+                how: probe(program, rounds, "miss", work, how)[0] for how in ("store", "signal")
+            }
             print("miss, ns:", work, json.dumps(ways), flush=True)
         for size in (1, 4, 16, 64, 256) if "oram" in parts else ():
             alone, plain = probe(program, rounds, "oram", size)
             above = probe(program, rounds, "oram", size, "paging")[0]
             row = {"MiB": size, "oram": alone, "above_paging": above, "ordinary": plain}
             print("read, ns:", json.dumps(row), flush=True)
+        if "stash" in parts:
+            counts = probe(stash.program(folder), 1, 1 << 14, 2_000_000)
+            over = [int(sum(counts[held + 1 :])) for held in range(len(counts))]
+            print("accesses of 2,000,000 that left over 0, 1, ... blocks:", [*filter(None, over)])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
  * With -DBEFORE_MAIN=CALL it has no main, and is linked into another program.
  */
 #define _GNU_SOURCE
-#include <occlum_store.h>
+#include <occlum.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -88,9 +88,10 @@ static void miss(const char *work, const char *how)
         state = map(SIZE, PROT_READ | PROT_WRITE);
     }
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = fault, .sa_flags = SA_SIGINFO}, NULL);
-    region = strcmp(how, "store") ? map(SIZE, PROT_NONE)
-                                  : occlum_store_alloc(occlum_store_new(&type, state, SIZE, CACHED * PAGE),
-                                                       PAGES * PAGE);
+    region =
+        strcmp(how, "store")
+            ? map(SIZE, PROT_NONE)
+            : occlum_store_alloc(occlum_store_new(&type, state, SIZE, CACHED * PAGE), PAGES * PAGE);
     double start = 0;
     for (int round = -2; round < ROUNDS; round++) {
         start = round ? start : now();
@@ -111,7 +112,8 @@ static double reads(const volatile uint64_t *words, size_t size, size_t count)
 
 static void oram(size_t size, const char *below)
 {
-    occlum_store *store = occlum_store_oram(size, below ? occlum_store_paging(16 << 20, NULL) : NULL);
+    occlum_store *store =
+        occlum_store_oram(size, below ? occlum_store_paging(16 << 20, NULL) : NULL);
     size -= 16 * PAGE;
     uint64_t *hidden = occlum_store_alloc(store, size), *plain = map(size, PROT_READ | PROT_WRITE);
     memset(plain, 1, size);

@@ -3,7 +3,7 @@
  * A store is stacked on another simply by keeping its bytes in that one's memory.
  */
 #include <errno.h>
-#include <occlum_store.h>
+#include <occlum.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +65,8 @@ static int counter_write(void *state, uint64_t offset, const void *from, size_t 
 int main(void)
 {
     const struct occlum_store_type sparse_type = {"sparse", sparse_read, sparse_write, NULL, NULL};
-    const struct occlum_store_type counter_type = {"counter", counter_read, counter_write, NULL, NULL};
+    const struct occlum_store_type counter_type = {"counter", counter_read, counter_write, NULL,
+                                                   NULL};
     sparse.below = occlum_store_paging(64 << 10, NULL);
     occlum_store *middle = occlum_store_new(&sparse_type, &sparse, SIZE, 64 << 10);
     counter.bytes = occlum_store_alloc(middle, SIZE / 2);

@@ -78,7 +78,11 @@ def link(request: Request, scratch: Scratch) -> None:
     except BaseException as error:
         if os.path.isfile(output):
             os.unlink(output)
-        if isinstance(error, BuildError) and not request.stores and _uses_stores(request, arguments):
+        if (
+            isinstance(error, BuildError)
+            and not request.stores
+            and _uses_stores(request, arguments)
+        ):
             raise BuildError("this program uses memory stores; link it with --store") from None
         raise
 

@@ -13,6 +13,7 @@ from occlum_verify.toolchain._tools import BuildError, Scratch
 
 FOLDER = Path(tools.HERE, "stores")
 _PUBLIC = Path(tools.HERE, "libc", "process", "include")
+_HEADER = _PUBLIC / "occlum" / "store.h"
 _MACROS = Path(tools.HERE, "libc", "split", "macros.s")
 # These use a store's pointers as any program does. The rest hand them to libc, or to store_copy.
 _INSTRUMENTED = ("heap.c", "jumps.c", "strings.c")
@@ -20,7 +21,7 @@ _INSTRUMENTED = ("heap.c", "jumps.c", "strings.c")
 
 def path() -> str:
     files = sorted(each for each in FOLDER.iterdir() if each.is_file())
-    read = [*files, _PUBLIC / "occlum_store.h", _MACROS, Path(__file__)]
+    read = [*files, _HEADER, _MACROS, Path(__file__)]
     key = cache.key([libc.musl_key(GS_2), libc.rewriter_key()], [*map(str, read)])
 
     def build(folder: str) -> None:
@@ -62,7 +63,7 @@ def _assembly(file: Path) -> str:
         else:
             _compile_zig(file, output, os.path.join(folder, "zig"))
 
-    headers = [*sorted(FOLDER.glob("*.h")), _PUBLIC / "occlum_store.h"]
+    headers = [*sorted(FOLDER.glob("*.h")), _HEADER]
     read = [file, *(headers if file.suffix == ".c" else [])]
     key = cache.key([libc.musl_key(GS_2)], [*map(str, read)])
     return Path(cache.entry(f"store-file-{key}", build), "file.s").read_text()

@@ -7,7 +7,6 @@ the C++ library have no variant of their own: each member is instrumented when a
 import hashlib
 import os
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._link import inputs, store_library
+from occlum_verify.toolchain._link.inputs import Loaded
 from occlum_verify.toolchain._objects import Elf
 from occlum_verify.toolchain._source import (
     SECTION,
@@ -52,27 +52,37 @@ def arguments_for(
     """All of ld's arguments. `command` runs ld, and `libraries` are occlum-cc's own archives."""
     own = [store_library.path(), _settings(settings, scratch)]
     wraps = [f"--wrap={name}" for name in _WRAPPED]
-    trace = scratch.path(".trace")
-    trial = [*command, *wraps, *first, *own, *arguments, *libraries, "--noinhibit-exec", "-t", "-t"]
-    with suppress(BuildError):  # the real link will say why
-        tools.run([*trial, "-o", scratch.path(".out")], stdout=trace, stderr=os.devnull)
-    members, remade = [], {}
-    for path, member, data in dict.fromkeys(inputs.loaded(tools.read_text(trace))[0]):
-        if path in libraries:
-            members.append(_member(member, data))
-        elif path not in (*first, *own) and (elf := Elf(data)).code_size:
-            name = inputs.name_of(path, member)
-            if settings[0] and "malloc" in elf.global_symbols():
-                _refuse_own_malloc(elf, name)
-            if not _is_instrumented(elf):
-                remade[data] = _instrumented(data, name, scratch)
+    folders = [each[2:] for each in arguments if each.startswith("-L")]
+    start = [f"-L{scratch.folder}", *wraps, *first, *own]
+
+    def loaded() -> list[Loaded]:
+        trace = scratch.path(".trace")
+        trial = [*command, *start, *arguments, *libraries, "--noinhibit-exec", "-t", "-t"]
+        with suppress(BuildError):  # the real link will say why
+            tools.run([*trial, "-o", scratch.path(".out")], stdout=trace, stderr=os.devnull)
+        return [*dict.fromkeys(inputs.loaded(tools.read_text(trace))[0])]
+
+    def programs(found: list[Loaded]) -> list[tuple[str, bytes, Elf]]:
+        """The program's own objects that have code."""
+        theirs = (each for each in found if each[0] not in (*first, *own, *libraries))
+        named = ((inputs.name_of(path, member), data, Elf(data)) for path, member, data in theirs)
+        return [each for each in named if each[2].code_size]
+
+    found, remade = loaded(), {}
+    for name, data, elf in programs(found):
+        if settings[0] and "malloc" in elf.global_symbols():
+            _refuse_own_malloc(elf, name)
+        if not _is_instrumented(elf):
+            remade[data] = _instrumented(data, name, scratch)
     if remade:
         from occlum_verify.toolchain._link.fallback import with_remade
 
-        loaded = inputs.loaded(tools.read_text(trace))[0]
-        folders = [each[2:] for each in arguments if each.startswith("-L")]
-        arguments = with_remade(arguments, folders, loaded, remade, scratch)
-    return [f"-L{scratch.folder}", *wraps, *first, *own, *arguments, "--no-whole-archive", *members]
+        arguments = with_remade(arguments, folders, found, remade, scratch)
+        for name, _, elf in programs(found := loaded()):
+            if not _is_instrumented(elf):
+                raise BuildError(f"{name} is named by a script, so compile it with --store")
+    members = [_member(member, data) for path, member, data in found if path in libraries]
+    return [*start, *arguments, "--no-whole-archive", *members]
 
 
 def _is_instrumented(elf: Elf) -> bool:
@@ -124,9 +134,9 @@ def _instrumented(data: bytes, name: str, scratch: Scratch) -> bytes:
     if not parts:
         raise BuildError(f"{name} keeps no assembly, so it cannot be linked with a memory store")
     if len(parts) > 1:
-        tools.run(["ld", "-r", *parts, "-o", (joined := scratch.path(".o"))])
-        shutil.move(joined, parts[0])
-    new = objects.read(parts[0])
+        parts.append(scratch.path(".o"))
+        tools.run(["ld", "-r", *parts[:-1], "-o", parts[-1]])
+    new = objects.read(parts[-1])
     if _symbols(Elf(new)) != _symbols(old):
         raise BuildError(f"{name} was changed after it was compiled; compile it with --store")
     return new

@@ -17,7 +17,8 @@
 
 enum { CHUNK = 4 << 20, MOST_RULES = 5, MOST_PARTS = 1024, MOST_MESSAGES = 64 };
 
-/* COUNTED ones have `size` bytes for each of the argument `by`, and SIZED as many as it points to. */
+/* COUNTED ones have `size` bytes for each of the argument `by`, and SIZED as many as it points to.
+ */
 enum { NONE, STRING, STRINGS, FIXED, COUNTED, SIZED, BITS, RESULT };
 
 struct rule {
@@ -207,8 +208,9 @@ static struct rule by_request(long number, const long *a)
                    ? (struct rule)IO(1, 4)
                    : (struct rule){0};
     if (number == SYS_shmctl)
-        return request == IPC_STAT || request == IPC_SET ? (struct rule)IO(2, sizeof(struct shmid_ds))
-                                                         : (struct rule)IN(2, 32);
+        return request == IPC_STAT || request == IPC_SET
+                   ? (struct rule)IO(2, sizeof(struct shmid_ds))
+                   : (struct rule)IN(2, 32);
     if (number == SYS_fcntl)
         switch (request) {
         case F_GETLK: case F_OFD_GETLK:
@@ -230,7 +232,8 @@ static struct rule by_request(long number, const long *a)
     case FIONBIO: case FIOASYNC: case TIOCSPGRP:
         return (struct rule)IN(2, 4);
     default: /* the request's own bits give a size and a direction */
-        return (struct rule){request >> 30 ? FIXED : NONE, 2, 0, request >> 31, request >> 16 & 0x3fff};
+        return (struct rule){request >> 30 ? FIXED : NONE, 2, 0, request >> 31,
+                             request >> 16 & 0x3fff};
     }
 }
 
@@ -295,7 +298,8 @@ static struct parts parts_of(const struct iovec *given, size_t count)
     struct parts parts = {0};
     if (!given || count > MOST_PARTS)
         return parts;
-    parts = (struct parts){copied(given, count * sizeof *given), count, 0, is_tagged((uintptr_t)given)};
+    parts =
+        (struct parts){copied(given, count * sizeof *given), count, 0, is_tagged((uintptr_t)given)};
     for (size_t i = 0; i < count && !is_tagged((uintptr_t)parts.list); i++) {
         parts.has_stored |= is_tagged((uintptr_t)parts.list[i].iov_base);
         if (parts.list[i].iov_len > SSIZE_MAX - parts.total)
@@ -306,7 +310,8 @@ static struct parts parts_of(const struct iovec *given, size_t count)
 }
 
 /* Between a buffer and `size` bytes of the parts, after the first `skipped`. */
-static void exchange(const struct parts *parts, size_t skipped, char *buffer, size_t size, bool fills)
+static void exchange(const struct parts *parts, size_t skipped, char *buffer, size_t size,
+                     bool fills)
 {
     for (const struct iovec *each = parts->list; size; each++) {
         size_t skip = least(skipped, each->iov_len), part = least(size, each->iov_len - skip);
@@ -326,7 +331,8 @@ static long transfer(struct call *call, struct parts parts, long number)
     struct kstat file;
     for (size_t done = 0; buffer;) {
         size_t size = least(parts.total - done, CHUNK);
-        struct call one = {number, {call->a[0], (long)buffer, size, call->a[3] + done}, call->cancel};
+        struct call one = {
+            number, {call->a[0], (long)buffer, size, call->a[3] + done}, call->cancel};
         if (!reads)
             exchange(&parts, done, buffer, size, false);
         long result = __store_issue(&one);
@@ -372,7 +378,8 @@ static void deliver(const struct message *m, struct msghdr *header, size_t size)
     if (m->parts.has_stored)
         exchange(&m->parts, 0, m->whole.iov_base, least(size, m->whole.iov_len), true);
     if (header->msg_name != given->msg_name)
-        store_copy(given->msg_name, header->msg_name, least(given->msg_namelen, header->msg_namelen));
+        store_copy(given->msg_name, header->msg_name,
+                   least(given->msg_namelen, header->msg_namelen));
     if (header->msg_control != given->msg_control)
         store_copy(given->msg_control, header->msg_control, header->msg_controllen);
 }
@@ -452,7 +459,8 @@ long __store_with_arguments(struct call *call)
         if (!copy_records(call))
             return -ENOMEM;
         size_t index = (size_t)(number >= SYS_spawn ? OWN(number) : number);
-        bool has_rules = index < sizeof rules / sizeof *rules && (number >= SYS_spawn || number < 448);
+        bool has_rules =
+            index < sizeof rules / sizeof *rules && (number >= SYS_spawn || number < 448);
         return has_rules ? by_rules(call, rules[index], MOST_RULES) : __store_issue(call);
     }
 }

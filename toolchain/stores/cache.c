@@ -2,7 +2,8 @@
  * A store's cache of pages, and the tables by which entry.s finds them.
  *
  * The first paging store starts *at home*: each page is in the frame that its low 32 bits name, and
- * the limit lets its pointers pass unchanged. It leaves home for good when it outgrows those frames.
+ * the limit lets its pointers pass unchanged. It leaves home for good when it outgrows those
+ * frames.
  *
  * Eviction is by a clock with two hands. The first clears a page's words in the tables, so that a
  * use of it is noticed. The second takes the frame if none was.
@@ -143,7 +144,7 @@ static struct frame *take_frame(occlum_store *store)
     }
     if (cache->used >= cache->count && (frame = evict(store)))
         return frame;
-    char *memory = cache->used < cache->count                ? cache->memory + cache->used * (size_t)PAGE
+    char *memory = cache->used < cache->count ? cache->memory + cache->used * (size_t)PAGE
                    : cache->used < cache->count + MOST_EXTRA ? store_allocate(PAGE)
                                                              : NULL;
     if (!memory)

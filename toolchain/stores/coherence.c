@@ -64,7 +64,8 @@ static bool change(long number, const long *a, long fd, long *result)
     store_enter();
     bool is_shared = on_part(&file, 0, is_whole ? UINT64_MAX : 0, flush);
     if (is_shared && (*result = raw(number, a)) >= 0 && !__syscall(SYS_fstat, fd, &after)) {
-        uint64_t count = (uint64_t)*result, old = (uint64_t)file.st_size, new = (uint64_t)after.st_size;
+        uint64_t count = (uint64_t)*result, old = (uint64_t)file.st_size,
+                 new = (uint64_t)after.st_size;
         uint64_t start = !is_write ? 0 : is_placed ? (uint64_t)a[3] : position(fd) - count;
         on_part(&file, start, is_whole ? UINT64_MAX : start + count, __store_reload_file);
         on_part(&file, least(old, new), old < new ? new : old, __store_reload_file);

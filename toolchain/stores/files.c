@@ -98,7 +98,8 @@ static void forked(void *state, int in_child)
     (void)state;
     if (all->changes)
         __store_sealed_type.forked(all->changes, in_child);
-    for (struct mapping *each = all->mappings; in_child && each < all->mappings + all->count; each++)
+    for (struct mapping *each = all->mappings; in_child && each < all->mappings + all->count;
+         each++)
         if (is_changing(each)) {
             each->is_parents = true;
             __store_cache_forget(all->store, all->store->base + each->start,
@@ -126,7 +127,8 @@ void __store_flush_files(void)
 static bool make_room(void)
 {
     static const struct occlum_store_type type = {"files", read_bytes, write_page, discard, forked};
-    if (!all->store && (all->store = store_create(&type, NULL, ROOM, store_settings.cache, FILE_SLOTS)))
+    if (!all->store &&
+        (all->store = store_create(&type, NULL, ROOM, store_settings.cache, FILE_SLOTS)))
         all->store->admit = admit;
     if (all->store && all->count + 2 > all->room) {
         size_t room = 2 * all->room + 64;
@@ -172,7 +174,8 @@ static void release(struct mapped_file *file)
     __syscall(SYS_munmap, file, sizeof *file);
 }
 
-static long open_file(int fd, const struct kstat *status, bool is_writable, struct mapped_file **file)
+static long open_file(int fd, const struct kstat *status, bool is_writable,
+                      struct mapped_file **file)
 {
     for (*file = all->files; *file; *file = (*file)->next)
         if ((*file)->device == status->st_dev && (*file)->inode == status->st_ino &&
@@ -193,7 +196,8 @@ static long open_file(int fd, const struct kstat *status, bool is_writable, stru
 /* Whether the mapping may have its protection. Two that share a page would each cache it. */
 static long check(const struct mapping *new)
 {
-    if (new->protection & ~(PROT_READ | PROT_WRITE) || (is_changing(new) && !new->file->is_writable))
+    if (new->protection & ~(PROT_READ | PROT_WRITE) ||
+        (is_changing(new) && !new->file->is_writable))
         return -EACCES;
     if (!new->is_shared && new->protection & PROT_WRITE && !all->changes &&
         !(all->changes = __store_sealed_new(ROOM, NULL)))
@@ -234,7 +238,8 @@ static long map(size_t size, int protection, int flags, int fd, off_t offset)
     int type = flags & MAP_TYPE;
     if (mode < 0 || result < 0 || mode & O_PATH)
         return -EBADF;
-    if (!size || offset < 0 || offset % PAGE || flags & (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_ANON) ||
+    if (!size || offset < 0 || offset % PAGE ||
+        flags & (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_ANON) ||
         (type != MAP_SHARED && type != MAP_SHARED_VALIDATE && type != MAP_PRIVATE))
         return -EINVAL;
     if (!S_ISREG(status.st_mode))

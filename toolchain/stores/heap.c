@@ -1,4 +1,5 @@
-/* malloc and its like. Each store has a heap of musl's own allocator, whose records are ordinary. */
+/* malloc and its like. Each store has a heap of musl's own allocator, whose records are ordinary.
+ */
 #include "store.h"
 
 #include <stdlib.h>

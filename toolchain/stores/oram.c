@@ -97,7 +97,8 @@ static void assign(struct oram *o)
             uint64_t apart = empty ? 0 : highest_bit(2 * (uint64_t)(block->leaf ^ o->leaf));
             uint64_t reach = o->path - BUCKET * apart, part = (UINT64_C(1) << reach % 64) - 1;
             uint64_t is_deep = when(reach >= 64);
-            uint64_t lower = low & (part | is_deep) & is_turn, upper = high & part & is_deep & is_turn;
+            uint64_t lower = low & (part | is_deep) & is_turn,
+                     upper = high & part & is_deep & is_turn;
             uint64_t in_upper = when(upper), is_placed = when(lower | upper);
             uint64_t bit = highest_bit(pick(in_upper, upper, lower));
             high ^= UINT64_C(1) << bit & in_upper;
@@ -172,7 +173,8 @@ static int serve(struct oram *o, uint64_t offset, char *to, const char *from, si
         lanes *data = fetch(o, (uint32_t)(offset / BLOCK));
         part = least(size - done, BLOCK - offset % BLOCK);
         memcpy(line, data, BLOCK);
-        memcpy(to ? to + done : line + offset % BLOCK, to ? line + offset % BLOCK : from + done, part);
+        memcpy(to ? to + done : line + offset % BLOCK, to ? line + offset % BLOCK : from + done,
+               part);
         memcpy(data, line, BLOCK);
         put_back(o);
     }

@@ -18,7 +18,8 @@ static void zero(occlum_store *store, uint64_t start, uint64_t end)
 
 static void drop_hole(occlum_store *store, size_t i)
 {
-    memmove(store->holes + i, store->holes + i + 1, (--store->hole_count - i) * sizeof(struct range));
+    memmove(store->holes + i, store->holes + i + 1,
+            (--store->hole_count - i) * sizeof(struct range));
 }
 
 /* From the start of a hole or the top: that at `wanted`, or if that is 0 the first with room. */

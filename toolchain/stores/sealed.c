@@ -1,9 +1,9 @@
 /*
  * The paging store: pages sealed by AEGIS-128L, in a file or in another store.
  *
- * Each page's nonce and tag stay in the window, so only its newest ciphertext opens, and only in its
- * own place. A file and its key make a layer. A fork freezes every layer, since both processes read
- * them, and each then writes to a new one. A layer goes when none of its pages is the newest.
+ * Each page's nonce and tag stay in the window, so only its newest ciphertext opens, and only in
+ * its own place. A file and its key make a layer. A fork freezes every layer, since both processes
+ * read them, and each then writes to a new one. A layer goes when none of its pages is the newest.
  */
 #include "store.h"
 

@@ -75,7 +75,8 @@ void __store_call(occlum_store *store, uint64_t address, void *bytes, size_t siz
 {
     struct store_thread *self = &store_self;
     if (store->is_oram && self->under_cache)
-        store_fail(SIGABRT, "a cached store above ORAM leaks: its cache shows which pages are used");
+        store_fail(SIGABRT,
+                   "a cached store above ORAM leaks: its cache shows which pages are used");
     store->is_called = true;
     self->under_cache += !!store->cache.frames;
     int error = writes ? store->type.write(store->state, address - store->base, bytes, size)
@@ -115,7 +116,8 @@ static void move(uint64_t address, char *bytes, size_t size, bool writes)
         return;
     }
     for (size_t part; size; address += part, bytes += part, size -= part) {
-        char *cached = __store_cache_page(store, address & -(uint64_t)PAGE, writes) + address % PAGE;
+        char *cached =
+            __store_cache_page(store, address & -(uint64_t)PAGE, writes) + address % PAGE;
         part = least(size, PAGE - address % PAGE);
         memcpy(writes ? cached : bytes, writes ? bytes : cached, part);
     }

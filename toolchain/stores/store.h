@@ -7,7 +7,7 @@
  */
 #define _GNU_SOURCE
 #include <errno.h>
-#include <occlum_store.h>
+#include <occlum/store.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <string.h>
@@ -36,7 +36,8 @@
 
 enum { PAGE = OCCLUM_STORE_PAGE, LARGEST_ACCESS = 512, MOST_LEVELS = 32, SLOT_BITS = 40 };
 
-/* The first slot's low 32 bits are addresses in its cache. entry.s knows the direct ones by bit 46. */
+/* The first slot's low 32 bits are addresses in its cache. entry.s knows the direct ones by bit 46.
+ */
 enum { HOME_SLOT = 1, CACHED_SLOTS = 32, FILE_SLOTS = 48, DIRECT_SLOTS = 64, SLOTS = 128 };
 
 #define LIMIT_AWAY (UINT64_C(1) << 34)
@@ -75,7 +76,8 @@ struct occlum_store {
     struct occlum_store_type type;
     char name[32];
     void *state;
-    uint64_t base, end, top, highest; /* `top` is past what is mapped, `highest` past what ever was */
+    uint64_t base, end, top,
+        highest; /* `top` is past what is mapped, `highest` past what ever was */
     struct range {
         uint64_t start, end;
     } *holes;

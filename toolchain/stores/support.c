@@ -14,7 +14,8 @@ struct piece {
 
 void *store_allocate(size_t size)
 {
-    long start = __syscall(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    long start =
+        __syscall(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     return start < 0 ? NULL : (void *)start;
 }
 

@@ -1,8 +1,9 @@
 /*
  * What keeps a page in its frame while an instruction uses it.
  *
- * A thread states an address as its hazard, and then reads the table. An eviction clears the table's
- * word, passes a barrier, and then reads every hazard. A signal's handler keeps the one below it.
+ * A thread states an address as its hazard, and then reads the table. An eviction clears the
+ * table's word, passes a barrier, and then reads every hazard. A signal's handler keeps the one
+ * below it.
  */
 #include "store.h"
 
@@ -84,7 +85,8 @@ void __store_barrier(void)
         store_fail(SIGABRT, "threads need membarrier, which this host lacks");
 }
 
-/* A handler's slot is written before the hazard changes, and is not cleared when that comes back. */
+/* A handler's slot is written before the hazard changes, and is not cleared when that comes back.
+ */
 bool __store_is_hazard(uint64_t page)
 {
     for (const struct store_thread *each = threads; each; each = each->next) {
@@ -162,7 +164,8 @@ int __wrap___clone_apart(int (*function)(void *), void *stack, int flags, void *
     store_enter();
     add_thread(record, thread);
     store_leave();
-    int result = __real___clone_apart(function, stack, flags, argument, tid, thread, cleared, control);
+    int result =
+        __real___clone_apart(function, stack, flags, argument, tid, thread, cleared, control);
     if (result < 0) {
         store_enter();
         remove_thread(record);

@@ -1,4 +1,4 @@
-"""Unmodified Redis, with all of its heap in the paging store and six times as much data as cache."""
+"""Unmodified Redis, with all of its heap in paging, and six times as much data as cache."""
 
 import hashlib
 import re

@@ -11,7 +11,7 @@ from tests.support import compilers, loader
 from tests.support.toolchain import occlum_cc
 
 MAIN = """
-#include <occlum_store.h>
+#include <occlum.h>
 #include <stdlib.h>
 long sum(long *numbers, long count);
 int main(void) {
@@ -62,6 +62,7 @@ def is_refused(capfd, *arguments, saying):
         (["--store=paging", "--policy=1"], "need the gs profile and policy 2"),
         (["--store=paging", "--profile=mpx"], "need the gs profile and policy 2"),
         (["--store=paging", "--no-rewrite"], "need the rewriter"),
+        (["--store=paging", "--check-calls"], "cannot go with --store"),
         (["--store=paging:oram"], "paging above ORAM leaks"),
         (["--store=paging", "--store=oram"], "cannot be in both"),
         (["--store=swap"], "unknown store 'swap'"),
@@ -135,7 +136,9 @@ def test_the_size_of_each_allowed_access_is_as_binutils_has_it(folder):
     names |= {name + suffix for name in names if name[0] == "f" for suffix in ("s", "l", "t", "ll")}
     names |= {name + suffix for name in names if "cvt" in name for suffix in "lqxy"}
     names |= {"movsbl", "movswq", "movslq", "movzbw", "movzwl", "crc32b", "crc32q", "shlw", "incq"}
-    lines = [f"{name} {form.replace('M', '(%rcx)')}" for name in sorted(names) for form in _OPERANDS]
+    lines = [
+        f"{name} {form.replace('M', '(%rcx)')}" for name in sorted(names) for form in _OPERANDS
+    ]
     (folder / "all.s").write_text("\n".join(lines) + "\n")
     errors = subprocess.run(["as", "all.s"], capture_output=True, text=True).stderr
     bad = {int(number) for number in re.findall(r"all\.s:(\d+):", errors)}
@@ -167,7 +170,7 @@ def test_clang_works_if_it_can_take_policy_2(capfd):
 @pytest.mark.slow
 def test_cxx_with_exceptions_and_threads(folder):
     (folder / "main.cpp").write_text("""
-        #include <occlum_store.h>
+        #include <occlum.h>
         #include <map>
         #include <stdexcept>
         #include <string>
@@ -176,7 +179,8 @@ def test_cxx_with_exceptions_and_threads(folder):
         int main() {
             std::map<std::string, std::vector<int>> map;
             std::thread([&] {
-                for (int i = 0; i < 2000; i++) map[std::string(40, 'k') + std::to_string(i % 500)].push_back(i);
+                for (int i = 0; i < 2000; i++)
+                    map[std::string(40, 'k') + std::to_string(i % 500)].push_back(i);
             }).join();
             long sum = 0;
             for (auto &[key, numbers] : map)

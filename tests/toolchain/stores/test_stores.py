@@ -7,6 +7,7 @@ import signal
 import statistics
 import subprocess
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from tests.loader.images.tool import fs
 from tests.support import loader
 from tests.support.toolchain import occlum_cc
+from tests.toolchain.stores import stash
 
 PAGE = 4096
 
@@ -47,7 +49,9 @@ def test_the_same_in_each_oram(tiny, case, store):
     passes(tiny, case, store)
 
 
-@pytest.mark.parametrize("case", ["file_calls", "socket_calls", "cancelling", "jumps_from_handlers"])
+@pytest.mark.parametrize(
+    "case", ["file_calls", "socket_calls", "cancelling", "jumps_from_handlers"]
+)
 def test_system_calls_take_a_stores_memory(tiny, case):
     passes(tiny, case)
 
@@ -93,7 +97,9 @@ def test_what_cannot_work_is_refused_by_name(tiny):
     assert "pthread_attr_setstack: a stack cannot" in errors and "clone is not" in errors
     passes(tiny, "atomic_at", "paging", PAGE - 4)
     passes(tiny, "atomic_at", "direct", PAGE - 2)
-    is_stopped(tiny, "atomic_at", "paging", PAGE - 2, by=signal.SIGBUS, saying="cannot cross a page")
+    is_stopped(
+        tiny, "atomic_at", "paging", PAGE - 2, by=signal.SIGBUS, saying="cannot cross a page"
+    )
     passes(tiny, "wild", PAGE - 1)
     is_stopped(tiny, "wild", 1 << 30, by=signal.SIGSEGV, saying="outside all memory")
     is_stopped(tiny, "broken_store", by=signal.SIGABRT, saying="broken: cannot read: I/O error")
@@ -200,7 +206,7 @@ def _chance(secrets, traces, shuffles=2000):
 
     A trace counts by its length, its pages, and the steps from one page to the next.
     """
-    rows = [Counter([len(each), *zip(each), *zip(each, each[1:], strict=False)]) for each in traces]
+    rows = [Counter([len(each), *zip(each), *pairwise(each)]) for each in traces]
     columns = {}
     for place, row in enumerate(rows):
         for feature, count in row.items():
@@ -221,7 +227,7 @@ def _chance(secrets, traces, shuffles=2000):
     return (1 + sum(each >= seen for each in others)) / (1 + shuffles)
 
 
-@pytest.mark.parametrize("store", ["none", "paging"])
+@pytest.mark.parametrize("store", ["none", "paging:direct"])
 def test_without_oram_the_pages_give_away_the_index(linked, store):
     secrets, traces = _traces(linked("--store=paging", "--store-over=1K"), store, 40)
     assert _chance(secrets, traces) < 0.001
@@ -229,7 +235,9 @@ def test_without_oram_the_pages_give_away_the_index(linked, store):
         assert len({trace[0] - secret for secret, trace in zip(secrets, traces, strict=True)}) == 1
 
 
-@pytest.mark.parametrize("store", ["oram", pytest.param("roomy", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "store", ["oram", pytest.param("oram:paging:direct", marks=pytest.mark.slow)]
+)
 def test_with_oram_they_do_not_tell_two_indices_apart(linked, store):
     """A leak fails both runs, as above. By chance that happens once in a million."""
     program = linked("--store=paging", "--store-over=1K")
@@ -242,10 +250,18 @@ def test_with_oram_they_do_not_tell_two_indices_apart(linked, store):
     assert chance() > 0.001 or chance() > 0.001
 
 
+def test_a_stash_that_overflows_ends_the_program(tmp_path):
+    done = loader.run(stash.program(tmp_path), 1024, 5000)
+    counts = [int(word) for word in done.stdout.split()]
+    assert done.returncode == 0 and sum(counts) == 5000 > counts[0] and not any(counts[45:])
+    small = stash.program(tmp_path, "-DSTASH=1")
+    is_stopped(small, 1024, 100000, by=signal.SIGABRT, saying="the stash has overflowed")
+
+
 def test_the_sample_stacks_two_stores_on_paging(tmp_path):
     sample = loader.ROOT / "samples/store/stacked.c"
     assert len(sample.read_text().splitlines()) < 100
     flags = ["-O2", "-Wall", "-Wextra", "-Werror", "--store=marked"]
     assert occlum_cc(*flags, sample, "-o", tmp_path / "sample") == 0
     done = loader.run(loader.approve(tmp_path / "sample"))
-    assert done.stdout.startswith(b"sum 129024, 4096 writes, 6"), done
+    assert done.stdout == b"sum 129024, 4096 writes, 64 pages kept\n"

@@ -29,7 +29,9 @@ _Place = tuple[Block, int]
 def instrument(unit: Unit) -> None:
     for block in unit.blocks:
         if block.unsplit:
-            reason = "assembly that uses %r15 cannot be linked with a memory store; build without it"
+            reason = (
+                "assembly that uses %r15 cannot be linked with a memory store; build without it"
+            )
             raise unit.blame(Unsupported(reason), block)
     unit.replace(lambda insn: insn.op == "std", _refuse)
     _Twins(unit).run()

@@ -80,7 +80,8 @@ CASE(library)
         CHECK(numbers[i] == i);
     char *text = (char *)numbers + 2 * PAGE - (uintptr_t)numbers % PAGE - 5, *end;
     sprintf(text, "%d %.2f %s", numbers[42], 2.5, "across a page");
-    CHECK(strtol(text, &end, 10) == 42 && strtod(end, &end) == 2.5 && !strcmp(end, " across a page"));
+    CHECK(strtol(text, &end, 10) == 42 && strtod(end, &end) == 2.5 &&
+          !strcmp(end, " across a page"));
     CHECK(strstr(text, "a page") == text + 15);
     memset(numbers, 7, 9 * PAGE);
     free(numbers);

@@ -79,7 +79,8 @@ CASE(socket_calls)
     CHECK(!getsockname(server, (void *)seen, NEW(socklen_t, sizeof *seen)));
     CHECK(!strcmp(seen->sun_path, address->sun_path));
     int *value = NEW(int, 0);
-    CHECK(!getsockopt(server, SOL_SOCKET, SO_TYPE, value, NEW(socklen_t, 4)) && *value == SOCK_DGRAM);
+    CHECK(!getsockopt(server, SOL_SOCKET, SO_TYPE, value, NEW(socklen_t, 4)) &&
+          *value == SOCK_DGRAM);
     CHECK(sendto(client, strdup("first"), 5, 0, (void *)address, sizeof *address) == 5);
 
     struct pollfd *polled = NEW(struct pollfd, server, POLLIN, 0);
@@ -87,7 +88,8 @@ CASE(socket_calls)
     fd_set *set = NEW(fd_set, 0);
     FD_SET(server, set);
     FD_SET(client, set);
-    CHECK(pselect(client + 1, set, NULL, NULL, NULL, NEW(sigset_t, 0)) == 1 && !FD_ISSET(client, set));
+    CHECK(pselect(client + 1, set, NULL, NULL, NULL, NEW(sigset_t, 0)) == 1 &&
+          !FD_ISSET(client, set));
     int watcher = epoll_create1(0);
     struct epoll_event *events = calloc(4, sizeof *events);
     CHECK(!epoll_ctl(watcher, EPOLL_CTL_ADD, server, NEW(struct epoll_event, EPOLLIN, {set})));
@@ -102,20 +104,24 @@ CASE(socket_calls)
                                  .msg_iovlen = 1, .msg_control = calloc(1, CMSG_SPACE(4)),
                                  .msg_controllen = CMSG_SPACE(4));
     struct cmsghdr *control = CMSG_FIRSTHDR(message);
-    *control = (struct cmsghdr){.cmsg_len = CMSG_LEN(4), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *control = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(4), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(control), &ends[1], 4);
     CHECK(sendmsg(pair[0], message, 0) == 6);
     memset(control, 0, CMSG_SPACE(4));
     *message->msg_iov = (struct iovec){text, 4};
     CHECK(recvmsg(pair[1], message, 0) == 4 && message->msg_flags & MSG_TRUNC);
     CHECK(!strcmp(text, "secot...") && message->msg_control == control);
-    CHECK(write(*(int *)CMSG_DATA(control), "x", 1) == 1 && read(ends[0], text, 8) == 1 && *text == 'x');
+    CHECK(write(*(int *)CMSG_DATA(control), "x", 1) == 1 && read(ends[0], text, 8) == 1 &&
+          *text == 'x');
     struct mmsghdr *many = calloc(2, sizeof *many);
     for (int i = 0; i < 2; i++) {
         CHECK(write(pair[0], "abc", 2 + i) == 2 + i);
-        many[i].msg_hdr = (struct msghdr){.msg_iov = NEW(struct iovec, text + 4 * i, 4), .msg_iovlen = 1};
+        many[i].msg_hdr =
+            (struct msghdr){.msg_iov = NEW(struct iovec, text + 4 * i, 4), .msg_iovlen = 1};
     }
-    CHECK(recvmmsg(pair[1], many, 2, 0, NULL) == 2 && many[1].msg_len == 3 && !strcmp(text, "abcoabc."));
+    CHECK(recvmmsg(pair[1], many, 2, 0, NULL) == 2 && many[1].msg_len == 3 &&
+          !strcmp(text, "abcoabc."));
 }
 
 CASE(echo) { printf("%s %s ", arguments[0], getenv("WORD")); }

@@ -2,7 +2,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
-#include <occlum_store.h>
+#include <occlum.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>

@@ -59,12 +59,14 @@ CASE(shared_file)
     CHECK(!memcmp((void *)(bytes + 7), "abcd", 4));
     bytes[SIZE + 1] = 1;
     CHECK(!fsync(fd) && lseek(fd, 0, SEEK_END) == SIZE && seen_by(watcher, 8) == 'b');
-    CHECK(!ftruncate(fd, SIZE - 50) && !ftruncate(fd, SIZE + PAGE) && !bytes[SIZE - 50] && !bytes[SIZE + 1]);
+    CHECK(!ftruncate(fd, SIZE - 50) && !ftruncate(fd, SIZE + PAGE) && !bytes[SIZE - 50] &&
+          !bytes[SIZE + 1]);
     CHECK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, PAGE) == MAP_FAILED && errno == EBUSY);
     bytes[PAGE] = 'e';
     CHECK(!munmap((void *)(bytes + PAGE), PAGE) && seen_by(watcher, PAGE) == 'e');
     CHECK(*mapped(PAGE, PROT_READ, MAP_SHARED, fd, PAGE) == 'e');
-    volatile char *moved = mremap((void *)(bytes + 2 * PAGE), SIZE - 2 * PAGE, SIZE, MREMAP_MAYMOVE);
+    volatile char *moved =
+        mremap((void *)(bytes + 2 * PAGE), SIZE - 2 * PAGE, SIZE, MREMAP_MAYMOVE);
     CHECK(moved != MAP_FAILED && moved[0] == (char)(2 * PAGE % 251));
     close(fd);
     bytes[0] = 'Z'; /* for exit to write back */

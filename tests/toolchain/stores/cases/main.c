@@ -33,7 +33,8 @@ static void spoil_registers(void)
     volatile long double x87 = 3;
     x87 = x87 * x87 + 1;
     if (__builtin_cpu_supports("avx"))
-        __asm__ volatile("vzeroall" ::: "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7");
+        __asm__ volatile("vzeroall" ::
+                             : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7");
     errno = EDOM;
 }
 
@@ -64,7 +65,7 @@ occlum_store *store_named(const char *names)
     static const struct occlum_store_type own = {"own", own_read, own_write, NULL, NULL};
     const char *rest = strchr(names, ':');
     occlum_store *below = rest ? store_named(rest + 1) : NULL, *store;
-    size_t size = rest && rest[1] == 'o' ? 1 << 20 : OWN_SIZE;
+    size_t size = !rest ? OWN_SIZE : rest[1] == 'o' ? 1 << 20 : OWN_SIZE / 2;
     if (!strncmp(names, "none", 4))
         return NULL;
     if (!strncmp(names, "paging", 6))

@@ -57,7 +57,8 @@ CASE(threads)
     CHECK(shared->locked == THREADS * rounds * PAGES && shared->turn == THREADS);
     for (int page = 0; page < PAGES; page++)
         for (int i = 0; i < THREADS; i++)
-            CHECK(shared->pages[page].atomic == THREADS * rounds && shared->pages[page].own[i] == rounds);
+            CHECK(shared->pages[page].atomic == THREADS * rounds &&
+                  shared->pages[page].own[i] == rounds);
 }
 
 static volatile long *counters;
@@ -72,7 +73,8 @@ static void touch_all(int number)
     handled++;
 }
 
-/* The loop spends its time between a translation and the access, while a handler evicts all else. */
+/* The loop spends its time between a translation and the access, while a handler evicts all else.
+ */
 CASE(signals)
 {
     counters = in_store(arguments[0], (PAGES + 1) * PAGE);
@@ -155,7 +157,8 @@ CASE(cancelling)
         void *result;
         CHECK(!pthread_create(&thread, NULL, wait_in_read, (void *)(long)ends[0]));
         usleep(i * 100);
-        CHECK(!pthread_cancel(thread) && !pthread_join(thread, &result) && result == PTHREAD_CANCELED);
+        CHECK(!pthread_cancel(thread) && !pthread_join(thread, &result) &&
+              result == PTHREAD_CANCELED);
     }
 }
 
@@ -180,7 +183,8 @@ CASE(forks)
         close(ends[1]);
         CHECK(!read(ends[0], &(char){0}, 1));
         for (int page = 0; page < ALL; page++)
-            CHECK(words[page * PAGE / sizeof(long)] == (page / EACH < generation ? page / EACH : generation));
+            CHECK(words[page * PAGE / sizeof(long)] ==
+                  (page / EACH < generation ? page / EACH : generation));
         stamp(words, -1, 0, ALL);
         _exit(0);
     }
@@ -202,5 +206,6 @@ CASE(refusals)
     CHECK(pthread_attr_setstack(&attributes, malloc(65536), 65536) == EINVAL);
     CHECK(clone(child, ordinary + 65536, SIGCHLD, NULL) == -1 && errno == ENOSYS);
     void *page = aligned_alloc(PAGE, PAGE);
-    CHECK(mprotect(page, PAGE, PROT_NONE) && madvise(page, PAGE, MADV_DONTNEED) && munmap(page, PAGE));
+    CHECK(mprotect(page, PAGE, PROT_NONE) && madvise(page, PAGE, MADV_DONTNEED) &&
+          munmap(page, PAGE));
 }

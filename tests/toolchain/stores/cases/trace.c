@@ -1,6 +1,7 @@
 /*
  * Records the pages that a lookup touches, as a host does that takes pages away to see the faults.
- * It watches all memory that was mapped for the table and its stores.
+ * It watches all memory that was mapped for the table and its stores. A system call would fail on
+ * such a page, so paging keeps its ciphertext in another store.
  */
 #include "cases.h"
 
@@ -59,10 +60,7 @@ CASE(lookups)
 {
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = record, .sa_flags = SA_SIGINFO}, NULL);
     struct ranges before = writable();
-    occlum_store *store = strcmp(arguments[0], "roomy") ? store_named(arguments[0])
-                          : occlum_store_oram(1 << 18, occlum_store_paging(4 << 20, NULL));
-    size_t size = ENTRIES * PAGE;
-    volatile char *table = store ? occlum_store_alloc(store, size) : in_store("none", size);
+    volatile char *table = in_store(arguments[0], ENTRIES * PAGE);
     for (int i = 0; i < ENTRIES; i++)
         table[i * PAGE] = (char)i;
     struct ranges now = writable();

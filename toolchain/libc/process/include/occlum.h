@@ -4,6 +4,7 @@
 
 #include <semaphore.h>
 
+#include <occlum/store.h>
 #include <occlum/vault.h>
 
 /*

@@ -1,4 +1,4 @@
-/* Memory stores: memory that is served by code. Link with occlum-cc --store=marked, or any other. */
+/* Memory stores: memory that code serves. Include <occlum.h>, and link with occlum-cc --store. */
 #ifndef _OCCLUM_STORE_H
 #define _OCCLUM_STORE_H
 
@@ -45,6 +45,9 @@ occlum_store *occlum_store_oram(uint64_t size, occlum_store *below);
 void *occlum_store_alloc(occlum_store *store, size_t size);
 
 /* The store that an address is in, or NULL. */
+#if __GNUC__ >= 11
+__attribute__((__access__(__none__, 1)))
+#endif
 occlum_store *occlum_store_of(const void *address);
 
 /* As mmap of a regular file, through the store for files. It fails with MAP_FAILED. */
