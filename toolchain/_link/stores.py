@@ -30,7 +30,8 @@ from occlum_verify.toolchain._tools import BuildError, Scratch
 
 _WRAPPED = (
     *("malloc", "calloc", "realloc", "free", "aligned_alloc", "malloc_usable_size"),
-    *("pthread_attr_setstack", "__clone", "__clone_apart", "__unmapself", "__syscall_cp_asm"),
+    *("pthread_attr_setstack", "__clone", "__clone_apart", "__unmapself", "__reset_tls"),
+    "__syscall_cp_asm",
 )
 # Members of libc and the unwinder that never see a store's pointer. The first few run before there
 # is a thread pointer. The rest are sandboxed by hand, and are wrapped or given only the stack.

@@ -153,6 +153,7 @@ void __store_thread_ends(void)
 
 int __real___clone_apart(int (*)(void *), void *, int, void *, pid_t *, void *, void *, void *);
 void __real___unmapself(void *, size_t);
+void __real___reset_tls(void);
 int __real_pthread_attr_setstack(pthread_attr_t *, void *, size_t);
 
 int __wrap___clone_apart(int (*function)(void *), void *stack, int flags, void *argument,
@@ -178,6 +179,16 @@ void __wrap___unmapself(void *start, size_t size)
 {
     __store_thread_ends();
     __real___unmapself(start, size);
+}
+
+/* A timer's thread does this after each notice. */
+void __wrap___reset_tls(void)
+{
+    store_enter();
+    struct store_thread kept = store_self;
+    __real___reset_tls();
+    store_self = kept;
+    store_leave();
 }
 
 int __wrap___clone(void)

@@ -50,7 +50,7 @@ def test_the_same_in_each_oram(tiny, case, store):
 
 
 @pytest.mark.parametrize(
-    "case", ["file_calls", "socket_calls", "cancelling", "jumps_from_handlers"]
+    "case", ["file_calls", "socket_calls", "cancelling", "jumps_from_handlers", "timer_thread"]
 )
 def test_system_calls_take_a_stores_memory(tiny, case):
     passes(tiny, case)

@@ -162,6 +162,30 @@ CASE(cancelling)
     }
 }
 
+static void notice(union sigval done)
+{
+    touch_all(0);
+    sem_post(done.sival_ptr);
+}
+
+CASE(timer_thread)
+{
+    counters = in_store("paging", (PAGES + 1) * PAGE);
+    sem_t *done = malloc(sizeof *done);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD, .sigev_value.sival_ptr = done};
+    event.sigev_notify_function = notice;
+    timer_t timer;
+    CHECK(!sem_init(done, 0, 0) && !timer_create(CLOCK_MONOTONIC, &event, &timer));
+    long count = 0;
+    for (int i = 0; i < 20; i++) {
+        CHECK(!timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1000}}, NULL));
+        for (int spins = 0; spins < 10000; spins++, count++)
+            counters[0]++;
+        CHECK(!sem_wait(done));
+    }
+    CHECK(counters[0] == count && counters[PAGE / sizeof(long)] == 20);
+}
+
 static void stamp(volatile long *words, long generation, int first, int last)
 {
     for (int page = first; page < last; page++)
