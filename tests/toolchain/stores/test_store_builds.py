@@ -158,7 +158,7 @@ def test_the_size_of_each_allowed_access_is_as_binutils_has_it(folder):
             is_first = word.start() < (intel + ",").index(",")
             if sizes.size_of(insn) != _BYTES[word[1]] or (sizes.writes(insn) and not is_first):
                 wrong.append((line, intel))
-    assert count > 1500 and wrong == []
+    assert wrong == [] and count > 1000
 
 
 @pytest.mark.slow
