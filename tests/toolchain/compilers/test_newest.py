@@ -18,27 +18,29 @@ FEATURES = [*sorted(HERE.parent.glob("features/*.c")), HERE / "new_types.c"]
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def environment():
-    """As on a system that has only these, where they build libc too."""
-    variables = os.environ | {"PATH": compilers.path_with("gcc-16", "binutils-2.46")}
-    for tool, version in (("gcc", "16.2"), ("as", "2.46"), ("ld", "2.46")):
-        assert version in subprocess.check_output([tool, "--version"], env=variables, text=True)
+def environment(*names):
+    """As on a system that has these, where they build libc too."""
+    variables = os.environ | {"PATH": compilers.path_with(*names)}
+    assert "2.46" in subprocess.check_output(["ld", "--version"], env=variables, text=True)
     return variables
 
 
-@pytest.mark.parametrize("profile", PROFILES)
-def test_a_program_is_approved_and_runs(environment, profile, tmp_path):
+@pytest.mark.parametrize(
+    ("tools", "profile"),
+    [*(("binutils-2.46", p) for p in PROFILES), ("binutils-2.46 gcc-16", "gs2")],
+)
+def test_a_program_is_approved_and_runs(tools, profile, tmp_path):
     hello, output = HERE.parents[2] / "samples/hello.c", tmp_path / "hello.elf"
     command = ["occlum-cc", *choice(profile), "-O2", "-g", hello, "-o", output]
-    subprocess.run(command, env=environment, check=True)
+    subprocess.run(command, env=environment(*tools.split()), check=True)
+    assert (b"gcc 16.2" in output.read_bytes()) == ("gcc-16" in tools)
     assert verify(output.read_bytes()).profile == target(profile).profile
     assert loader.run(loader.approve(output), "new").stdout == b"Hello, new!\n"
 
 
-def test_each_option_of_its_linker_works_or_is_refused(environment):
+def test_each_option_of_its_linker_works_or_is_refused():
     tests = [sys.executable, "-m", "pytest", "-q", HERE.parent / "test_linker_options.py"]
-    subprocess.run(tests, env=environment, check=True)
+    subprocess.run(tests, env=environment("binutils-2.46"), check=True)
 
 
 @pytest.mark.parametrize("source", FEATURES, ids=lambda path: path.stem)
