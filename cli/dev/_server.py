@@ -10,6 +10,7 @@ import select
 import shutil
 import signal
 import socketserver
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -48,7 +49,8 @@ def _let_go(kept: list[int]) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     for number in {int(name) for name in os.listdir("/proc/self/fd")} - {null, *kept}:
         os.dup2(null, number)
-    os.chdir("/")
+    sys.path[:] = [each for each in sys.path if os.path.realpath(each) != os.getcwd()]
+    os.chdir("/")  # programs can write the folder that this leaves, so nothing is imported from it
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 

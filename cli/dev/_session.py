@@ -4,15 +4,16 @@ import os
 import shutil
 import signal
 import tempfile
+from pathlib import Path
 from typing import NoReturn
 
+from occlum_verify.cli.dev import _grants
 from occlum_verify.common.errors import Failed
 
 # See enclave-loader/dev/session.h.
 _VARIABLE, _VERSION, _SEPARATOR = "OCCLUM_DEV", "1", "\x1f"
 _RUNNER, _PRELOAD, _FOLDER, _KEY = 1, 2, 4, 5
 _LIBRARY = "libocclum-dev.so"
-_DIR = "--dir="
 
 # The ELF header and the first program header that occlum-cc writes. A dot matches any digit.
 _START = (
@@ -53,11 +54,12 @@ def become(
     variables = _first_environment()
     words = variables.get(_VARIABLE, "").split(_SEPARATOR)
     is_open = len(words) > _KEY and words[0] == _VERSION and os.path.isdir(words[_FOLDER])
-    added = [*options, *_grants(folders, words[_KEY + 1 :] if is_open else [])]
-    if any(_SEPARATOR in word for word in added):
-        raise Failed("a path or an option holds the control character 0x1f")
     if not is_open:  # or else the command joins that session, with its grants
         words, variables["TMPDIR"] = _open(loader, emulator)
+    own = [words[_FOLDER], words[_RUNNER], os.path.realpath(words[_PRELOAD])]
+    added = [*options, *_grants.added(folders, words[_KEY + 1 :], own)]
+    if any(_SEPARATOR in word for word in added):
+        raise Failed("a path or an option holds the control character 0x1f")
     others = [each for each in variables.get("LD_PRELOAD", "").split(":") if each]
     variables["LD_PRELOAD"] = ":".join(dict.fromkeys([words[_PRELOAD], *others]))
     variables[_VARIABLE] = _SEPARATOR.join([*words, *added])
@@ -74,50 +76,16 @@ def _open(loader: str, emulator: str) -> tuple[list[str], str]:
     (runner, library), signer = parts(loader), generate_signer()
     folder = os.path.realpath(tempfile.mkdtemp(prefix="occlum-dev-"))
     try:
-        scratch = _plain(os.path.join(folder, "tmp"))
-        os.mkdir(scratch)
+        scratch = Path(folder, "tmp")
+        grant = _grants.Grant(scratch, scratch).option()
+        scratch.mkdir()
         library = _preloadable(library, folder)
         _server.start(folder, signer)
     except BaseException:
         shutil.rmtree(folder)
         raise
     key = signer.public_key.hex()
-    return [_VERSION, runner, library, emulator, folder, key, _DIR + scratch], scratch
-
-
-def _plain(path: str) -> str:
-    if ":" in path:
-        raise Failed(f"{path} cannot be granted, since its path holds a colon")
-    return path
-
-
-def _grants(folders: list[str], earlier: list[str]) -> list[str]:
-    """The first grant at each place. Programs start in other folders too, so none is relative."""
-    if not all(each.partition(":")[0] for each in folders):
-        raise Failed("--dir needs a path")
-    here = _plain(os.getcwd())
-    wanted = [*(os.path.join(here, each) for each in folders), here]
-    shown = os.environ.get("PWD", "")  # which may lead here through a link
-    if os.path.isabs(shown) and ":" not in shown and os.path.realpath(shown) == here:
-        first = next(each for each in [*earlier, *wanted] if _place(each) == here)
-        wanted.append(f"{here}:{shown}" + ":ro" * first.endswith(":ro"))
-    chosen = {_place(each): "" for each in earlier if each.startswith(_DIR)}
-    for each in wanted:
-        if not any(_covers(grant, each) for grant in earlier):
-            chosen.setdefault(_place(each), _DIR + each)
-    return [each for each in chosen.values() if each]
-
-
-def _covers(option: str, grant: str) -> bool:
-    """Whether the option already lets programs write there, by the same path."""
-    inner = os.path.join(os.path.normpath(grant.removesuffix(":ro")), "")
-    is_plain = option.startswith(_DIR) and ":" not in option + inner
-    return is_plain and inner.startswith(os.path.join(_place(option), ""))
-
-
-def _place(grant: str) -> str:
-    """Where programs see it."""
-    return os.path.normpath(grant.removeprefix(_DIR).removesuffix(":ro").rpartition(":")[2])
+    return [_VERSION, runner, library, emulator, folder, key, grant], str(scratch)
 
 
 def _preloadable(library: str, folder: str) -> str:

@@ -102,6 +102,29 @@ static void prepare_process(void)
     }
 }
 
+/*
+ * A grant's path had no link when it was given. An earlier program may have put one there since, so
+ * the grant is of a descriptor that is seen to be at that path.
+ */
+static char *pinned(char *option)
+{
+    if (strncmp(option, "--dir=", 6))
+        return option;
+    const char *rest = strchrnul(option, ':');
+    char *host = needed(strndup(option + 6, (size_t)(rest - option - 6))), *result, opened[32];
+    int file = open(host, O_PATH | O_CLOEXEC);
+    snprintf(opened, sizeof opened, "/proc/self/fd/%d", file);
+    const char *real = file < 0 ? NULL : realpath(opened, NULL);
+    if (!real)
+        fail(host, EXIT_FAILED);
+    if (strcmp(real, host)) {
+        fprintf(stderr, "occlum-run: error: %s has become a link since it was granted\n",
+                printable(host));
+        exit(EXIT_FAILED);
+    }
+    return needed(asprintf(&result, "--dir=%s%s", opened, rest) < 0 ? NULL : result);
+}
+
 /* Exits if an option or a grant is wrong. */
 static occlum_runtime *prepare_runtime(char **words, size_t count, char *path)
 {
@@ -112,7 +135,7 @@ static occlum_runtime *prepare_runtime(char **words, size_t count, char *path)
     line[used++] = "--trust";
     line[used++] = trust;
     for (size_t i = AT_OPTIONS; i < count; i++)
-        line[used++] = words[i];
+        line[used++] = pinned(words[i]);
     line[used++] = "--";
     line[used++] = path;
     options_read((int)used, line);

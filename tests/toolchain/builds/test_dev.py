@@ -127,6 +127,43 @@ def test_the_folder_is_granted_by_the_path_that_the_shell_shows(here):
     assert dev("./probe", "open", link / "new", "w", variables={"PWD": str(link)}).stdout == "y"
 
 
+def test_an_inner_grant_holds_by_the_path_that_the_shell_shows(here):
+    link = here.with_name("link")
+    link.symlink_to(here)
+    Path("data").mkdir()
+    opens = ["./probe", "open", link / "new", "w", link / "data/new", "w"]
+    assert dev("--dir", "data:ro", *opens, variables={"PWD": str(link)}).stdout == "yn"
+
+
+def test_a_grant_cannot_be_redirected_for_a_later_program():
+    for name in ("data", "../private"):
+        Path(name).mkdir()
+        Path(name, "file").touch()
+    read = "./probe open /data/file r"
+    run = shell(f"{read}; mv data old; ln -s ../private data; {read}", "--dir", "data:/data:ro")
+    assert (run.returncode, run.stdout) == (125, "y") and "has become a link" in run.stderr
+
+
+def test_what_the_session_runs_natively_cannot_be_written(here):
+    loader.make("install", f"PREFIX={here}/tools/loader")
+    for name in ("python/modules", "scratch"):
+        Path(name).mkdir(parents=True)
+    variables = {
+        "OCCLUM_LOAD": f"{here}/tools/loader/bin/occlum-load",
+        "PYTHONPATH": f"{here}/python/modules",
+        "TMPDIR": f"{here}/scratch",
+    }
+    paths = ("new", "$TMPDIR/new", "tools/new", "python/modules/new.py", "$TMPDIR/../new")
+    run = shell("./probe open " + " ".join(f'"{each}" w' for each in paths), variables=variables)
+    assert run.stdout == "yynnn", run.stderr
+
+
+def test_the_verifier_imports_nothing_from_the_folder(here):
+    script = 'echo \'open("$PWD/ran", "w")\' >tomllib.py; ./bad'.replace("$PWD", str(here))
+    run = shell(script, variables={"PYTHONPATH": str(here)})
+    assert "error[forbidden-instruction]" in run.stderr and not Path("ran").exists()
+
+
 @pytest.mark.parametrize(
     ("words", "status"),
     [(["./bad"], 126), (["./probe", "exec", "./bad"], 99), (["./probe", "spawn", "./bad"], 99)],
