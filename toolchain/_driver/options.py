@@ -70,11 +70,20 @@ class Options:
         self.rewrite = self.optimize = self.start_files = self.default_libraries = True
         self.whole_program = self.relocatable = self.checks_calls = False
         self.files = 0
+        self.stores: list[int] = []  # their library's settings, if any are asked for
+        self._store_options: list[str] = []
         self._language = ""
         self._compiler_name = os.environ.get(compilers.VARIABLE, "")
         self._rest = _expand(arguments, 0)[::-1]
         while self._rest:
             self._take(self._rest.pop())
+        if self._store_options:
+            from occlum_verify.toolchain._driver.stores import settings
+
+            self.stores = settings(self._store_options, self.profile, self.policy, self.rewrite)
+            if self.checks_calls:
+                raise BuildError("--check-calls cannot go with --store")
+            self.policy = 2
         if self.checks_calls:
             if self.policy == 1 or self.profile == "mpx" or not self.rewrite:
                 raise BuildError("--check-calls needs policy 2 of the gs profile, and rewriting")
@@ -120,6 +129,8 @@ class Options:
             self.policy = int(policy)
         elif argument.partition("=")[0] == "--compiler":
             self._compiler_name = self._value("--compiler", argument)
+        elif argument.startswith("--store"):
+            self._store_options.append(argument)
         elif argument == "--no-rewrite":
             self.rewrite = False
         elif argument == "--check-calls":
