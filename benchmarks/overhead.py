@@ -3,9 +3,9 @@
     python -m benchmarks.overhead [--json FILE] [--rounds N] [--only PART,...] [PROGRAM...]
 
 The parts are `time` (gs beside native and Wasmtime), `counts` (instructions and mpx checks
-executed, by valgrind) and `build` (occlum-cc beside gcc, and its first use). Times are CPU
-seconds, and each figure is a ratio within one run. `gs` is policy 2, and `gs_policy_1` is the
-older policy.
+executed, by valgrind), `languages` (C++ and Rust beside native) and `build` (occlum-cc beside gcc,
+and its first use). Times are CPU seconds, and each figure is a ratio within one run. `gs` is
+policy 2, and `gs_policy_1` is the older policy.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import overhead_peers as peers
+from benchmarks.overhead_languages import LANGUAGES
 from occlum_verify.toolchain import _objects, _tools
 from tests.support import loader
 from tests.support.programs import program
@@ -143,6 +144,22 @@ def measure_time(name: str, folder: Path, rounds: int) -> Figures:
     }
 
 
+def measure_language(name: str, folder: Path, rounds: int) -> Figures:
+    native, sandboxed, arguments = LANGUAGES[name](folder)
+    signed = loader.approve(sandboxed)
+    commands = {
+        "native": [str(native), *arguments],
+        "gs": loader.command(signed, *arguments, options=["--dir", folder]),
+    }
+    times = together(commands, folder, Path(os.devnull), rounds)
+    sizes = [_objects.Elf(path.read_bytes()).code_size for path in (sandboxed, native)]
+    return {
+        "native_seconds": round(statistics.median(times["native"]), 3),
+        "time": ratio(times["gs"], times["native"]),
+        "code_size": round(sizes[0] / sizes[1], 3),
+    }
+
+
 def executed(command: list[str], folder: Path, text: Path) -> Counter[int]:
     """How often each address ran."""
     flags = [
@@ -246,23 +263,29 @@ def cpu_name() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("programs", nargs="*", metavar="PROGRAM", default=PROGRAMS)
-    parser.add_argument("--only", default="time,counts,build")
+    parser.add_argument("programs", nargs="*", metavar="PROGRAM", default=[*PROGRAMS, *LANGUAGES])
+    parser.add_argument("--only", default="time,counts,languages,build")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     parts = options.only.split(",")
+    others = [name for name in options.programs if name in LANGUAGES]
+    in_c = [name for name in options.programs if name not in LANGUAGES]
     results: Figures = {"cpu": cpu_name(), "rounds": options.rounds, "programs": {}}
     print("cpu", results["cpu"], flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for name in options.programs if {"time", "counts"} & set(parts) else ():
+        for name in in_c if {"time", "counts"} & set(parts) else ():
             figures = measure_time(name, folder, options.rounds) if "time" in parts else {}
             figures |= measure_counts(name, folder) if "counts" in parts else {}
             results["programs"][name] = figures
             print(name, json.dumps(figures), flush=True)
         results["geomean"] = geomeans(results["programs"])
         print("geomean", json.dumps(results["geomean"]))
+        for name in others if "languages" in parts else ():
+            figures = measure_language(name, folder, options.rounds)
+            results.setdefault("languages", {})[name] = figures
+            print(name, json.dumps(figures), flush=True)
         if "build" in parts:
             results["build"] = measure_build(folder, options.rounds)
             print("build", json.dumps(results["build"]), flush=True)
