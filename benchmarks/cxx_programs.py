@@ -75,7 +75,13 @@ def cc1(folder: Path, rounds: int) -> None:
         (speedtest, "-O2", rounds),
         (amalgamation, "-O0", max(rounds // 3, 1)),
     ):
-        arguments = ["-quiet", "-w", level, folder / running.preprocessed(path, folder, *flags)]
+        arguments = [
+            "-quiet",
+            "-nostdinc",
+            "-w",
+            level,
+            folder / running.preprocessed(path, folder, *flags),
+        ]
         commands = {side: starts[side](*arguments, "-o", folder / f"{side}.s") for side in SIDES}
         times = overhead.together(commands, folder, path, count)
         assert len({(folder / f"{side}.s").read_bytes() for side in SIDES}) == 1

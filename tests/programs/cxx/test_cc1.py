@@ -21,7 +21,7 @@ def compile_(work):
     starters = [running.starter(cc1.program(side), side, work) for side in trees.SIDES]
 
     def both(*arguments):
-        commands = [start("-quiet", *arguments, "-o", "-") for start in starters]
+        commands = [start("-quiet", "-nostdinc", *arguments, "-o", "-") for start in starters]
         results = [subprocess.run(each, cwd=work, capture_output=True, env={}) for each in commands]
         return [(each.returncode, each.stdout, each.stderr) for each in results]
 
