@@ -72,8 +72,9 @@ def _shields(grants: list[Grant], own: list[str]) -> Iterator[Grant]:
 
     A shield starts just below the grant, since a folder on the way could be renamed.
     """
-    packages = (each.parent for each in Path(__file__).resolve().parents[2].glob("*/__init__.py"))
-    for path in map(Path, map(os.path.realpath, [*own, sys.prefix, *sys.path, *packages])):
+    packages = (file.parent for file in Path(__file__).resolve().parents[2].glob("*/__init__.py"))
+    for each in [*own, sys.prefix, *sys.path, *map(str, packages)]:
+        path = Path(os.path.realpath(each))
         for grant in grants:
             if grant.writable and grant.host in path.parents and path.exists():
                 name = path.relative_to(grant.host).parts[0]
