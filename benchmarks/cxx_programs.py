@@ -27,14 +27,10 @@ grep the sorted | tee found | wc >counts
 echo (cat counts dump | cksum)
 rm sorted dump found counts
 """
-# Title: (passes, the script). The first two are the pass that libos_programs gives to dash.
+# Title: (passes, the script). It is the pass that libos_programs gives to dash.
 SCRIPTS = {
     "fish, a pass of short pipelines": (100, f"for n in (seq 100); {PASS}; end"),
     "fish, started for one such pass": (1, PASS),
-    "fish, a loop of builtins": (
-        5000,
-        "for n in (seq 5000); set x (math $n \\* 7 % 13); string replace -r '(.)$' '<$1>' $x; end",
-    ),
 }
 
 
