@@ -3,17 +3,19 @@
 LLVM cannot be told to leave a register free, and its jumps share tables. So each indirect jump of a
 function is taken to reach any of its tables' cases, or to be a tail call. Where that leaves a guard
 no room, every such jump parks what is in use, in places that a tail call ignores. The tables then
-lead to blocks that fetch it.
+lead to blocks that fetch it. If there is no such place and no tail call, it goes past the red zone.
 
 Needs: `Block.bias`.
 Gives: in LLVM's own functions, the flags and enough of %r10 and %r11 are dead at an indirect jump.
 """
 
-from occlum_verify.toolchain._analysis.liveness import live, top_half_is_live
+from occlum_verify.toolchain._analysis.liveness import RED_ZONE, live, move_stack, top_half_is_live
 from occlum_verify.toolchain._ir.insn import (
     CALL,
     INDIRECT_CALL,
     INDIRECT_JUMP,
+    POP,
+    PUSH,
     RETURN,
     Insn,
     make,
@@ -78,18 +80,23 @@ def _park(
         return {}
     parked = [each for each in (R10, R11) if busy & 1 << each] + [AX, _FLAGS] * bool(busy & FLAGS)
     places = dict(zip(parked, _spare_places(function), strict=False))
+    room = 0
     if len(places) < len(parked):
-        return {}
+        if program.target is GS_2 or not _stay_within(function, jumps):
+            return {}
+        room = RED_ZONE + 8 * len(parked)
+        places = {each: Memory(SP, 8 * number) for number, each in enumerate(parked)}
+    down, up = ([move_stack(-room)], [move_stack(room)]) if room else ([], [])
     for jump in jumps:
-        jump.body[-1:-1] = _save(places)
+        jump.body[-1:-1] = [*down, *_save(places)]
 
     unit, pads = function.unit, []
     for case, used in uses.items():
-        if used:
+        if used or room:
             pad = unit.named[case.name] = Block(function, jumps[0].section, case.line, case.name)
             case.name = renamed[pad.name] = f"{pad.name}.fetched"
             unit.named[case.name] = case
-            pad.body = [*_fetch(places, used), make("jmp", Destination(case.name))]
+            pad.body = [*_fetch(places, used), *up, make("jmp", Destination(case.name))]
             pad.bias = case.bias
             pads.append(pad)
     function.blocks += pads
@@ -115,6 +122,26 @@ def _spare_places(function: Function) -> list[Operand]:
         for number in range(15, 7, -1)
         if operands.isdisjoint((register(f"xmm{number}"), register(f"ymm{number}")))
     ]
+
+
+def _stay_within(leaf: Function, jumps: list[Block]) -> bool:
+    """Whether each is through a register, and comes after the pushes and before the pops."""
+    pushing = {each for each in leaf.blocks if any(insn.kind == PUSH for insn in each.body)}
+    work = [
+        each
+        for each in leaf.blocks
+        if any(insn.kind == POP or insn.op == "leave" for insn in each.body)
+        or (each is leaf.blocks[0] and each not in pushing)
+    ]
+    frameless = set(work)
+    while work:
+        for each in leaf.unit.successors(work.pop())[0]:
+            if each not in frameless and each not in pushing:
+                frameless.add(each)
+                work.append(each)
+    return all(
+        jump not in frameless and isinstance(jump.last.operands[0], Register) for jump in jumps
+    )
 
 
 def _may_sink(insn: Insn) -> bool:

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from occlum_verify.toolchain._compilers.llvm import normalise
+from occlum_verify.toolchain._ir.insn import NoRoom
 from occlum_verify.toolchain._source import Source
 from tests.support import loader
 from tests.support.toolchain import PROFILES, compile_files, rewrite_object, target
@@ -68,6 +69,22 @@ def test_flags_and_the_red_zone_survive_a_switch(prologue, addend, profile, tmp_
         }"""
     assembly = FLAGS_CROSS_A_SWITCH.format(prologue=prologue, addend=addend)
     assert output_of(assembly, main, profile, tmp_path) == b"1011 2100 3101 4010"
+
+
+@pytest.mark.parametrize("profile", ["gs1", "mpx"])
+def test_a_switch_with_no_spare_place_parks_past_the_red_zone(profile, tmp_path):
+    main = """long choose(long, long, long, long);
+        int main(void) { printf("%ld %ld", choose(0, 1, 2, 1000), choose(1, 2, 1, 2000)); }"""
+    crowded = "".join(f"\tpxor\t%xmm{n}, %xmm{n}\n" for n in range(16))
+    crowded += "\tmovq\t%rcx, -128(%rsp)\n"
+    ending = "\taddq\t%r11, %rax\n"
+    frameless = FLAGS_CROSS_A_SWITCH.format(prologue=crowded, addend="-128(%rsp)")
+    framed = frameless.replace("startproc\n", "startproc\n\tpushq\t%rbx\n")
+    framed = framed.replace("\tretq", f"{ending}\tpopq\t%rbx\n\tretq")
+    assert output_of(framed, main, profile, tmp_path) == b"2011 4100"
+    if profile == "gs1":  # with no frame, the jump may be a tail call
+        with pytest.raises(NoRoom, match="flags are in use"):
+            output_of(frameless, main, profile, tmp_path)
 
 
 @pytest.mark.parametrize("flags", ["-fPIC", "-fPIC -fno-plt", "-fPIE -fno-plt"])
