@@ -14,7 +14,7 @@ from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._cargo import JOBS
 from occlum_verify.toolchain._compilers import llvm
-from occlum_verify.toolchain._ir.insn import Unsupported
+from occlum_verify.toolchain._ir.insn import NoRoom, Unsupported
 from occlum_verify.toolchain._rewriter import rewrite
 from occlum_verify.toolchain._source import Source
 from occlum_verify.toolchain._target import BY_PROFILE, Target
@@ -101,6 +101,7 @@ def _object(profile: str, name: str) -> bytes:
         rewritten = rewrite([source], BY_PROFILE[profile])[0]
     except Unsupported as error:
         advice = "; a build with debug information names the line" * (error.where == crate)
+        advice += "; for a match, try RUSTFLAGS=-Cjump-tables=no" * isinstance(error, NoRoom)
         raise BuildError(f"{error.where}: {error}{advice}") from None
     with Scratch() as scratch:
         path = scratch.path(".o")

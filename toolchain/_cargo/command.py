@@ -69,7 +69,7 @@ def _become_cargo(options: Options) -> None:
         standard = sysroot.folder(rust, options.for_any_build())
         folder = stand_ins.folder(options.profile, standard, rust.rustc, rust.rustdoc)
         variables |= _variables(folder, options)
-        variables[GRANTS] = json.dumps([*options.grants, "--dir", target])
+        variables[GRANTS] = json.dumps([*options.grants, "--dir", f"{target}/{TRIPLE}"])
     sys.stderr.flush()
     os.execve(rust.cargo, command + options.cargo, variables)
 
