@@ -125,6 +125,9 @@ assure: test-tools
 	python -m tests.crosscheck.campaign
 	python -m tests.assurance.compiler.campaign torture
 	python -m tests.assurance.compiler.campaign csmith
+	python -m tests.assurance.compiler.campaign torture --compiler clang-23 --only gs2
+	python -m tests.assurance.compiler.campaign csmith --compiler clang-23 --only gs2
+	python -m tests.assurance.compiler.campaign torture --compiler gcc-16 --count 70
 	python -m tests.toolchain.cxx.campaign
 	pytest -q -m '' tests/loader tests/programs
 	python -m tests.assurance.python_fuzz.campaign
@@ -143,6 +146,7 @@ bench: bench-tools
 	mkdir -p build/bench
 	python -m benchmarks.overhead --json build/bench/overhead.json
 	python -m benchmarks.verification --json build/bench/verification.json
+	python -m benchmarks.cryptography
 	python -m benchmarks.charts build/bench docs/images
 
 bench-libos: bench-tools
