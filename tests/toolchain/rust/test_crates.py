@@ -40,7 +40,8 @@ def ripgrep():
 def test_ripgrep_finds_what_it_does_natively(ripgrep, arguments):
     signed, native = ripgrep
     tree = source("redis")
-    words = ["--no-ignore-parent", "--no-ignore-global", *arguments, str(tree)]
+    outside = ["--no-ignore-parent", "--no-ignore-global", "--no-ignore-exclude"]
+    words = [*outside, "--no-require-git", *arguments, str(tree)]
     wanted = subprocess.run([native, *words], capture_output=True, check=True).stdout
     found = loader.run(signed, *words, options=["--dir", f"{tree}:ro"])
     assert (found.returncode, found.stderr) == (0, b"")
