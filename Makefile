@@ -6,6 +6,7 @@
 # make assure       the long campaigns of docs/assurance.md
 # make bench        the benchmarks of docs/performance.md; wants an idle machine
 # make bench-libos  and bench-service: those of docs/library-os.md and docs/service.md
+# make bench-cxx    fish and cc1 beside Linux, for docs/performance.md
 # make bench-encrypted  an image beside gocryptfs, for docs/encrypted-files.md
 # make bench-release  the last commit's speed beside the newest release's
 # make test-image   builds and runs the container image, with buildah; needs root
@@ -29,7 +30,7 @@ STRICT_C := -std=c11 -Wall -Wextra -Werror -fsyntax-only -Ienclave-loader/includ
 STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
 PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
-.PHONY: build demo test-tools lint test test-full test-release test-packages test-image assure bench-tools bench bench-libos bench-encrypted bench-service bench-release clean
+.PHONY: build demo test-tools lint test test-full test-release test-packages test-image assure bench-tools bench bench-libos bench-cxx bench-encrypted bench-service bench-release clean
 .PHONY: build-packages loader debian-tools clippy lint-python lint-rust lint-c
 
 # The set-up and the linters mostly use one core each, so `make test` runs them side by side.
@@ -152,6 +153,9 @@ bench: bench-tools
 bench-libos: bench-tools
 	python -m benchmarks.libos
 	python -m benchmarks.libos_programs
+
+bench-cxx: bench-tools
+	python -m benchmarks.cxx_programs
 
 bench-encrypted: bench-tools
 	@scripts/system-packages gocryptfs time
