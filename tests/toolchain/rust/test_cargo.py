@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -131,7 +132,7 @@ def test_each_profile(whole, options, left_out):
 
 @pytest.mark.slow
 def test_a_stack_overflow_is_reported(whole):
-    done = cargo_occlum(whole, "run", "overflow", status=134)
+    done = cargo_occlum(whole, "run", "overflow", status=-signal.SIGABRT)
     assert "has overflowed its stack" in done.stderr
 
 
