@@ -1,4 +1,4 @@
-"""OpenSSL and mbedtls, with their assembly on. A cold run takes about twenty minutes of CPU."""
+"""OpenSSL and mbedtls, with their assembly on. A cold run takes about 25 minutes of CPU."""
 
 import re
 import socket
