@@ -142,9 +142,10 @@ static occlum_runtime *prepare_runtime(char **words, size_t count, char *path)
 
     occlum_error error = {0};
     occlum_runtime *runtime = occlum_runtime_new(trust, &error);
-    if (!runtime)
+    if (runtime)
+        occlum_set_log(runtime, STDERR_FILENO, "occlum-load: ", options.log);
+    else
         setting_failed(NULL, &error);
-    occlum_set_log(runtime, STDERR_FILENO, "occlum-load: ", options.log);
     options_grant(runtime);
     return runtime;
 }
