@@ -16,7 +16,7 @@ from benchmarks.overhead import PROGRAMS, ROOT, Figures, cpu_name, ratio, togeth
 from occlum_verify.toolchain import _cache, _libc, _objects, _tools
 from occlum_verify.toolchain._source import with_stores
 from tests.support import loader, programs
-from tests.support.sources import cached
+from tests.support.sources import CACHE, cached
 from tests.support.toolchain import kept_source, occlum_cc, rewrite_object
 from tests.toolchain.stores import stash
 
@@ -56,7 +56,8 @@ def measure_program(name: str, folder: Path, rounds: int) -> Figures:
     files = {"plain": linked(folder / "plain", *objects(name, stores=False))}
     for variant, options in VARIANTS.items():
         files[variant] = linked(folder / variant, *options, *objects(name, stores=True))
-    granted = [str(folder), *(f"{each}:{each}:ro" for each in (ROOT, _tools.libc_sources()))]
+    read = (ROOT, CACHE.resolve(), _tools.libc_sources())
+    granted = [str(folder), *(f"{each}:{each}:ro" for each in read)]
     grants = [word for each in granted for word in ("--dir", each)]
     commands = {each: loader.command(files[each], *arguments, options=grants) for each in files}
     times = together(commands, folder, text, rounds)

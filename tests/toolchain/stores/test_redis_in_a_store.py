@@ -22,7 +22,7 @@ def value(number):
 def benchmark(port, *words):
     command = ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-q", "-n", KEYS, "-P", 16, *words]
     report = subprocess.check_output(list(map(str, command)), text=True)
-    print(re.findall(r"\w+[^\r]*: [\d.]+ requests per second", report))
+    assert re.search(r"[\d.]+ requests per second", report), report[-500:]
 
 
 def check_every_value(client, keys):

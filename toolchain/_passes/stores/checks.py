@@ -88,7 +88,8 @@ class Plan:
                 wanted = demands(sorted(loop, key=lambda each: each.line), flow, self.steps)[head]
                 outside = [each for each in dict.fromkeys(before[head]) if each not in loop]
                 ways += [(each, head, wanted) for each in outside if wanted]
-        entrances, following = {}, {}
+        entrances: dict[Block, Block] = {}
+        following: dict[Block, Block] = {}
         for block, head, wanted in ways:
             new = Block(block.function, block.section, block.line)
             last, falls = block.last, block.falls and block.next is head

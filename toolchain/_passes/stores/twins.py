@@ -151,7 +151,8 @@ class _Twins:
     ) -> list[Block]:
         """The block in parts. The place one past its end is where it falls into the next."""
         checks = self._plan.checks[block]
-        parts, body = [block], []
+        parts = [block]
+        body: list[Insn] = []
         old, following, ends = block.body, block.next, (block.table, block.cases, block.after)
         bodies = [body]
 
