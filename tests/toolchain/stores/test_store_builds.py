@@ -162,9 +162,13 @@ def test_the_size_of_each_allowed_access_is_as_binutils_has_it(folder):
 
 
 @pytest.mark.slow
-def test_clang_works_if_it_can_take_policy_2(capfd):
+def test_clang_works_if_it_can_take_policy_2(capfd, folder):
     works(f"--compiler={compilers.compiler('clang-23')}", "main.c", "sum.c")
-    is_refused(capfd, *TINY, "--compiler=clang-19", "main.c", "sum.c", saying="policy 2")
+    (folder / "busy.c").write_text(
+        "int g(void); int f(int a, int b, int c, int d, int e, int h)"
+        "{ return g() * a * g() / b / c / d / e / h; }"
+    )
+    is_refused(capfd, "-O2", *TINY, "--compiler=clang-19", "-c", "busy.c", saying="need policy 2")
 
 
 @pytest.mark.slow
