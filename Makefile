@@ -8,6 +8,7 @@
 # make bench-libos  and bench-service: those of docs/library-os.md and docs/service.md
 # make bench-cxx    fish and cc1 beside Linux, for docs/performance.md
 # make bench-encrypted  an image beside gocryptfs, for docs/encrypted-files.md
+# make bench-stores and bench-vault: those of docs/secrets.md
 # make bench-release  the last commit's speed beside the newest release's
 # make test-image   builds and runs the container image, with buildah; needs root
 # make build        only the set-up: the commands end up in .venv/bin
@@ -31,7 +32,7 @@ STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
 PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
 .PHONY: build demo test-tools lint test test-full test-release test-packages test-image assure bench-tools bench bench-libos bench-cxx bench-encrypted bench-service bench-release clean
-.PHONY: bench-vault
+.PHONY: bench-vault bench-stores
 .PHONY: build-packages loader debian-tools clippy lint-python lint-rust lint-c
 
 # The set-up and the linters mostly use one core each, so `make test` runs them side by side.
@@ -95,6 +96,8 @@ lint-c: loader debian-tools
 	$(CC) $(STRICT_C) samples/*.c
 	$(CC) $(STRICT_C) $(STAND_IN) -isystem "$$(python -c '$(PYTHON_HEADERS)')"
 	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability samples $(STAND_IN)
+	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability -D__syscall=system_call \
+	    -D__store_die=exit --suppress=varFuncNullUB --suppress=internalAstError toolchain/stores
 
 test:
 	@$(MAKE) --no-print-directory --output-sync=line -j "$$(nproc)" SIDE_BY_SIDE=1 lint
@@ -131,6 +134,8 @@ assure: test-tools
 	python -m tests.assurance.compiler.campaign csmith --compiler clang-23 --only gs2
 	python -m tests.assurance.compiler.campaign torture --compiler gcc-16 --count 70
 	python -m tests.toolchain.cxx.campaign
+	python -m tests.toolchain.stores.campaign torture
+	python -m tests.toolchain.stores.campaign csmith
 	pytest -q -m '' tests/loader tests/programs
 	python -m tests.assurance.python_fuzz.campaign
 	python -m tests.assurance.core_fuzz
@@ -162,7 +167,7 @@ bench-encrypted: bench-tools
 	@scripts/system-packages gocryptfs time
 	python -m benchmarks.encrypted
 
-bench-service bench-release bench-vault: bench-%: bench-tools
+bench-service bench-release bench-vault bench-stores: bench-%: bench-tools
 	python -m benchmarks.$*
 
 clean:

@@ -173,6 +173,7 @@ static int serve(struct oram *o, uint64_t offset, char *to, const char *from, si
         lanes *data = fetch(o, (uint32_t)(offset / BLOCK));
         part = least(size - done, BLOCK - offset % BLOCK);
         memcpy(line, data, BLOCK);
+        /* cppcheck-suppress nullPointerArithmetic */
         memcpy(to ? to + done : line + offset % BLOCK, to ? line + offset % BLOCK : from + done,
                part);
         memcpy(data, line, BLOCK);
