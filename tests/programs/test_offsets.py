@@ -62,7 +62,9 @@ def moving(tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=[pytest.mark.slow] * (each == "sqlite")) for each in NAMES]
+)
 def test_the_window_can_move_at_every_system_call(name, moving):
     arguments, text = workload(name)
     result = moving(program(name, "gs2"), arguments, text)

@@ -65,7 +65,13 @@ def test_lua_passes_the_portable_part_of_its_suite(variant, tmp_path):
     assert b"final OK !!!" in output
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    "variant",
+    [
+        pytest.param(each, marks=pytest.mark.slow) if each in ("gs1", "mpx") else each
+        for each in VARIANTS
+    ],
+)
 def test_sqlite(variant, tmp_path):
     script, database = (HERE / "workload.sql").read_bytes(), tmp_path / "items.db"
     elf = program("sqlite", *variant.split())

@@ -4,6 +4,9 @@ ENTRY(_start)
 
 ASSERT(@POLICY@ == 2 || !DEFINED(__occlum_vault),
        "the vault needs policy 2 of the gs profile; --policy=2 names any code that cannot take it")
+/* Only policy 2's libc has these. ld evaluates such a line if the name is used and not defined. */
+PROVIDE(sa_alloc = ASSERT(0, "the vault needs policy 2 of the gs profile, and its libc"));
+PROVIDE(sa_free = ASSERT(0, "the vault needs policy 2 of the gs profile, and its libc"));
 
 PHDRS {
   code PT_LOAD FLAGS(5);

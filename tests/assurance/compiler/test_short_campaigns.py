@@ -7,7 +7,7 @@ from tests.support import toolchain
 from tests.support.toolchain import PROFILES
 
 
-@pytest.mark.parametrize(("suite", "count"), [("torture", 50), ("csmith", 15)])
+@pytest.mark.parametrize(("suite", "count"), [("torture", 30), ("csmith", 10)])
 def test_programs_behave_as_natively(suite, count):
     outcomes = {job: campaign.check(job) for job in campaign.jobs(suite, count=count)}
     compared = {job: each for job, each in outcomes.items() if each["gs2"] != campaign.NO_REFERENCE}

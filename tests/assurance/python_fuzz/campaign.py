@@ -36,7 +36,7 @@ def fuzz(name, inputs, seed, folder):
     command = [sys.executable, "-m", "tests.assurance.python_fuzz.fuzz", name, str(folder)]
     command += [f"-runs={inputs}", f"-seed={seed}", f"-max_len={PLANS[name][1]}"]
     run = subprocess.run(
-        command,
+        ["sh", "-c", '"$@"; exit', "sh", *command],  # or libFuzzer counts our peak memory too
         cwd=ROOT,
         env=os.environ | {"PYTHONHASHSEED": "0"},
         stdout=subprocess.PIPE,

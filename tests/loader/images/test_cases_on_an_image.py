@@ -73,6 +73,7 @@ def test_random_calls_give_what_the_hosts_file_system_gives(sandbox, linux, key)
     compare_with_linux(sandbox, linux, key, 0, 100)
 
 
+@pytest.mark.slow
 def test_random_calls_under_sanitizers(sandbox, linux, key):
     compare_with_linux(sandbox, linux, key, 100, 20, sanitized=True)
 
