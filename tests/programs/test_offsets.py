@@ -63,7 +63,8 @@ def moving(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(each, marks=[pytest.mark.slow] * (each == "sqlite")) for each in NAMES]
+    "name",
+    [pytest.param(each, marks=pytest.mark.slow) if each == "sqlite" else each for each in NAMES],
 )
 def test_the_window_can_move_at_every_system_call(name, moving):
     arguments, text = workload(name)
