@@ -64,6 +64,7 @@ static void on_fault(int signal)
 
 static void parse_hex(uint64_t *words, const char *text)
 {
+    /* cppcheck-suppress invalidScanfArgType_int */
     for (int i = 0; i < KEY && sscanf(text + 2 * i, "%2hhx", (unsigned char *)words + i) == 1; i++) {
     }
 }
