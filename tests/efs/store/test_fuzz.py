@@ -16,6 +16,7 @@ def test_no_header_but_the_genuine_one_opens(runs, tmp_path):
         for offset in range(0, 28, 4):
             (tmp_path / f"{choices}-{offset}").write_bytes(bytes([choices, *bytes(offset), 3]))
     words = [fuzzer, tmp_path, "-seed=1", f"-runs={runs}", "-max_len=801", "-len_control=0"]
+    words = ["sh", "-c", '"$@"; exit', "sh", *words]  # or libFuzzer counts our peak memory too
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr[-4000:]
     assert f"Done {runs} runs" in done.stderr
