@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.core import binding
 from tests.signing import support
 from tests.signing.test_vectors import STORES, expand
+from tests.support.fuzzing import with_own_memory
 
 SANITIZERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 
@@ -29,7 +30,7 @@ def fuzz(target, folder, *options, sources=binding.SOURCES):
     for number, seed in enumerate(seeds(target)):
         (corpus / f"seed-{number}").write_bytes(seed)
     command = [fuzzer, corpus, "-max_len=2048", "-print_final_stats=1", *options]
-    command = ["sh", "-c", '"$@"; exit', "sh", *command]  # or libFuzzer counts our peak memory too
+    command = with_own_memory(command)
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     runs = re.search(r"number_of_executed_units: (\d+)", done.stderr)
     return done, int(runs[1]) if runs else 0, [path.read_bytes() for path in corpus.iterdir()]

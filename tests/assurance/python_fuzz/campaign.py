@@ -12,6 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from tests.support.fuzzing import with_own_memory
+
 ROOT = Path(__file__).parents[3]
 # How many inputs each target gets, and the longest.
 PLANS = {
@@ -36,7 +38,7 @@ def fuzz(name, inputs, seed, folder):
     command = [sys.executable, "-m", "tests.assurance.python_fuzz.fuzz", name, str(folder)]
     command += [f"-runs={inputs}", f"-seed={seed}", f"-max_len={PLANS[name][1]}"]
     run = subprocess.run(
-        ["sh", "-c", '"$@"; exit', "sh", *command],  # or libFuzzer counts our peak memory too
+        with_own_memory(command),
         cwd=ROOT,
         env=os.environ | {"PYTHONHASHSEED": "0"},
         stdout=subprocess.PIPE,

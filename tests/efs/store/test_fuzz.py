@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.efs.store import build
+from tests.support.fuzzing import with_own_memory
 
 
 @pytest.mark.parametrize("runs", [30_000, pytest.param(2_000_000, marks=pytest.mark.slow)])
@@ -16,7 +17,7 @@ def test_no_header_but_the_genuine_one_opens(runs, tmp_path):
         for offset in range(0, 28, 4):
             (tmp_path / f"{choices}-{offset}").write_bytes(bytes([choices, *bytes(offset), 3]))
     words = [fuzzer, tmp_path, "-seed=1", f"-runs={runs}", "-max_len=801", "-len_control=0"]
-    words = ["sh", "-c", '"$@"; exit', "sh", *words]  # or libFuzzer counts our peak memory too
+    words = with_own_memory(words)
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr[-4000:]
     assert f"Done {runs} runs" in done.stderr
