@@ -51,13 +51,23 @@ ROLE(is_alone)
 
 static void *spin(void *unused) { for (;;) {} }
 static void *block(void *unused) { for (;;) pause(); }
-static void *breed(void *unused) { for (;;) join(in_thread((void *(*)(void *))getpid, NULL)); }
 static void *become_alone(void *unused) { exit(BECOME("is_alone")); }
+
+/* Linux makes no thread while another is in execve, and says EAGAIN. */
+static pthread_t despite_exec(void *(*body)(void *))
+{
+    pthread_t thread;
+    for (int error; (error = pthread_create(&thread, NULL, body, NULL));)
+        CHECK(error == EAGAIN);
+    return thread;
+}
+
+static void *breed(void *unused) { for (;;) join(despite_exec((void *(*)(void *))getpid)); }
 
 ROLE(exec_among_threads)
 {
     in_thread(spin, NULL), in_thread(block, NULL), in_thread(breed, NULL);
-    in_thread(become_alone, NULL), in_thread(become_alone, NULL);
+    in_thread(become_alone, NULL), despite_exec(become_alone);
     if (*argument == 'e')
         pthread_exit(NULL);
     block(NULL);
