@@ -46,7 +46,7 @@ class Domain:
         self.start: int = BIAS + code[1]
         self.labels = {self.start + found.start() for found in re.finditer(MAGIC, self.code)}
         version, profile, *more = _note(data, headers)
-        self.has_vault = more == [1]
+        self.has_vault = more in ([1], [3])
         self.gs = profile == 2
         self.split = version == 2  # return addresses have a stack of their own
         self.stack = "r15" if self.split else "rsp"  # what points into the region at a label

@@ -7,10 +7,10 @@ MAX_PER_RULE = 1000
 _RULES_BY_STAGE = (
     "not-elf wrong-elf-kind malformed-elf not-sandboxed policy-note dynamic-linking segment-layout"
     " code-segment data-segment entry-not-label limit-exceeded profile-mismatch"
-    " policy-mismatch",
+    " policy-mismatch piece-table",
     "undecodable leaves-code overlap too-many-encodings",
     "forbidden-instruction ambiguous-encoding lifter-disagrees",
-    "return-instruction memory-indirect-transfer unguarded-transfer",
+    "return-instruction memory-indirect-transfer unguarded-transfer piece-boundary label-spacing",
     "unproven-access stack-pointer absolute-address vector-index address-size segment-access"
     " rip-relative bit-offset control-stack analysis-budget",
 )

@@ -41,13 +41,14 @@ class Layout(NamedTuple):
     code: Header
     data_start: int
     data_end: int
+    pieces: Header | None = None  # the segment that holds their table
 
 
 def read_layout(data: bytes) -> Layout:
     """The layout of a file that passes stage 0. Raises Refused for any other."""
     elf = _elf_header(data)
     headers = _program_headers(data, elf)
-    noted = _policy(data, headers)
+    noted, flags = _policy(data, headers)
     if elf.e_type != "ET_DYN":
         raise refusal("wrong-elf-kind", "not position-independent: the type must be ET_DYN")
     loads = [header for header in headers if header.type == PT_LOAD]
@@ -59,7 +60,8 @@ def read_layout(data: bytes) -> Layout:
     ends = [h.offset + h.filesz for h in headers if h.type in (PT_LOAD, PT_NOTE)]
     end = max(_ELF_HEADER_SIZE, elf.e_phoff + len(headers) * _PROGRAM_HEADER_SIZE, *ends)
     data_end = loads[-1].vaddr + loads[-1].memsz
-    return Layout(elf.e_entry, noted, headers, end, loads[0], loads[1].vaddr, data_end)
+    pieces = loads[-1] if flags & policy.PIECES else None
+    return Layout(elf.e_entry, noted, headers, end, loads[0], loads[1].vaddr, data_end, pieces)
 
 
 def _elf_header(data: bytes) -> Any:
@@ -98,14 +100,14 @@ def _program_headers(data: bytes, elf: Any) -> tuple[Header, ...]:
     return tuple(headers)
 
 
-def _policy(data: bytes, headers: tuple[Header, ...]) -> Policy:
+def _policy(data: bytes, headers: tuple[Header, ...]) -> tuple[Policy, int]:
     notes = [note for h in headers if h.type == PT_NOTE for note in _policy_notes(data, h)]
     if not notes:
         raise refusal("not-sandboxed", "not built for the sandbox: rebuild it with occlum-cc")
     if len(notes) > 1:
         raise refusal("policy-note", f"{len(notes)} Occlum notes, where there must be one")
-    if notes[0] == policy.VAULT_NOTE:
-        return policy.GS_2_VAULT
+    if flags := policy.FLAGGED_NOTES.get(notes[0]):
+        return policy.GS_2_VAULT if flags & policy.VAULT else policy.GS_2, flags
     if len(notes[0]) != 8:
         raise refusal("policy-note", f"the Occlum note holds {len(notes[0])} bytes, not 8")
     version, profile = struct.unpack("<II", notes[0])
@@ -114,7 +116,7 @@ def _policy(data: bytes, headers: tuple[Header, ...]) -> Policy:
     found = policy.POLICIES.get((version, policy.PROFILES.get(profile, "")))
     if found is None:
         raise refusal("policy-note", f"unknown profile {profile}")
-    return found
+    return found, 0
 
 
 def _policy_notes(data: bytes, header: Header) -> Iterator[bytes]:

@@ -22,7 +22,8 @@ class Policy(NamedTuple):
 MPX_1, GS_1, GS_2 = Policy(1, "mpx", RSP), Policy(1, "gs", RSP), Policy(2, "gs", R15)
 POLICIES = {(each.version, each.profile): each for each in (MPX_1, GS_1, GS_2)}
 GS_2_VAULT = GS_2._replace(vault=True)
-VAULT_NOTE = b"\2\0\0\0\2\0\0\0\1\0\0\0"  # policy 2, gs, and a third word that older hosts refuse
+VAULT, PIECES = 1, 2  # the flags in a note's third word, which older hosts and verifiers refuse
+FLAGGED_NOTES = {b"\2\0\0\0\2\0\0\0%c\0\0\0" % flags: flags for flags in (1, 2, 3)}
 VERSION = max(version for version, _ in POLICIES)  # names this verifier, and never a file
 PROFILES = {1: "mpx", 2: "gs"}  # as a note and a signature number them
 
@@ -30,6 +31,8 @@ PAGE = 4096
 GUARD = 4096
 MAGIC = b"\x0f\x1f\x84\x1b"
 LABEL_SIZE = 8
+STUB_SIZE = LABEL_SIZE + 5  # a label and a jump, which stay behind when its piece moves
+BRANCH_FIELD = 1 << 31
 STACK_SLACK = 1024  # at a label, the stack pointer is at most this far outside the region
 IMAGE_END = 1 << 31
 WINDOW = 1 << 32

@@ -74,7 +74,7 @@ def _noted(notes: bytes, alignment: int) -> Iterator[int]:
         body = name + name_size + -(name + name_size) % alignment
         if body + size > len(notes):
             return
-        is_known = size == 8 or notes[body : body + size] == policy.VAULT_NOTE
+        is_known = size == 8 or notes[body : body + size] in policy.FLAGGED_NOTES
         if is_known and (kind, notes[name : name + name_size]) == (1, b"Occlum\0"):
             yield int.from_bytes(notes[body : body + 4], "little")
         at = body + size + -size % alignment

@@ -10,6 +10,7 @@ from occlum_verify.disasm.program import Program
 from occlum_verify.disasm.table import ShapeTable, TableFull
 from occlum_verify.rangeanalysis.fixpoint import Analysis, analyse
 from occlum_verify.rangeanalysis.transfer import lifter_agrees
+from occlum_verify.verifier.pieces import check_pieces
 
 _tables: dict[Policy, ShapeTable] = {}
 _tables_lock = threading.Lock()
@@ -33,6 +34,8 @@ def check(data: bytes, require_profile: str | None = None, min_policy: int = 1) 
     except Refused as refused:
         return Outcome(refused.faults, layout=layout)
     faults: Faults = program.faults
+    if (table := layout.pieces) and not faults.kept:
+        check_pieces(program, memoryview(data)[table.offset : table.offset + table.filesz])
     entry = layout.entry - program.address
     if not (0 <= entry < program.size and program.is_label(entry)):
         faults.add("entry-not-label", layout.entry, "the entry point is not a label")

@@ -57,6 +57,8 @@ def test_every_rule_has_an_entry_with_its_stage():
 @pytest.mark.parametrize("rule", of_kind("assembly", "headers"))
 def test_the_bad_example_breaks_only_its_rule_and_the_good_one_is_approved(rule):
     assemble = partial(elf.build, profile={1: "gs", 2: "gs2"}[rule.policy])
+    if rule.name.startswith(("piece-", "label-spacing")):
+        assemble = elf.build_in_pieces
     build = assemble if rule.kind == "assembly" else from_headers
     assert verify(build(rule.good)).findings == ()
     if rule.bad:

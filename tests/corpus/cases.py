@@ -15,10 +15,10 @@ from tests.support import elf
 _RULES = [
     "not-elf wrong-elf-kind malformed-elf not-sandboxed policy-note dynamic-linking segment-layout"
     " code-segment data-segment entry-not-label limit-exceeded profile-mismatch"
-    " policy-mismatch",
+    " policy-mismatch piece-table",
     "undecodable leaves-code overlap too-many-encodings",
     "forbidden-instruction ambiguous-encoding lifter-disagrees",
-    "return-instruction memory-indirect-transfer unguarded-transfer",
+    "return-instruction memory-indirect-transfer unguarded-transfer piece-boundary label-spacing",
     "unproven-access stack-pointer absolute-address vector-index address-size segment-access"
     " rip-relative bit-offset control-stack analysis-budget",
 ]
@@ -95,11 +95,14 @@ def _side(text: str, mark: str) -> str:
     return "\n".join(line for line in lines if line and not line.startswith(("- ", "+ ")))
 
 
-def _edited(code: bytes, profile: str, edits: Sequence[str]) -> bytes:
-    image = elf.Image.of(code, profile)
+def _edited(built: elf.Assembled, family: Family, edits: Sequence[str]) -> bytes:
+    profile, table = family.profile, None
+    image = elf.Image.of(built.code, profile)
+    if family.name.startswith("pieces/"):
+        table = image.add_pieces(elf.marked_table(built.symbols), profile)
     if not edits:
         return bytes(image)
-    scope = vars(elf) | {"image": image, "profile": profile, "size": None}
+    scope = vars(elf) | {"image": image, "profile": profile, "size": None, "table": table}
     scope |= {"code": image.code, "data": image.data, "policy": image.note}
     exec("\n".join(edits), scope)
     return bytes(image)[: scope["size"]]
@@ -120,7 +123,7 @@ def programs(family: Family) -> list[Program]:
             family.profile,
             rule,
             source,
-            _edited(built.code, family.profile, edit.findall(source)),
+            _edited(built, family, edit.findall(source)),
             built.symbols.get("here"),
         )
         for (name, rule, source), built in zip(

@@ -34,6 +34,7 @@ PAGE = 0x1000
 CODE, DATA, DATA_SIZE = 0x1000, 0x20000, 0x2000
 MAGIC = bytes.fromhex("0f1f841b")
 LABEL = MAGIC + bytes(4)
+BRANCH = 1 << 31
 UD2 = bytes.fromhex("0f0b")
 
 PT_NULL, PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR, PT_TLS = 0, 1, 2, 3, 4, 6, 7
@@ -146,6 +147,14 @@ def build(snippet: str, profile: str = "gs") -> bytes:
     return build_many([snippet], profile)[0]
 
 
+def build_in_pieces(snippet: str, profile: str = "gs2") -> bytes:
+    """A program with the table of `marked_table`."""
+    (built,) = assemble_with_symbols([snippet], profile)
+    image = Image.of(built.code, profile)
+    image.add_pieces(marked_table(built.symbols), profile)
+    return bytes(image)
+
+
 def wrap(code: bytes, profile: str = "gs", **options) -> bytes:
     """An ELF file around `code`. The options are those of `Image.of`."""
     return bytes(Image.of(code, profile, **options))
@@ -215,10 +224,32 @@ def note(description: bytes, owner: bytes = b"Occlum\0", kind: int = 1, align: i
     return _pad(_pad(head, align) + description, align)
 
 
-def policy_note(profile: str | int, version: int | None = None) -> bytes:
+def policy_note(profile: str | int, version: int | None = None, *, pieces: bool = False) -> bytes:
     usual, number = NOTES.get(profile, (1, profile))
-    more = b"\1\0\0\0" if profile == "vault" else b""
+    flags = (profile == "vault") | pieces << 1
+    more = struct.pack("<I", flags) if flags else b""
     return note(struct.pack("<II", _given(version, usual), number) + more)
+
+
+def piece_table(starts: Sequence[int], fields: Sequence[int] = (), version: int = 1) -> bytes:
+    """Offsets count from the code's start. A branch's field has the bit BRANCH."""
+    words = [version, len(starts), len(fields), *starts, *fields]
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def marked_table(symbols: dict[str, int]) -> bytes:
+    """The table that a snippet's own labels describe. A piece starts at 0 and at each `piece*`.
+
+    A `branch*` or a `field*` stands just after a 4-byte field, and a `field*_N` N bytes later.
+    """
+    starts, fields = {0}, []
+    for name, address in symbols.items():
+        if name.startswith("piece"):
+            starts.add(address - CODE)
+        elif name.startswith(("branch", "field")):
+            at = address - CODE - 4 - int(name.partition("_")[2] or 0)
+            fields.append(at | BRANCH * name.startswith("branch"))
+    return piece_table(sorted(starts), sorted(fields, key=lambda each: each & ~BRANCH))
 
 
 def _pad(content: bytes, multiple: int) -> bytes:
@@ -289,6 +320,13 @@ class Image:
             Segment(PT_NOTE, R, 0, policy_note(profile), align=4),
         ]
         return cls(*parts, segments=parts, **header)
+
+    def add_pieces(self, table: bytes, profile: str = "gs2") -> Segment:
+        """Asks for shuffling in the note, and puts the table in a last PT_LOAD."""
+        end = max(s.vaddr + _given(s.memsz, len(s.content)) for s in self.segments)
+        self.segments.append(Segment(PT_LOAD, R, end + -end % PAGE, table))
+        self.note.content = policy_note(profile, pieces=True)
+        return self.segments[-1]
 
     def __bytes__(self) -> bytes:
         file = bytearray(64 + 56 * len(self.segments))
