@@ -159,12 +159,26 @@ enum { REGISTERS = RFLAGS + 1, PLAIN_FLAGS = 0x202 };
 
 struct context {
     uint64_t reg[REGISTERS];
+    uint64_t module;                 /* for the runtime: which code reg[RIP] was in */
     alignas(64) uint8_t xsave[2688]; /* x87, SSE, AVX and AVX-512 state */
 };
 
+/* Approved code. A list of these changes only while none of the domain's threads is in it. */
+struct code_range {
+    uint64_t start, end;
+    struct code_range *next;
+};
+
+static inline const struct code_range *code_range_at(const struct code_range *list, uint64_t address)
+{
+    while (list && (address < list->start || address >= list->end))
+        list = list->next;
+    return list;
+}
+
 /* What confines a domain. It never changes while the domain lives. */
 struct confinement {
-    uint64_t code_start, code_end;
+    const struct code_range *code;
     uint64_t gs_base;
     uint64_t control_start, control_end; /* zeros if there is no control area */
     bool mpx;

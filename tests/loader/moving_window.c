@@ -69,8 +69,8 @@ static void move(struct thread *thread)
     const uint64_t control_by = move_reservation(d->window.control);
     uint64_t *const in_window[] = {
         &d->window.base, &d->origin, &d->stack_start, &d->stack_end, &d->space.heap_start,
-        &d->space.brk, &d->program.code_start, &d->program.code_end, &d->program.bias,
-        &d->confinement.code_start, &d->confinement.code_end, &d->confinement.gs_base,
+        &d->space.brk, &d->program.code.start, &d->program.code.end, &d->program.bias,
+        &d->confinement.gs_base,
         &thread->fs_base, &reg[R15], NULL};
     uint64_t *const in_control[] = {&d->window.control, &d->confinement.control_start,
                                     &d->confinement.control_end, &reg[RSP], NULL};

@@ -43,16 +43,15 @@ static void save_and_leave(struct cpu *cpu, greg_t *reg)
     leave(cpu, reg);
 }
 
-static bool in_code(const struct cpu *cpu, uint64_t rip)
+static const struct code_range *in_code(const struct cpu *cpu, uint64_t rip)
 {
-    return rip >= cpu->confinement->code_start && rip < cpu->confinement->code_end;
+    return code_range_at(cpu->confinement->code, rip);
 }
 
 static uint64_t guard_transfer(const struct cpu *cpu, uint64_t rip)
 {
-    const struct confinement *confinement = cpu->confinement;
-    return (uint64_t)cfi_guard_transfer((const uint8_t *)rip,
-                                        (const uint8_t *)confinement->code_end, confinement->mpx);
+    const uint8_t *end = (const uint8_t *)in_code(cpu, rip)->end;
+    return (uint64_t)cfi_guard_transfer((const uint8_t *)rip, end, cpu->confinement->mpx);
 }
 
 /* Anywhere else than these places, `attention` will be looked at before the domain runs again. */
@@ -165,6 +164,7 @@ void platform_clear_context(struct context *context)
 {
     memset(context->reg, 0, sizeof context->reg);
     context->reg[RFLAGS] = PLAIN_FLAGS;
+    context->module = 0;
     platform_clear_vectors(context);
 }
 

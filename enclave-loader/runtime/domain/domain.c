@@ -31,8 +31,7 @@ void domain_confine(struct domain *domain)
 {
     const struct space *space = &domain->space;
     struct confinement *confinement = &domain->confinement;
-    confinement->code_start = domain->program.code_start;
-    confinement->code_end = domain->program.code_end;
+    confinement->code = &domain->program.code;
     confinement->control_start = domain->control.extents.start;
     confinement->control_end = domain->control.extents.end;
     /* D ends in a page that is never mapped, so that one-past-the-end pointers pass checks. */
@@ -151,17 +150,14 @@ void domain_put(struct domain *domain)
 
 const struct module *domain_module_at(const struct domain *domain, uint64_t address)
 {
-    const struct module *module = &domain->program;
-    while (module && (address < module->code_start || address >= module->code_end))
-        module = module->next;
-    return module;
+    return (const struct module *)code_range_at(&domain->program.code, address);
 }
 
 bool domain_is_label(const struct domain *domain, uint64_t address)
 {
     uint64_t bytes;
     const struct module *module = domain_module_at(domain, address);
-    if (!module || module->code_end - address < sizeof bytes)
+    if (!module || module->code.end - address < sizeof bytes)
         return address == window_gate(&domain->window);
     memcpy(&bytes, (const void *)address, sizeof bytes);
     return (bytes & domain->window.label_mask) == domain->window.label;

@@ -9,6 +9,7 @@
 #define DOMAIN_DOMAIN_H
 
 #include "domain/convention.h"
+#include "domain/live/stop.h"
 
 #include <errno.h>
 
@@ -23,6 +24,10 @@ struct domain {
     uint64_t arguments_start, arguments_end; /* the program's pointers to its argv's strings */
     struct lineage *_Atomic lineage; /* fork/spare.c: once it has forked, or if it is a fork */
     _Atomic int references;
+
+    struct stop stop;
+    _Atomic bool live; /* live/code.h has the rules for these two */
+    struct mutex code_lock;
 };
 
 /* `memory` limits data and heap. A failure returns a negative errno, and may set *why. */
@@ -41,6 +46,7 @@ void domain_refund_early(struct domain *domain);
 
 /* ---- The host's addresses, which are also what %rip, %rsp and the FS base hold --------------- */
 
+/* These three read the list of modules: see live/code.h. */
 const struct module *domain_module_at(const struct domain *domain, uint64_t address);
 bool domain_is_label(const struct domain *domain, uint64_t address);
 const char *domain_describe(const struct domain *domain, uint64_t address);

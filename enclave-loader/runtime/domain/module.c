@@ -53,8 +53,7 @@ int module_place(struct module *module, struct image *image, uint64_t bias,
 {
     const occlum_image *checked = &image->checked;
     uint64_t code = bias + checked->code_address, data = bias + checked->data_address;
-    *module = (struct module){.code_start = code,
-                              .code_end = code + checked->code_size,
+    *module = (struct module){.code = {code, code + checked->code_size, NULL},
                               .bias = bias,
                               .approval = checked->approval};
     if (space->forks && !(module->image = image_use(image, space->quota)))
@@ -68,8 +67,9 @@ int module_place(struct module *module, struct image *image, uint64_t bias,
 
 void module_copy(struct module *module, const struct module *original, uint64_t distance)
 {
-    *module = (struct module){.code_start = original->code_start + distance,
-                              .code_end = original->code_end + distance,
+    *module = (struct module){.code.start = original->code.start + distance,
+                              .code.end = original->code.end + distance,
+                              .serial = original->serial,
                               .bias = original->bias + distance,
                               .approval = original->approval,
                               .image = image_use(original->image, NULL)};
@@ -77,12 +77,12 @@ void module_copy(struct module *module, const struct module *original, uint64_t 
 
 int module_copy_code(const struct module *module, const struct module *original)
 {
-    const uint64_t code = module->code_start, size = module->code_end - code;
+    const uint64_t code = module->code.start, size = module->code.end - code;
     if (module->image->sealed >= 0)
         return platform_map_file(code, size, READ_EXECUTE, false, module->image->sealed, 0);
     int error = platform_protect(code, size, READ_WRITE);
     if (error)
         return error;
-    memcpy((void *)code, (const void *)original->code_start, size);
+    memcpy((void *)code, (const void *)original->code.start, size);
     return platform_protect(code, size, READ_EXECUTE);
 }

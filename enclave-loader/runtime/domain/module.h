@@ -7,12 +7,17 @@
 #include "domain/window.h"
 
 struct module {
-    uint64_t code_start, code_end;
+    struct code_range code; /* first, since it links the modules */
+    uint64_t serial;        /* 0 for the program. No other is used twice in a domain. */
     uint64_t bias; /* a host's address, less the same place's address in the file */
     occlum_approval approval;
     struct image *image; /* in use, if the domain can fork */
-    const struct module *next;
 };
+
+static inline struct module *module_next(const struct module *module)
+{
+    return (struct module *)module->code.next;
+}
 
 /* Places the code, and the data, which must fall in free pages of the space. May set *why. */
 int module_place(struct module *module, struct image *image, uint64_t bias,

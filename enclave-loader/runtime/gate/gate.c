@@ -1,5 +1,4 @@
 #include "gate/gate.h"
-#include "process/start/siblings.h"
 #include "syscalls/calls.h"
 
 #include <inttypes.h>
@@ -102,6 +101,7 @@ INLINED void serve(struct thread *thread, const struct call_entry *entry)
         .number = reg[RAX],
         .a = {reg[RDI], reg[RSI], reg[RDX], reg[R10], reg[R8], reg[R9]},
     };
+    thread->gate_return = place_of(&thread->cpu->context);
     const unsigned logged = call.process->runtime->log.what;
     if (logged & OCCLUM_LOG_DENIALS)
         explain_begin();
@@ -139,7 +139,6 @@ void gate(struct cpu *cpu)
         thread_violation(thread, problem);
         return;
     }
-    thread->gate_return = reg[RIP];
     reg[R11] = 0;
     reg[RFLAGS] = PLAIN_FLAGS;
 
@@ -150,10 +149,10 @@ void gate(struct cpu *cpu)
         cpu->attention = 1;
         return;
     }
-    const bool has_siblings = thread->process->thread_count > 1; /* only it could make the first */
-    if (has_siblings)
-        thread_cross(thread, true);
+    const bool crosses = stop_possible(&thread->domain->stop);
+    if (crosses)
+        thread_just_left(thread);
     serve(thread, entry);
-    if (has_siblings)
-        thread_cross(thread, false);
+    if (crosses)
+        thread_about_to_enter(thread);
 }

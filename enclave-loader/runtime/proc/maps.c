@@ -58,7 +58,7 @@ void write_maps(struct text *text, const void *argument)
         return;
     }
     add_line(text, domain,
-             &(struct line){domain->program.code_start, PAGE_UP(domain->program.code_end), 0,
+             &(struct line){domain->program.code.start, PAGE_UP(domain->program.code.end), 0,
                             PROT_READ | PROT_EXEC, {0, 0}, process->exe});
     mutex_lock(&domain->space.lock);
     for (size_t i = 0; i < domain->space.extents.count; i++) {

@@ -91,7 +91,7 @@ static bool gather(struct facts *facts, struct text *text, const struct subject 
         mutex_lock(&domain->space.lock);
         facts->data = domain->space.limit - space_room(&domain->space);
         mutex_unlock(&domain->space.lock);
-        facts->code = PAGE_UP(domain->program.code_end - domain->program.code_start);
+        facts->code = PAGE_UP(domain->program.code.end - domain->program.code.start);
         facts->stack = domain->stack_end - domain->stack_start;
         domain_put(domain);
     }

@@ -38,9 +38,11 @@ _Static_assert(offsetof(struct frame, fxsave) % 16 == 8,
 
 static void report_fault(const struct thread *thread, const struct fault *fault)
 {
-    const struct domain *domain = thread->domain;
+    struct domain *domain = thread->domain;
     uint64_t rip = thread->cpu->context.reg[RIP];
     char place[48] = "a label forged outside the code", cause[128] = "";
+    const bool in_vault = vault_stands_at(domain, fault->address);
+    mutex_lock(&domain->code_lock);
     const struct module *module = domain_module_at(domain, rip);
     if (module)
         sprintf(place, "program address %#" PRIx64, rip - module->bias);
@@ -58,7 +60,7 @@ static void report_fault(const struct thread *thread, const struct fault *fault)
         strcpy(cause, ": a trap, such as that of a jump or return to what is not a label");
     else if (fault->signal == SIGFPE)
         strcpy(cause, ": an arithmetic error");
-    else if (vault_stands_at(thread->domain, fault->address))
+    else if (in_vault)
         sprintf(cause, ": bad access to %#" PRIx64 " (in the vault, which needs its accessors)",
                 fault_to_guest(domain, fault->address));
     else if (fault->address && fault->code != SEGV_BNDERR)
@@ -67,6 +69,7 @@ static void report_fault(const struct thread *thread, const struct fault *fault)
     else
         strcpy(cause, domain->confinement.mpx ? ": an access out of bounds, or misaligned"
                                               : ": a misaligned or invalid access");
+    mutex_unlock(&domain->code_lock);
     log_line(&thread->process->log, OCCLUM_LOG_FAULTS, "SIG%s at %s%s", sigabbrev_np(fault->signal),
              place, cause);
     if (fault->kind == FAULT_CONTROL_FULL)
@@ -145,13 +148,13 @@ static bool keep_context(struct thread *thread, uint64_t address)
     saved->context = thread->cpu->context;
     saved->address = address;
     saved->inherited = false;
-    saved->at_gate_return = saved->context.reg[RIP] == thread->gate_return;
+    saved->at_gate_return = saved->context.reg[RIP] == thread->gate_return.address &&
+                            saved->context.module == thread->gate_return.module;
     thread->frames[thread->frame_count++] = saved;
     return true;
 }
 
-/* Returns NULL, or why the handler cannot be entered. */
-static const char *enter_handler_locked(struct thread *thread, const struct signal_info *info)
+static const char *aim_at_handler_locked(struct thread *thread, const struct signal_info *info)
 {
     struct action *action = &thread->process->actions[info->signal - 1];
     struct context *context = &thread->cpu->context;
@@ -189,6 +192,7 @@ static const char *enter_handler_locked(struct thread *thread, const struct sign
     const char *problem = domain->convention->enter_handler(domain, context->reg, entry);
     if (problem)
         return problem;
+    context_put(context, code_save(domain, context->reg[RIP]));
     platform_clear_vectors(context);
     context->reg[RFLAGS] = PLAIN_FLAGS;
     context->reg[RDI] = (uint64_t)info->signal;
@@ -201,6 +205,15 @@ static const char *enter_handler_locked(struct thread *thread, const struct sign
     if (action->flags & SA_RESETHAND)
         action->handler = (uint64_t)SIG_DFL;
     return NULL;
+}
+
+/* Returns NULL, or why the handler cannot be entered. */
+static const char *enter_handler_locked(struct thread *thread, const struct signal_info *info)
+{
+    mutex_lock(&thread->domain->code_lock);
+    const char *problem = aim_at_handler_locked(thread, info);
+    mutex_unlock(&thread->domain->code_lock);
+    return problem;
 }
 
 static bool has_handler(const struct process *process, int signal)
@@ -286,19 +299,31 @@ static struct signal_frame *take_context(struct thread *thread)
     return NULL;
 }
 
+/* Records which module the label is in, as that may have gone by the time the thread enters. */
+static bool aim_at_label(struct domain *domain, struct context *context, uint64_t address)
+{
+    mutex_lock(&domain->code_lock);
+    const bool is_label = domain_is_label(domain, address);
+    if (is_label)
+        context_put(context, code_save(domain, address));
+    mutex_unlock(&domain->code_lock);
+    return is_label;
+}
+
 static const char *resume(struct thread *thread, struct signal_frame *saved)
 {
-    const struct domain *domain = thread->domain;
+    struct domain *domain = thread->domain;
     uint64_t *reg = saved->context.reg, shown[REGISTERS];
     if (saved->at_gate_return) /* for a signal that comes before it has gone on */
-        thread->gate_return = reg[RIP];
+        thread->gate_return = place_of(&saved->context);
     struct user_context copy;
     if (domain_read(domain, &copy, saved->address + offsetof(struct frame, context), sizeof copy))
         return "its signal frame is no longer mapped";
     domain->convention->show(domain, reg, shown);
     if (saved->inherited || memcmp(copy.reg, shown, sizeof shown)) {
         uint64_t rip = to_host(domain, copy.reg[RIP]);
-        if (!(saved->at_gate_return && rip == reg[RIP]) && !domain_is_label(domain, rip))
+        if (!(saved->at_gate_return && rip == reg[RIP]) &&
+            !aim_at_label(domain, &saved->context, rip))
             return saved->inherited
                        ? "it was forked in a signal handler, and cannot return to the instruction "
                          "that the signal interrupted in its parent"

@@ -41,7 +41,6 @@ struct process {
 
     struct thread *threads;
     _Atomic uint64_t thread_count;
-    _Atomic int pauses; /* start/siblings.h */
     struct condition threads_changed;
     bool borrows;          /* after a vfork, the domain is another's */
     struct thread *lender; /* who waits for it to leave that domain, if any does */

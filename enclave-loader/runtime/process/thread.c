@@ -2,7 +2,6 @@
 #include "domain/control.h"
 #include "process/robust.h"
 #include "process/start/fork.h"
-#include "process/start/siblings.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -34,6 +33,7 @@ struct thread *thread_new(struct process *process)
     cpu->on_gate = process->runtime->on_gate;
     cpu->on_control_fault = on_control_fault;
     cpu->confinement = &thread->domain->confinement;
+    stop_join(&thread->domain->stop, &thread->runner, cpu);
     return thread;
 }
 
@@ -41,6 +41,7 @@ struct thread *thread_new(struct process *process)
 static void thread_free(struct thread *thread)
 {
     quota_refund(thread->process->quota, MAPPINGS, PLATFORM_CPU_MAPPINGS);
+    stop_part(&thread->domain->stop, &thread->runner);
     domain_put(thread->domain);
     while (thread->frame_count)
         free(thread->frames[--thread->frame_count]);
@@ -129,9 +130,9 @@ static void thread_main(struct cpu *cpu)
     occlum_runtime *runtime = process->runtime;
     thread_calling = thread;
     do {
-        thread_cross(thread, false);
+        thread_about_to_enter(thread);
         platform_run(cpu);
-        thread_cross(thread, true);
+        thread_just_left(thread);
         if (thread->deferred)
             thread->deferred(thread);
         thread->deferred = NULL;
@@ -246,4 +247,14 @@ void thread_violation(struct thread *thread, const char *what)
     thread->cpu->attention = 1;
     process_end(thread->process, SIGSEGV);
     log_line(&thread->process->log, OCCLUM_LOG_FAULTS, "SIGSEGV: %s", what);
+}
+
+void thread_restore_place(struct thread *thread)
+{
+    struct context *context = &thread->cpu->context;
+    if ((context->reg[RIP] = code_restore(thread->domain, place_of(context))))
+        return;
+    thread->cpu->attention = 1;
+    if (!thread->exiting && !thread->process->exiting)
+        thread_violation(thread, "a thread was to resume in a module that has been unloaded");
 }

@@ -2,6 +2,7 @@
 #ifndef PROCESS_THREAD_H
 #define PROCESS_THREAD_H
 
+#include "domain/live/code.h"
 #include "platform/scheduling.h"
 #include "process/process.h"
 
@@ -32,13 +33,13 @@ struct thread {
     struct traits traits;
     uint64_t robust_list;
     _Atomic bool exiting;
-    _Atomic bool outside;     /* start/siblings.h: it will look at `pauses` before it runs */
+    struct runner runner;
     struct process *borrower; /* the child of its vfork, while that is in the domain */
     struct event released;
 
     /* From its stack, and from its signal stack, to the place that owns its control stack. */
     uint64_t distance, signal_distance;
-    uint64_t gate_return;           /* where the gate last returned to */
+    struct code_place gate_return;  /* where the gate last returned to */
     uint64_t left_stack, left_size; /* a stack that it unmapped while it ran on it */
 
     /* What the gate leaves for the time when the thread is out of its domain. */
@@ -91,5 +92,25 @@ uint64_t thread_cpu_time(const struct thread *thread);
 
 /* Ends the process, as if by a SIGSEGV that it cannot handle. */
 void thread_violation(struct thread *thread, const char *what);
+
+/* ---- Crossing. A thread's %rip is a `struct code_place` while it is outside. ------------------ */
+
+/* Raises attention if it fails. */
+void thread_restore_place(struct thread *thread);
+
+static inline void thread_just_left(struct thread *thread)
+{
+    struct context *context = &thread->cpu->context;
+    if (thread->domain->live)
+        context_put(context, code_save(thread->domain, context->reg[RIP]));
+    stop_cross(&thread->domain->stop, &thread->runner, false);
+}
+
+static inline void thread_about_to_enter(struct thread *thread)
+{
+    stop_cross(&thread->domain->stop, &thread->runner, true);
+    if (thread->domain->live)
+        thread_restore_place(thread);
+}
 
 #endif

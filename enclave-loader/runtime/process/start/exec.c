@@ -13,9 +13,12 @@ static void move_locked(struct thread *thread, const struct loaded *loaded)
     while (thread->frame_count)
         free(thread->frames[--thread->frame_count]);
     thread->tid = process->pid;
-    thread->clear_tid = thread->gate_return = thread->signal_distance = thread->left_size = 0;
+    thread->clear_tid = thread->signal_distance = thread->left_size = 0;
+    thread->gate_return = (struct code_place){0};
+    stop_part(&thread->domain->stop, &thread->runner);
     domain_put(thread->domain); /* the process's hold is still on it */
     thread->domain = domain_hold(process->domain);
+    stop_join(&thread->domain->stop, &thread->runner, thread->cpu);
     thread->cpu->confinement = &thread->domain->confinement;
     program_enter(thread, loaded);
     platform_set_fs(thread->cpu, thread->fs_base);

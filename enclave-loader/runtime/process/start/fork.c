@@ -3,7 +3,6 @@
 #include "domain/fork/fork.h"
 #include "process/identity/inherit.h"
 #include "process/spawn.h"
-#include "process/start/siblings.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -49,7 +48,7 @@ static int inherit_context(struct thread *thread, const struct thread *caller,
         if (!inherit_frames(thread, caller))
             return -ENOMEM;
     }
-    thread->gate_return = reg[RIP];
+    thread->gate_return = place_of(&thread->cpu->context);
     if (!fork->stack)
         return 0;
     thread->distance = fork->control_owner - fork->stack;
@@ -62,14 +61,14 @@ static int inherit_state(struct process *child, struct thread *caller, bool borr
     struct process *parent = caller->process;
     const bool pauses = !borrows && parent->thread_count > 1;
     if (pauses)
-        siblings_pause(caller);
+        stop_all(&caller->domain->stop);
     int error = descriptors_inherit(&child->descriptors, &parent->descriptors);
     if (!error && borrows)
         child->domain = domain_hold(caller->domain);
     else if (!error)
         error = domain_fork(&child->domain, caller->domain, child->quota);
     if (pauses)
-        siblings_resume(caller);
+        stop_resume(&caller->domain->stop);
     return error;
 }
 
@@ -131,18 +130,26 @@ static void await_release(struct thread *thread)
 
 /*
  * The child returns from libc's vfork, and its next call overwrites the parent's way back. That
- * word is put back whole, so it is still zero or a return site.
+ * word is put back whole, or as zero if its code has gone, so it is still zero or a return site.
  */
 static void lend(struct thread *caller, struct thread *child)
 {
+    struct domain *domain = caller->domain;
     void *way_back = (void *)caller->cpu->context.reg[RSP];
-    uint64_t word;
-    bool kept = control_holds(caller->domain, (uint64_t)way_back) &&
-                platform_copy(&word, way_back, sizeof word);
+    uint64_t word = 0;
+    mutex_lock(&domain->code_lock);
+    bool kept =
+        control_holds(domain, (uint64_t)way_back) && platform_copy(&word, way_back, sizeof word);
+    const struct code_place place = code_save(domain, word);
+    mutex_unlock(&domain->code_lock);
     thread_start(child);
     await_release(caller);
-    if (kept && !caller->borrower)
-        platform_copy(way_back, &word, sizeof word);
+    if (!kept || caller->borrower)
+        return;
+    mutex_lock(&domain->code_lock);
+    word = code_restore(domain, place);
+    platform_copy(way_back, &word, sizeof word);
+    mutex_unlock(&domain->code_lock);
 }
 
 static int publish(struct thread *thread, struct thread *caller, bool borrows)
