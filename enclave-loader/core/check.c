@@ -100,16 +100,24 @@ static occlum_status check(occlum_image *image, const occlum_crypto *crypto,
         return status;
 
     /* 6. The signer stamped the policy that the verifier followed, which is the note's. */
-    bool vault;
-    if (!occlum__notes_agree(image, &vault))
+    uint32_t flags;
+    if (!occlum__notes_agree(image, &flags) ||
+        ((flags & NOTE_VAULT) && !(policies & OCCLUM_POLICY_VAULT)) ||
+        ((flags & NOTE_PIECES) && !(policies & OCCLUM_POLICY_PIECES)))
         return OCCLUM_ERR_POLICY;
-    return vault && !(policies & OCCLUM_POLICY_VAULT) ? OCCLUM_ERR_POLICY : OCCLUM_OK;
+    return OCCLUM_OK;
 }
 
 int occlum_needs_vault(const occlum_image *image)
 {
-    bool vault;
-    return !occlum__notes_agree(image, &vault) || vault; /* a needless vault does no harm */
+    uint32_t flags; /* a needless vault does no harm */
+    return !occlum__notes_agree(image, &flags) || (flags & NOTE_VAULT);
+}
+
+int occlum_has_pieces(const occlum_image *image)
+{
+    uint32_t flags;
+    return occlum__notes_agree(image, &flags) && (flags & NOTE_PIECES);
 }
 
 occlum_status occlum_check_policies(occlum_image *image, const occlum_crypto *crypto,

@@ -14,6 +14,7 @@
 
 enum { SEGMENT_LOAD = 1, SEGMENT_INTERP = 3, SEGMENT_NOTE = 4 };
 enum { LABEL_SIZE = 8 };
+enum { NOTE_VAULT = 1, NOTE_PIECES = 2 }; /* the flags in a note's third word */
 
 typedef uint16_t __attribute__((may_alias, aligned(1))) any_u16;
 typedef uint32_t __attribute__((may_alias, aligned(1))) any_u32;
@@ -56,11 +57,20 @@ static inline bool same_bytes(const void *left, const void *right, size_t size)
     return true;
 }
 
+/* The offset of the first magic at or after `at`, or `size`. */
+static inline size_t find_magic(const uint8_t *code, size_t size, size_t at)
+{
+    for (; at + 4 <= size; at++)
+        if (load32(code + at) == OCCLUM_LABEL_MAGIC)
+            return at;
+    return size;
+}
+
 /* Fills in all of a zeroed *image but its approval, if the ELF's layout allows placement. */
 INTERNAL bool occlum__read_layout(occlum_image *image, const uint8_t *elf, size_t size);
 
 /* Whether each Occlum note names the approval's policy. With no note, that must be policy 1. */
-INTERNAL bool occlum__notes_agree(const occlum_image *image, bool *vault);
+INTERNAL bool occlum__notes_agree(const occlum_image *image, uint32_t *flags);
 
 /* The public key that the store lists under this ID, revoked or not, or NULL. */
 INTERNAL const uint8_t *occlum__find_key(const occlum_trust *trust, const uint8_t key_id[32]);

@@ -5,7 +5,6 @@ enum { ELF_HEADER_SIZE = 64, TYPE_DYN = 3, MACHINE_X86_64 = 62 };
 enum { FLAG_X = 1, FLAG_W = 2, FLAG_R = 4 };
 enum { NOTE_HEADER_SIZE = 12, NOTE_POLICY = 1 };
 
-#define VAULT_NOTE "\2\0\0\0\2\0\0\0\1\0\0\0" /* policy 2, gs, with a vault */
 #define IMAGE_END ((uint64_t)1 << 31)
 #define MAX_CODE_SIZE ((uint64_t)256 << 20)
 #define MAX_NOTE_SIZE ((uint64_t)64 << 10) /* or 62 notes could each have the whole file hashed */
@@ -98,9 +97,18 @@ bool occlum__read_layout(occlum_image *image, const uint8_t *elf, size_t size)
     return loads >= 2;
 }
 
-bool occlum__notes_agree(const occlum_image *image, bool *vault)
+/* The third word of a note for policy 2 in gs, if it holds only known flags. Otherwise 0. */
+static uint32_t note_flags(const uint8_t *body, uint64_t size)
 {
-    bool found = *vault = false;
+    if (size != 12 || load32(body) != 2 || load32(body + 4) != OCCLUM_PROFILE_GS)
+        return 0;
+    return load32(body + 8) <= (NOTE_VAULT | NOTE_PIECES) ? load32(body + 8) : 0;
+}
+
+bool occlum__notes_agree(const occlum_image *image, uint32_t *flags)
+{
+    bool found = false;
+    *flags = 0;
     for (size_t i = 0; i < image->header_count; i++) {
         const occlum_program_header *header = &image->headers[i];
         const uint8_t *notes = image->contents[i];
@@ -111,10 +119,10 @@ bool occlum__notes_agree(const occlum_image *image, bool *vault)
             uint64_t body = (name + name_size + slack) & ~slack, body_size = load32(notes + at + 4);
             if (body + body_size > size)
                 break;
-            bool asks = body_size == 12 && same_bytes(notes + body, VAULT_NOTE, 12);
+            uint32_t asks = note_flags(notes + body, body_size);
             if (load32(notes + at + 8) == NOTE_POLICY && name_size == 7 &&
                 (body_size == 8 || asks) && same_bytes(notes + name, "Occlum", 7)) {
-                *vault |= asks;
+                *flags |= asks;
                 if (load32(notes + body) != image->approval.policy_version)
                     return false;
                 found = true;

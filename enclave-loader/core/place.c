@@ -15,15 +15,6 @@ int occlum_label_id_usable(uint32_t id)
     return 1;
 }
 
-/* The offset of the first magic at or after `at`, or `size`. */
-static size_t find_magic(const uint8_t *code, size_t size, size_t at)
-{
-    for (; at + 4 <= size; at++)
-        if (load32(code + at) == OCCLUM_LABEL_MAGIC)
-            return at;
-    return size;
-}
-
 /* Fails on a label that is cut off or overlaps the next. The verifier approves neither. */
 static bool relabel(uint8_t *code, size_t size, uint32_t id)
 {

@@ -12,6 +12,8 @@ const char *occlum_status_message(occlum_status status)
         return "the host gave too little storage";
     case OCCLUM_ERR_CRYPTO:
         return "the host's cryptography failed";
+    case OCCLUM_ERR_DRAW_AGAIN:
+        return "in this layout a field would overflow, or stray bytes would form a label";
     case OCCLUM_ERR_TRUST_TOO_LARGE:
         return "larger than the limit of 16 MiB on a trust store";
     case OCCLUM_ERR_TRUST_EMPTY:

@@ -39,6 +39,9 @@ enum { OCCLUM_POLICY_1 = 1 << 0, OCCLUM_POLICY_2 = 1 << 1 };
 /* Beside OCCLUM_POLICY_2: the host gives a vault to each program whose note asks for one. */
 enum { OCCLUM_POLICY_VAULT = 1 << 16 };
 
+/* Likewise: the host shuffles each program whose note says that it has a table of pieces. */
+enum { OCCLUM_POLICY_PIECES = 1 << 17 };
+
 /* Values keep their meaning, and more may be added: treat all but OCCLUM_OK as a refusal. */
 typedef enum occlum_status {
     OCCLUM_OK = 0,
@@ -47,6 +50,7 @@ typedef enum occlum_status {
     OCCLUM_ERR_ARGUMENT = 1, /* an unchecked image, or an unusable label ID or gate body */
     OCCLUM_ERR_NO_ROOM = 2,  /* the storage given is too small */
     OCCLUM_ERR_CRYPTO = 3,   /* the host's hash function failed */
+    OCCLUM_ERR_DRAW_AGAIN = 4, /* nobody's: this place and this randomness give no usable layout */
 
     /* The trust store cannot be used. */
     OCCLUM_ERR_TRUST_TOO_LARGE = 10,
@@ -208,6 +212,9 @@ occlum_status occlum_check_policies(occlum_image *image, const occlum_crypto *cr
  */
 int occlum_needs_vault(const occlum_image *image);
 
+/* The same for a table of pieces, with which a program passes only with OCCLUM_POLICY_PIECES. */
+int occlum_has_pieces(const occlum_image *image);
+
 /* ---- Placing it ----------------------------------------------------------------------------- */
 
 /*
@@ -240,6 +247,64 @@ occlum_status occlum_place_data(const occlum_image *image, void *destination, si
  * body embeds an address. `body` must not lie in the page.
  */
 occlum_status occlum_place_gate(uint32_t label_id, const void *body, size_t size, void *page);
+
+/* ---- Shuffling it --------------------------------------------------------------------------- */
+
+/*
+ * In a layout, a program's pieces run in a COPY, in random order. The code's own range, its HOME,
+ * holds only the labels, each with a jump into the copy. Offsets count from the home's start.
+ */
+#define OCCLUM_PIECE_ALIGNMENT 16u /* a piece keeps its offset, modulo this */
+
+/* A table and its code, ready for any number of layouts. It does not need the file. */
+typedef struct occlum_pieces {
+    uint64_t storage_size; /* what occlum_read_pieces needs */
+    uint64_t copy_size;    /* the least size of a copy */
+    uint32_t count;        /* of pieces */
+
+    /* Private. */
+    uint32_t label_count, code_used;
+    uint32_t *starts, *first_fields, *labels, *label_pieces;
+    struct occlum_piece_field *fields;
+    uint8_t *code;
+} occlum_pieces;
+
+/*
+ * For a checked image that has pieces, while its file is still there. `storage` is 4-aligned, and
+ * must outlive *pieces. If it is too small, as none is, this gives OCCLUM_ERR_NO_ROOM and sets
+ * pieces->storage_size. A malformed table gives OCCLUM_ERR_LAYOUT.
+ */
+occlum_status occlum_read_pieces(occlum_pieces *pieces, const occlum_image *image, void *storage,
+                                 size_t capacity);
+
+#define OCCLUM_LAYOUT_WORDS(count) (3 * (size_t)(count))
+
+/* The host sets all three. */
+typedef struct occlum_layout {
+    int64_t distance; /* the offset at which the copy will run, clear of the home */
+    uint64_t size;    /* of the copy: up to 1 GiB. The pieces start at a random place in it. */
+    uint32_t *words;  /* room for OCCLUM_LAYOUT_WORDS(pieces->count), whose contents are private */
+} occlum_layout;
+
+/*
+ * Draws a layout from pieces->count words of `random`, and writes all layout->size bytes of `copy`.
+ * `home` has the image's code_size, and must ALREADY BE INT3, or be what an earlier call left there
+ * for the same pieces: only the labels and their jumps are written.
+ *
+ * It gives OCCLUM_ERR_DRAW_AGAIN if a field would overflow or a stray magic would form. Let no
+ * domain read or run either buffer until it has succeeded.
+ */
+occlum_status occlum_place_pieces(const occlum_pieces *pieces, const occlum_layout *layout,
+                                  const uint32_t *random, void *copy, void *home);
+
+/* From the home to the copy, and back. Any other offset is returned as it is. */
+int64_t occlum_moved_offset(const occlum_pieces *pieces, const occlum_layout *layout,
+                            int64_t offset);
+int64_t occlum_home_offset(const occlum_pieces *pieces, const occlum_layout *layout,
+                           int64_t offset);
+
+/* Nonzero if the home has a label there, as it then has in every layout. */
+int occlum_is_home_label(const occlum_pieces *pieces, uint64_t offset);
 
 #ifdef __cplusplus
 }

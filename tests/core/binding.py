@@ -4,8 +4,10 @@ import ctypes as c
 import fcntl
 import functools
 import hashlib
+import random
 import re
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -22,7 +24,8 @@ STATUSES = {0: "ok"} | {
 PAGE = 4096
 POLICY_1, POLICY_2 = 1, 2
 BOTH = POLICY_1 | POLICY_2
-VAULT = 1 << 16
+VAULT, PIECES = 1 << 16, 1 << 17
+EVERYTHING = BOTH | VAULT | PIECES
 
 
 def build(name, command, sources):
@@ -79,6 +82,7 @@ def library():
     command = ["gcc", "-O2", "-shared", "-fPIC", "-lsodium"]
     loaded = c.CDLL(str(build("library", command, [*SOURCES, SODIUM])))
     loaded.occlum_status_message.restype = c.c_char_p
+    loaded.occlum_moved_offset.restype = loaded.occlum_home_offset.restype = c.c_int64
     return loaded
 
 
@@ -125,3 +129,56 @@ class Trust:
 def place_gate(label_id, body):
     page = c.create_string_buffer(PAGE)
     return call("place_gate", c.c_uint32(label_id), body, c.c_size_t(len(body)), page), page.raw
+
+
+class _Placement(c.Structure):
+    _fields_ = (("distance", c.c_int64), ("size", c.c_uint64), ("words", c.c_void_p))
+
+
+@dataclass
+class Layout:
+    """Offsets count from the code's start. `copy` runs at `distance`, and `home` at 0."""
+
+    status: str
+    home: bytes
+    copy: bytes
+    distance: int
+    _arguments: tuple
+
+    def moved(self, offset):
+        return library().occlum_moved_offset(*self._arguments, c.c_int64(offset))
+
+    def at_home(self, offset):
+        return library().occlum_home_offset(*self._arguments, c.c_int64(offset))
+
+
+class Pieces(c.Structure):
+    """The table of an image that was checked with PIECES. `status` says how reading it went."""
+
+    _fields_ = (
+        *_words(c.c_uint64, "storage_size copy_size"),
+        *_words(c.c_uint32, "count label_count code_used"),
+        ("private", c.c_void_p * 6),
+    )
+
+    def __init__(self, image):
+        self.code_size = image.code_size
+        self.status = call("read_pieces", c.byref(self), c.byref(image), None, c.c_size_t(0))
+        if self.status == "no-room":
+            self.storage = c.create_string_buffer(self.storage_size)
+            size = c.c_size_t(self.storage_size)
+            self.status = call("read_pieces", c.byref(self), c.byref(image), self.storage, size)
+
+    def layout(self, seed, distance=None, size=None):
+        """By default the copy is as small as whole pages allow, and ends a page below the home."""
+        size = self.copy_size + -self.copy_size % PAGE if size is None else size
+        distance = -size - PAGE if distance is None else distance
+        words = (c.c_uint32 * (3 * self.count))()
+        placement = _Placement(distance, size, c.addressof(words))
+        placement.keeps = words
+        copy = c.create_string_buffer(size)
+        home = c.create_string_buffer(b"\xcc" * self.code_size, self.code_size)
+        arguments = (c.byref(self), c.byref(placement))
+        drawn = random.Random(seed).randbytes(4 * self.count)
+        status = call("place_pieces", *arguments, drawn, copy, home)
+        return Layout(status, home.raw, copy.raw, distance, arguments)

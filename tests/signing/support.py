@@ -74,7 +74,7 @@ def verdict(data, trust=ALICE_PEM):
     except signing.Untrusted as error:
         in_python = error.reason
     in_c = binding.Trust(trust)
-    status, image = in_c.check(data, policies=binding.BOTH | binding.VAULT)
+    status, image = in_c.check(data, policies=binding.EVERYTHING)
     assert status == in_python, data.hex()
     if image.approval.policy_version == 2:
         assert in_c.check(data)[0] != "ok", data.hex()

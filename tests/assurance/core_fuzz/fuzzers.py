@@ -4,7 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from tests.core import binding
+from tests.core import binding, test_pieces
 from tests.signing import support
 from tests.signing.test_vectors import STORES, expand
 from tests.support.fuzzing import with_own_memory
@@ -16,7 +16,9 @@ def seeds(target):
     if target == "trust":
         return [expand(case[0]) for cases in STORES.values() for case in cases.values()]
     blocks = [(v["elf"], bytes.fromhex(v["block"])) for v in support.signature_vectors()]
-    return [bytes.fromhex(elf) + block[:32] + bytes(64) + block[96:] for elf, block in blocks]
+    files = [bytes.fromhex(elf) + block for elf, block in blocks]
+    files.append(support.forge(support.compact(test_pieces.program()), policy=2))
+    return [file[:-144] + bytes(64) + file[-80:] for file in files]
 
 
 def fuzz(target, folder, *options, sources=binding.SOURCES):

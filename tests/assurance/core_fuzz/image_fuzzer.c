@@ -63,6 +63,51 @@ static void place_code(const occlum_image *image)
     free(code);
 }
 
+static size_t count_magics(const uint8_t *bytes, size_t size)
+{
+    size_t count = 0;
+    const uint8_t *end = bytes + size;
+    for (; (bytes = memmem(bytes, (size_t)(end - bytes), "\x0f\x1f\x84\x1b", 4)); bytes++)
+        count++;
+    return count;
+}
+
+/* The randomness and the place come from the file's last bytes, which are the signature's. */
+static void draw(const occlum_image *image, const occlum_pieces *pieces, const uint8_t *seed)
+{
+    int32_t distance;
+    memcpy(&distance, seed, sizeof distance);
+    occlum_layout layout = {distance, pieces->copy_size + seed[4],
+                            malloc(OCCLUM_LAYOUT_WORDS(pieces->count) * sizeof(uint32_t))};
+    uint32_t *random = malloc(pieces->count * sizeof *random);
+    uint8_t *copy = malloc(layout.size), *home = malloc(image->code_size);
+    for (uint32_t i = 0; i < pieces->count; i++)
+        random[i] = seed[5 + i % 32] * 0x01010101u;
+    memset(home, 0xcc, image->code_size);
+    if (occlum_place_pieces(pieces, &layout, random, copy, home) == OCCLUM_OK) {
+        size_t labels = 0;
+        for (int64_t at = 0; at < (int64_t)image->code_used; at++) {
+            const int64_t moved = occlum_moved_offset(pieces, &layout, at);
+            assert(moved > distance && moved + 1 < distance + (int64_t)layout.size);
+            assert(occlum_home_offset(pieces, &layout, moved) == at);
+            labels += (size_t)occlum_is_home_label(pieces, (uint64_t)at);
+        }
+        assert(!count_magics(copy, layout.size) && count_magics(home, image->code_size) == labels);
+    }
+    free(layout.words), free(random), free(copy), free(home);
+}
+
+static void shuffle(const occlum_image *image, const uint8_t *seed)
+{
+    occlum_pieces pieces;
+    if (occlum_read_pieces(&pieces, image, NULL, 0) != OCCLUM_ERR_NO_ROOM)
+        return;
+    void *storage = malloc(pieces.storage_size);
+    if (occlum_read_pieces(&pieces, image, storage, pieces.storage_size) == OCCLUM_OK)
+        draw(image, &pieces, seed);
+    free(storage);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *file, size_t size)
 {
     static const char store[] =
@@ -85,6 +130,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *file, size_t size)
     }
     check_promises(&image);
     place_code(&image);
+    shuffle(&image, file + size - 80);
     if (image.data_initialized <= LARGEST_PLACED) {
         uint8_t *data = malloc(image.data_initialized);
         assert(occlum_place_data(&image, data, image.data_initialized) == OCCLUM_OK);
