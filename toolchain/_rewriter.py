@@ -22,6 +22,7 @@ def rewrite(
     *,
     trampolines: bool = False,
     checks_calls: bool = False,
+    shuffled: bool = False,
 ) -> list[str]:
     """Rewrites files together, or raises `Unsupported`.
 
@@ -31,6 +32,7 @@ def rewrite(
     program = Program([read(source) for source in sources], target, exported)
     program.has_trampolines |= trampolines
     program.checks_calls = checks_calls
+    program.shuffled = shuffled
     run_passes(program)
     marks = [MADE_BY + target.name, *([TRAMPOLINE_MARK] if program.has_trampolines else [])]
     for unit in program.units:

@@ -30,6 +30,8 @@ options, so it can stand in as CC. The first link for a profile and policy build
                           only blocks above this size; the cache (256M); the ORAM's room (16M)
   --check-calls           when linking, let an indirect call reach only the functions whose
                           address the program takes
+  --shuffle               when linking, let the loader move each function, at the start and
+                          while the program runs
   --no-check-elimination  guard every memory access, even one that is provably safe
   --no-rewrite            assemble the files as they are, for code that is sandboxed by hand
   -flto                   when linking, rewrite all objects together, for cheaper returns
@@ -147,5 +149,5 @@ def _build_program(options: Options, scratch: Scratch) -> None:
     request.is_asked, request.verbose = options.policy is not None, options.verbose
     request.cxx = options.cxx_library and options.default_libraries
     request.stores = options.stores
-    request.checks_calls = options.checks_calls
+    request.checks_calls, request.shuffled = options.checks_calls, options.shuffled
     link(request, scratch)

@@ -68,7 +68,7 @@ class Options:
         self.assembler: list[str] = []
         self.library_folders: list[str] = []
         self.rewrite = self.optimize = self.start_files = self.default_libraries = True
-        self.whole_program = self.relocatable = self.checks_calls = False
+        self.whole_program = self.relocatable = self.checks_calls = self.shuffled = False
         self.files = 0
         self.stores: list[int] = []  # their library's settings, if any are asked for
         self._store_options: list[str] = []
@@ -88,11 +88,20 @@ class Options:
             if self.policy == 1 or self.profile == "mpx" or not self.rewrite:
                 raise BuildError("--check-calls needs policy 2 of the gs profile, and rewriting")
             self.policy = 2
+        if self.shuffled:
+            self._allow_shuffling()
         if self.policy == 2 and self.profile == "mpx":
             raise BuildError("the mpx profile has only policy 1; --policy=2 needs --profile=gs")
         self.target = choose(self.profile, self.policy or (None if self.rewrite else 1))
         self.cc = compilers.find(self._compiler_name)
         self.verbose = "-v" in self.compiler or "--verbose" in self.compiler
+
+    def _allow_shuffling(self) -> None:
+        if self.policy == 1 or self.profile == "mpx":
+            raise BuildError("--shuffle needs policy 2 of the gs profile")
+        if self.stores:
+            raise BuildError("--shuffle cannot go with --store")
+        self.policy = 2
 
     def _value(self, flag: str, argument: str) -> str:
         if argument != flag:
@@ -135,6 +144,8 @@ class Options:
             self.rewrite = False
         elif argument == "--check-calls":
             self.checks_calls = True
+        elif argument == "--shuffle":
+            self.shuffled = True
         elif argument == "--no-check-elimination":
             self.optimize = False
         elif argument.partition("=")[0] in ("-flto", "-fno-lto"):

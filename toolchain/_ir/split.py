@@ -13,6 +13,7 @@ DATA_STACK = 15
 CONTROL_BASE = Memory(None, 0x10008, segment="gs")
 VAULT_BASE = Memory(None, 0x10010, segment="gs")
 CHECKED_CALL, CHECKED_START = "__occlum_checked_call", "__occlum_checked_start"  # in libc
+FIND_RETURN_SITE = "__occlum_find_return_site"  # in shuffled/support.s
 
 AT_ENTRY = -8
 MOVING = -1  # as Block.unsplit: %rsp is the native stack pointer, as a real address

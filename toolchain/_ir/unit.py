@@ -191,3 +191,4 @@ class Program:
         self.exported = exported
         self.has_trampolines = any(unit.has_trampolines for unit in units)
         self.checks_calls = False
+        self.shuffled = False

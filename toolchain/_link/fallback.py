@@ -1,16 +1,18 @@
 """Makes the policy 2 objects of a link again for policy 1, from the assembly that they keep."""
 
 import os
+from collections.abc import Callable
 
 from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._ir.insn import Unsupported
+from occlum_verify.toolchain._ir.split import RETURNS_TWICE
 from occlum_verify.toolchain._link.inputs import Loaded, find, name_of
 from occlum_verify.toolchain._link.policy import is_for
 from occlum_verify.toolchain._objects import Elf
 from occlum_verify.toolchain._rewriter import rewrite
-from occlum_verify.toolchain._source import SECTION, unpack_all
+from occlum_verify.toolchain._source import SECTION, Source, unpack_all
 from occlum_verify.toolchain._target import GS, GS_2
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
@@ -60,26 +62,38 @@ def with_remade(
 
 
 def _remade(data: bytes, name: str, scratch: Scratch) -> bytes:
-    """`ld -r` may have joined several objects into this one."""
+    def plain(source: Source) -> tuple[str, bytes]:
+        source = source.as_policy_1()
+        return rewrite([source], GS)[0], source.pack()
+
+    if new := made_again(data, plain, scratch):
+        return new
+    raise BuildError(
+        f"{name} is for policy 2 and this program needs policy 1, but the object was changed "
+        "after it was compiled, and cannot be made again; compile it with --policy=1"
+    )
+
+
+def made_again(data: bytes, make: Callable[[Source], tuple[str, bytes]], scratch: Scratch) -> bytes:
+    """An object of the assembly and the record that `make` gives. Empty if the old was changed.
+
+    `ld -r` may have joined several objects into this one.
+    """
     old, parts = Elf(data), []
     for source in unpack_all(old.section(SECTION)):
-        plain = source.as_policy_1()
         parts.append(scratch.path(".o"))
         try:
-            assemble(rewrite([plain], GS)[0], plain.pack(), parts[-1], source.assembler, scratch)
+            assemble(*make(source), parts[-1], source.assembler, scratch)
         except Unsupported as error:
             raise BuildError(f"{error.where}: {error}") from None
     if len(parts) > 1:
         tools.run(["ld", "-r", *parts, "-o", (joined := scratch.path(".o"))])
         parts = [joined]
     new = objects.read(parts[0]) if parts else b""
-    if not parts or _symbols(Elf(new)) != _symbols(old):
-        raise BuildError(
-            f"{name} is for policy 2 and this program needs policy 1, but the object was changed "
-            "after it was compiled, and cannot be made again; compile it with --policy=1"
-        )
-    return new
+    return new if _symbols(Elf(new)) == _symbols(old) else b""
 
 
 def _symbols(elf: Elf) -> set[str]:
-    return elf.global_symbols() - {"_GLOBAL_OFFSET_TABLE_", "__occlum_code_end"}
+    """Less those that the rewriter may add or take away."""
+    own = ("__occlum_", "_GLOBAL_OFFSET_TABLE_")
+    return {each for each in elf.global_symbols() - RETURNS_TWICE if not each.startswith(own)}

@@ -35,7 +35,7 @@ class Request:
     """
 
     rewrite = optimize = start_files = default_libraries = True
-    whole_program = relocatable = is_asked = verbose = cxx = checks_calls = False
+    whole_program = relocatable = is_asked = verbose = cxx = checks_calls = shuffled = False
 
     def __init__(
         self, target: Target, output: str, arguments: list[str], library_folders: list[str]
@@ -68,6 +68,10 @@ def link(request: Request, scratch: Scratch) -> None:
         first = [os.path.join(folder, "start.o")] if request.start_files else []
         last = [os.path.join(folder, "libc.a")] if wants_libc else []
     last[:0] = runtimes.archives(libraries, request.target, optimize=request.optimize)
+    if request.shuffled and wants_libc:
+        from occlum_verify.toolchain._link.shuffling import support
+
+        last[:0] = support(scratch, unwinder=runtimes.UNWIND in libraries)
     has_foreign = request.rewrite and _has_foreign(arguments, request.library_folders)
     linker = _Linker(request, scratch, runtimes.linker_flags(libraries))
     try:
@@ -138,6 +142,7 @@ class _Linker:
         self._output = request.output
         self._flags = [*_FLAGS, *defaults]
         self._overrides: list[str] = []
+        self._table = [0]  # of pieces, for --shuffle. It comes last, so its size moves nothing.
 
     def with_stores(self, first: list[str], arguments: list[str], last: list[str]) -> list[str]:
         from occlum_verify.toolchain._link.stores import arguments_for
@@ -164,7 +169,8 @@ class _Linker:
                 "compile it with --policy=1"
             )
         trampolines = TRAMPOLINE_MARK.encode() in made_by
-        if request.rewrite and (request.whole_program or trampolines or request.checks_calls):
+        is_whole = request.whole_program or request.checks_calls or request.shuffled
+        if request.rewrite and (is_whole or trampolines):
             from occlum_verify.toolchain._link.whole import rewrite_again
 
             trace = self._scratch.path(".trace")
@@ -176,6 +182,7 @@ class _Linker:
                 self._scratch,
                 trampolines,
                 request.checks_calls,
+                request.shuffled,
             )
             image = self._run(arguments)
         foreign = None
@@ -189,13 +196,25 @@ class _Linker:
             image = self._run(arguments)
         # The rewriter keeps the magic out of all that it sees. What is left is the distance from
         # an instruction to its data, and moving the data changes that.
-        for shift in range(1, _MAX_SHIFTS + 1):
+        shift = 0
+        while shift < _MAX_SHIFTS:
             code = image.section(".text")
             if not request.rewrite or code.count(_MAGIC) == code.count(LABEL_BYTES):
                 break
+            shift += 1
             image = self._run(arguments, shift=shift)
+        if request.shuffled and image.sections:
+            self._add_table(image, arguments, shift)
         if foreign:
             foreign.record(self._output, self._scratch)
+
+    def _add_table(self, image: Image, arguments: list[str], shift: int) -> None:
+        from occlum_verify.toolchain._link.pieces import table
+
+        # These two undo the options that would strip the functions' names.
+        with_symbols = self._try([*arguments, "--strip-debug", "--discard-locals"])
+        self._table = table(image.section(".text"), with_symbols or image)
+        self._run(arguments, shift=shift)
 
     def _run_checked(self, arguments: list[str]) -> Image:
         """Undoes the options that only save room, and refuses any that spoil the program."""
@@ -254,6 +273,11 @@ class _Linker:
         text = tools.read_text(os.path.join(tools.HERE, "_link", "program.ld"))
         text = text.replace("@PROFILE@", str(self._target.number))
         text = text.replace("@POLICY@", str(self._target.policy))
+        text = text.replace("@PIECES@", "2" if self._request.shuffled else "0")
+        if self._request.shuffled:
+            from occlum_verify.toolchain._link.shuffling import table_script
+
+            text += table_script(self._table)
         tools.write_text(script, text.replace("@GAP@", hex(_PAGE * (1 + shift))))
         return ["ld", *self._flags, "-T", script, *arguments, *self._overrides, "-o", output]
 

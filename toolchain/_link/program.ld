@@ -36,9 +36,12 @@ SECTIONS {
   /* An mpx check of a base register must pass for any access within a page of it. */
   .margin : { LONG(0) . += @PROFILE@ == 1 ? 0x1000 : 0; } :constants
   .note.occlum : ALIGN(4) {
-    LONG(7) LONG(DEFINED(__occlum_vault) ? 12 : 8) LONG(1) LONG(0x6c63634f) LONG(0x6d75) /* "Occlum" */
+    LONG(7) LONG(DEFINED(__occlum_vault) || @PIECES@ ? 12 : 8) LONG(1)
+    LONG(0x6c63634f) LONG(0x6d75) /* "Occlum" */
     LONG(@POLICY@) LONG(@PROFILE@)
-    FILL(0x01000000) . += DEFINED(__occlum_vault) ? 4 : 0; /* a third word, of 1 */
+    /* A third word holds the flags, if there are any: 1 for the vault, and 2 for pieces. */
+    FILL((1 + @PIECES@) << 24) . += DEFINED(__occlum_vault) ? 4 : 0;
+    FILL(@PIECES@ << 24) . += @PIECES@ && !DEFINED(__occlum_vault) ? 4 : 0;
   } :constants :policy
   .note.gnu.build-id : { *(.note.gnu.build-id) } :constants :policy
   .gnu.hash : { *(.gnu.hash) } :constants

@@ -8,12 +8,12 @@ from occlum_verify.toolchain import _cache as cache
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._ir.insn import Unsupported
-from occlum_verify.toolchain._link import inputs
+from occlum_verify.toolchain._link import inputs, shuffling
 from occlum_verify.toolchain._link.inputs import Loaded
 from occlum_verify.toolchain._objects import Elf
 from occlum_verify.toolchain._parse.instruction import SYMBOL
 from occlum_verify.toolchain._rewriter import rewrite
-from occlum_verify.toolchain._source import SECTION, Source, unpack
+from occlum_verify.toolchain._source import SECTION, Source, unpack, unpack_all
 from occlum_verify.toolchain._target import Target
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
@@ -29,17 +29,24 @@ def rewrite_again(
     scratch: Scratch,
     trampolines: bool,
     checks_calls: bool,
+    shuffled: bool,
 ) -> list[str]:
     """New arguments for ld, given the `trace` of what a link with the old ones loaded."""
     loaded, complete = inputs.loaded(trace)
+    if shuffled and not checks_calls:  # what `ld -r` has joined can only be made again by itself
+        complete &= all(len(unpack_all(Elf(data).section(SECTION))) < 2 for _, _, data in loaded)
     try:
         if complete and not any(map(_REDIRECTS.match, arguments)):
-            return _together(arguments, trace, loaded, target, scratch, trampolines, checks_calls)
+            return _together(
+                arguments, trace, loaded, target, scratch, trampolines, checks_calls, shuffled
+            )
         if checks_calls:
             raise BuildError(
                 "--check-calls must see the whole program, which --wrap, --defsym, a script, a thin"
                 " archive or two members of one name prevent"
             )
+        if shuffled:
+            return shuffling.rewrite_apart(arguments, loaded, scratch, trampolines)
         return _apart(arguments, loaded, target, scratch) if trampolines else arguments
     except Unsupported as error:
         raise BuildError(f"{error.where}: {error}") from None
@@ -53,6 +60,7 @@ def _together(
     scratch: Scratch,
     trampolines: bool,
     checks_calls: bool,
+    shuffled: bool,
 ) -> list[str]:
     paths = set(trace.splitlines())
     kept = [each for each in arguments if each not in paths and not each.startswith("-l")]
@@ -75,7 +83,12 @@ def _together(
             with open(files[-1], "wb") as file:
                 file.write(data)
     texts = rewrite(
-        list(sources.values()), target, exported, trampolines=trampolines, checks_calls=checks_calls
+        list(sources.values()),
+        target,
+        exported,
+        trampolines=trampolines,
+        checks_calls=checks_calls,
+        shuffled=shuffled,
     )
     for (output, source), text in zip(sources.items(), texts, strict=True):
         assemble(text, b"", output, source.assembler, scratch)

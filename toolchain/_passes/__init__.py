@@ -58,6 +58,7 @@ PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
     # From here on, add no call or return.
     (returns.run, POLICY_1),
     (split.labels.run, (GS_2,)),
+    (split.homes.run, (GS_2,)),
     (padding.run, TARGETS),
     (stores.run, (GS_2,)),
     (settle.run, POLICY_1),
@@ -71,6 +72,7 @@ PASSES: list[tuple[Callable[[Program], None], tuple[Target, ...]]] = [
     (traps.run, TARGETS),
     (hoist.run, (MPX,)),
     (labels.run, TARGETS),
+    (split.pieces.run, (GS_2,)),
 ]
 
 

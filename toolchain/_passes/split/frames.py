@@ -6,7 +6,11 @@ the depth decides how good the code is, and one thing more: whether an indirect 
 Needs: the code as it was written, with unwind information for all that gcc wrote.
 Gives: `Block.bias` and `Block.jump_bias`. The hole holds the return address wherever it is read,
 and in each frame with a frame pointer, so that the chain of those can be walked.
+In a shuffled program it holds the address's home. Finding that takes a system call, so there the
+chain holds zeros unless some function takes its frame's address.
 """
+
+from collections.abc import Callable
 
 from occlum_verify.toolchain._analysis.liveness import free, with_scratch
 from occlum_verify.toolchain._analysis.unwinding import Frame
@@ -21,17 +25,30 @@ from occlum_verify.toolchain._ir.insn import (
     make,
 )
 from occlum_verify.toolchain._ir.isa import BP, SP
-from occlum_verify.toolchain._ir.operands import R32, R64, Immediate, Memory
-from occlum_verify.toolchain._ir.split import AT_ENTRY, LOWEST_BIAS, POP_CONTROL, READ_CONTROL
+from occlum_verify.toolchain._ir.operands import R32, R64, Destination, Immediate, Memory
+from occlum_verify.toolchain._ir.split import (
+    AT_ENTRY,
+    DATA_STACK,
+    FIND_RETURN_SITE,
+    LATE_SPILL,
+    LOWEST_BIAS,
+    POP_CONTROL,
+    READ_CONTROL,
+)
 from occlum_verify.toolchain._ir.unit import Block, Function, Program, Unit
 
 _Depths = dict[Block, tuple[int | None, int | None]]  # before its first and its last instruction
+_Copy = Callable[[int, Memory], list[Insn]]  # fills a hole, given a scratch register
 _SETS_FRAME_POINTER = (SP, None, 1, 0)
 
 
 def run(program: Program) -> None:
+    copy = in_chain = _copy_return_address
+    if program.shuffled:
+        may_walk = program.exported is None or any(map(_takes_frame_address, program.units))
+        copy, in_chain = _copy_home, _copy_home if may_walk else _clear
     for unit in program.units:
-        depths = _survey(unit)
+        depths = _survey(unit, copy, in_chain)
         for function in unit.functions:
             if not function.is_irregular:
                 _choose(function, depths)
@@ -41,7 +58,20 @@ def run(program: Program) -> None:
             start.bias = 0  # no call leads here, so there is no hole
 
 
-def _survey(unit: Unit) -> _Depths:
+def _takes_frame_address(unit: Unit) -> bool:
+    """Whether it reads a frame pointer, or the one that this points to, other than to return."""
+    frame = Frame()
+    for block in unit.blocks:
+        for item in (*block.lead, *(part for insn in block.body for part in insn.code)):
+            frame.follow(item)
+            if frame.register == BP and isinstance(item, Insn) and item.op not in ("pop", "leave"):
+                is_copied = R64[BP] in item.operands and item.reads & 1 << BP and item.result != SP
+                if is_copied or (item.memory and (item.memory.base, item.memory.offset) == (BP, 0)):
+                    return True
+    return False
+
+
+def _survey(unit: Unit, copy: _Copy, in_chain: _Copy) -> _Depths:
     frame, depths = Frame(), _Depths()
     for block in unit.blocks:
         for note in block.lead:
@@ -57,7 +87,7 @@ def _survey(unit: Unit) -> _Depths:
             if not block.function.is_irregular and (reason := _objection(block, position, frame)):
                 raise unit.blame(NeedsPolicy1(reason), block, insn)
             if insn.reads & 1 << SP or insn.memory:
-                fills.append((position, _fill(block, position, frame)))
+                fills.append((position, _fill(block, position, frame, copy, in_chain)))
         for position, code in reversed(fills):
             block.body[position:position] = code
         if seen:
@@ -78,7 +108,7 @@ def _objection(block: Block, position: int, frame: Frame) -> str:
     return ""
 
 
-def _fill(block: Block, position: int, frame: Frame) -> list[Insn]:
+def _fill(block: Block, position: int, frame: Frame, copy: _Copy, in_chain: _Copy) -> list[Insn]:
     """Code that fills the hole, if the instruction needs that."""
     insn, function = block.body[position], block.function
     memory = insn.memory
@@ -88,7 +118,7 @@ def _fill(block: Block, position: int, frame: Frame) -> list[Insn]:
         before = [each for each in block.body[:position] if each.kind != NOTES]
         if frame.depth == 8 or (function.written and block.entry and _saves_it(before)):
             spare = free(block, position, 1, 0)
-            return _copy_return_address(spare[0], Memory(SP, 8)) if spare else []
+            return in_chain(spare[0], Memory(SP, 8)) if spare else []
     if function.is_irregular or not memory or memory.offset is None or memory.index is not None:
         return []
     if frame.register is None or memory.base != frame.register or memory.segment:
@@ -98,7 +128,7 @@ def _fill(block: Block, position: int, frame: Frame) -> list[Insn]:
     if insn.size and insn.operands[-1] is memory and insn.op not in ("push", "cmp", "test"):
         raise function.unit.blame(NeedsPolicy1("this changes a return address"), block, insn)
     hole = Memory(frame.register, frame.offset - 8)
-    return with_scratch(block, position, hole.registers, lambda s: _copy_return_address(s, hole))
+    return with_scratch(block, position, hole.registers, lambda s: copy(s, hole))
 
 
 def _saves_it(code: list[Insn]) -> bool:
@@ -108,6 +138,18 @@ def _saves_it(code: list[Insn]) -> bool:
 def _copy_return_address(scratch: int, hole: Memory) -> list[Insn]:
     load = make("mov", Memory(SP), R64[scratch]), make("mov", R32[scratch], R32[scratch])
     return [make("mov", Immediate(0), R32[scratch]).done_by(*load), make("mov", R64[scratch], hole)]
+
+
+def _copy_home(scratch: int, hole: Memory) -> list[Insn]:
+    """To later passes the call is as a system call that changes only the scratch register."""
+    fetch = make("mov", Memory(DATA_STACK, LATE_SPILL), R64[scratch])
+    call = Insn(INDIRECT_CALL, (make("call", Destination(FIND_RETURN_SITE)), fetch))
+    call.op, call.writes, call.kills = "syscall", 1 << scratch, 1 << scratch
+    return [call, make("mov", R64[scratch], hole)]
+
+
+def _clear(_: int, hole: Memory) -> list[Insn]:
+    return [make("movq", Immediate(0), hole)]
 
 
 def _choose(function: Function, depths: _Depths) -> None:

@@ -3,6 +3,7 @@
 .text
 .global __unw_getcontext, __libunwind_Registers_x86_64_jumpto, __occlum_return_address
 .hidden __unw_getcontext, __libunwind_Registers_x86_64_jumpto, __occlum_return_address
+# A link with --shuffle assembles this again, to find the home of each return site.
 
 function __unw_getcontext
 	label
@@ -16,8 +17,13 @@ function __unw_getcontext
 	mov %r14,%gs:112(%edi)
 	mov %r15d,%eax
 	mov %rax,%gs:120(%edi)
+.ifdef SHUFFLED
+	call __occlum_find_return_site
+	mov -256(%r15),%eax
+.else
 	mov (%rsp),%rax
 	mov %eax,%eax
+.endif
 	mov %rax,%gs:128(%edi)
 	xor %eax,%eax
 	ret
@@ -47,10 +53,16 @@ end __libunwind_Registers_x86_64_jumpto
 # The offset of the return site that is kept at a control pointer.
 function __occlum_return_address
 	label
+.ifdef SHUFFLED
+	and $-8,%edi
+	mov $1042,%eax
+	jmp __occlum_syscall
+.else
 	mov %edi,%eax
 	and $-8,%eax
 	add %gs:0x10008,%rax
 	mov (%rax),%rax
 	mov %eax,%eax
 	ret
+.endif
 end __occlum_return_address
