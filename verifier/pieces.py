@@ -17,9 +17,7 @@ def check_pieces(program: Program, table: memoryview) -> None:
         return program.faults.add("piece-table", None, "the last segment is no table of version 1")
     starts, listed = words[3 : 3 + words[1]], words[3 + words[1] :]
     if not starts or starts[0] or any(a >= b for a, b in pairwise(chain(starts, [program.size]))):
-        return program.faults.add(
-            "piece-table", None, "the pieces do not ascend from 0 in the code"
-        )
+        return program.faults.add("piece-table", None, "the starts of the pieces are not in order")
     given = iter(listed)
     for at, field in fields(program, starts):
         if next(given, None) != field:
