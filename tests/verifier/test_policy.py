@@ -94,3 +94,10 @@ def test_an_unknown_version_is_named_and_is_the_only_finding():
     report = verify(noted("", 7))
     assert [finding.message for finding in report.findings] == ["unknown policy version 7"]
     assert stages.check(noted("", 7)).omitted == 0
+
+
+def test_a_table_is_not_blamed_for_code_that_could_not_be_walked():
+    code = "lea data(%rip),%rax; ud2; cfi_label; .nops 5"
+    for more, rule in (("syscall", "forbidden-instruction"), ("nop", "piece-table")):
+        report = verify(elf.build_in_pieces(f"{code}; {more}"))
+        assert [finding.rule for finding in report.findings] == [rule]

@@ -37,7 +37,7 @@ _BUILD_ONLY = ("precompute.py", "joining.py")
 def trusted_files() -> list[str]:
     found = [*ROOT.glob("disasm/*.py"), *ROOT.glob("rangeanalysis/*.py")]
     names = [str(path.relative_to(ROOT)) for path in found if path.name not in _BUILD_ONLY]
-    return [*sorted(names), "verifier/stages.py", "verifier/verdict.py"]
+    return [*sorted(names), *(f"verifier/{name}.py" for name in ("stages", "verdict", "pieces"))]
 
 
 def every_mutant(root: Path = ROOT) -> list[Mutant]:
