@@ -1,5 +1,6 @@
 #include "domain/control.h"
 #include "domain/fork/fork.h"
+#include "domain/live/loaded.h"
 #include "domain/vault/vault.h"
 
 #include <stdlib.h>
@@ -121,6 +122,7 @@ struct domain *domain_hold(struct domain *domain)
 
 static void refund(struct domain *domain)
 {
+    loaded_refund(domain);
     space_refund(&domain->space);
     if (domain->space.partner)
         space_refund(&domain->control);
@@ -178,6 +180,8 @@ const char *domain_describe(const struct domain *domain, uint64_t address)
         return "the gate";
     if (domain_module_at(domain, address))
         return "the code";
+    if (loaded_at(domain, address))
+        return "a module's data";
     if (!domain_owns(domain, address, 1))
         return "a guard";
     if (address >= domain->stack_end)

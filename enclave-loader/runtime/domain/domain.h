@@ -28,6 +28,7 @@ struct domain {
     struct stop stop;
     _Atomic bool live; /* live/code.h has the rules for these two */
     struct mutex code_lock;
+    uint64_t last_serial; /* of a module */
 };
 
 /* `memory` limits data and heap. A failure returns a negative errno, and may set *why. */

@@ -36,7 +36,7 @@ static int copy(const struct image *image, uint32_t label_id, uint64_t code, uin
     return platform_protect(code, checked->code_size, READ_EXECUTE);
 }
 
-static int protect_constants(const occlum_image *image, uint64_t bias, struct space *space)
+int module_protect_constants(const occlum_image *image, uint64_t bias, struct space *space)
 {
     int error = 0;
     for (uint64_t i = 0; i < image->header_count && !error; i++) {
@@ -62,7 +62,7 @@ int module_place(struct module *module, struct image *image, uint64_t bias,
     if (!error)
         error = image->sealed >= 0 ? map_sealed(image, code, data, space)
                                    : copy(image, window_label_id(window), code, data, why);
-    return error ? error : protect_constants(checked, bias, space);
+    return error ? error : module_protect_constants(checked, bias, space);
 }
 
 void module_copy(struct module *module, const struct module *original, uint64_t distance)

@@ -23,6 +23,9 @@ static inline struct module *module_next(const struct module *module)
 int module_place(struct module *module, struct image *image, uint64_t bias,
                  const struct window *window, struct space *space, const char **why);
 
+/* Makes the segments that are not writable read-only. */
+int module_protect_constants(const occlum_image *image, uint64_t bias, struct space *space);
+
 /* For a module that has its image: its twin, `distance` away in another gs window, and the code. */
 void module_copy(struct module *module, const struct module *original, uint64_t distance);
 int module_copy_code(const struct module *module, const struct module *original);

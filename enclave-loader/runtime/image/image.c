@@ -84,6 +84,10 @@ static bool fill_sealed(uint8_t *bytes, const void *argument)
     return image_copy(image, 0, bytes, bytes + image->checked.code_size);
 }
 
+const char image_mpx_unenforced[] =
+    "this CPU does not enforce MPX bound checks, so an mpx program would run unconfined; "
+    "rebuild it with --profile=gs, or run the loader under qemu-x86_64 -cpu max";
+
 static int check(struct image *image, const struct trust *trust, struct origin file, size_t limit,
                  const char **why)
 {
@@ -107,9 +111,7 @@ static int check(struct image *image, const struct trust *trust, struct origin f
         return image->sealed >= 0 || image->sealed == -EFBIG ? 0 : image->sealed;
     }
     if (!platform_enforces_mpx())
-        *why =
-            "this CPU does not enforce MPX bound checks, so an mpx program would run unconfined; "
-            "rebuild it with --profile=gs, or run the loader under qemu-x86_64 -cpu max";
+        *why = image_mpx_unenforced;
     return platform_enforces_mpx() ? 0 : -EACCES;
 }
 

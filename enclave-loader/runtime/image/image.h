@@ -29,6 +29,7 @@ static inline bool image_is_mpx(const struct image *image)
 int image_new(struct image **image, const struct trust *trust, struct origin file, size_t limit,
               const char **why);
 void image_put(struct image *image);
+extern const char image_mpx_unenforced[]; /* one such reason */
 
 /* These hold the sealed copy, but not the file, which a program can pad to any size. */
 struct image *image_keep(struct image *image);

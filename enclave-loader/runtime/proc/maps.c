@@ -1,4 +1,5 @@
 /* /proc/self/maps. Its addresses are the program's own pointers, and cover what those reach. */
+#include "domain/live/loaded.h"
 #include "proc/texts.h"
 
 #include <sys/sysmacros.h>
@@ -33,10 +34,13 @@ static struct line describe_locked(const struct domain *domain, size_t index, co
     const struct file *file = extent->source ? extent->source->file : NULL;
     struct line line = {extent->start, extent_end(&space->extents, index), 0,
                         extent->use & (READ_WRITE | KIND_SHARED), {0, 0}, ""};
+    const struct loaded_module *loaded = loaded_at(domain, line.start);
     if (file) {
         line.offset = extent->start + extent->source->shift;
         line.identity = file_identity(file);
         line.name = file->path ? file->path : "";
+    } else if (loaded) {
+        line.name = loaded->name;
     } else if (line.start < domain->stack_start) {
         line.name = exe;
     } else if (line.start < domain->stack_end) {
@@ -45,6 +49,22 @@ static struct line describe_locked(const struct domain *domain, size_t index, co
         line.name = "[heap]";
     }
     return line;
+}
+
+static void add_code(struct text *text, const struct domain *domain, const struct module *module,
+                     const char *name)
+{
+    add_line(text, domain,
+             &(struct line){module->code.start, module->code.end, 0, READ_EXECUTE, {0, 0}, name});
+}
+
+/* An extent of code starts with a guard. */
+static void add_module_locked(struct text *text, const struct domain *domain, struct line extent)
+{
+    for (const struct loaded_module *loaded;
+         extent.start < extent.end && (loaded = loaded_at(domain, extent.start + PAGE));
+         extent.start = loaded->data_start)
+        add_code(text, domain, &loaded->module, loaded->name);
 }
 
 /* Only the process itself can read it, whoever has come by the descriptor. */
@@ -57,14 +77,14 @@ void write_maps(struct text *text, const void *argument)
         text->error = -EACCES;
         return;
     }
-    add_line(text, domain,
-             &(struct line){domain->program.code.start, PAGE_UP(domain->program.code.end), 0,
-                            PROT_READ | PROT_EXEC, {0, 0}, process->exe});
+    add_code(text, domain, &domain->program, process->exe);
     mutex_lock(&domain->space.lock);
     for (size_t i = 0; i < domain->space.extents.count; i++) {
         const struct line line = describe_locked(domain, i, process->exe);
         if (domain->space.extents.list[i].use >= 0)
             add_line(text, domain, &line);
+        else if (domain->space.extents.list[i].use == USE_CODE)
+            add_module_locked(text, domain, line);
     }
     mutex_unlock(&domain->space.lock);
 }

@@ -4,6 +4,7 @@
  * The handler gets a copy of the interrupted context. The context itself stays out here, and only
  * it can be resumed at an instruction that is not a label.
  */
+#include "domain/live/loaded.h"
 #include "domain/vault/vault.h"
 #include "process/signals/stop.h"
 
@@ -40,11 +41,15 @@ static void report_fault(const struct thread *thread, const struct fault *fault)
 {
     struct domain *domain = thread->domain;
     uint64_t rip = thread->cpu->context.reg[RIP];
-    char place[48] = "a label forged outside the code", cause[128] = "";
+    char place[256] = "a label forged outside the code", cause[128] = "";
     const bool in_vault = vault_stands_at(domain, fault->address);
     mutex_lock(&domain->code_lock);
     const struct module *module = domain_module_at(domain, rip);
-    if (module)
+    const struct loaded_module *loaded = module ? loaded_at(domain, rip) : NULL;
+    if (loaded)
+        sprintf(place, "address %#" PRIx64 " of the module %.200s", rip - module->bias,
+                loaded->name[0] ? loaded->name : "with no path");
+    else if (module)
         sprintf(place, "program address %#" PRIx64, rip - module->bias);
     else if (fault->kind != FAULT_IN_GUARD)
         strcpy(place, "a return");

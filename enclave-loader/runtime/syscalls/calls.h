@@ -30,6 +30,8 @@ enum {
     SYS_look_up = 1020, /* in docs/network.md */
     SYS_sa_alloc = 1030, /* these two are in docs/secrets.md */
     SYS_sa_free,
+    SYS_load_module = 1040, /* these two are in docs/loader.md */
+    SYS_unload_module,
 };
 
 #define CALL(name, arguments, flags) long sys_##name(struct call *call);

@@ -15,7 +15,7 @@
 #undef pwrite64
 
 enum { SYS_spawn = 1000, SYS_sem_open, SYS_sem_unlink, SYS_sem_post, SYS_sem_wait, SYS_sem_getvalue, SYS_sem_allow };
-enum { SYS_sa_alloc = 1030, SYS_sa_free };
+enum { SYS_sa_alloc = 1030, SYS_sa_free, SYS_load_module = 1040, SYS_unload_module };
 enum { POINTERS = 14 };
 
 extern uintptr_t bad_pointers[POINTERS];

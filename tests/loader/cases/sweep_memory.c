@@ -23,6 +23,7 @@ void sweep_memory(void)
     REFUSES(mlock, OUT, L(PAGE)) REFUSES(mlock2, OUT, L(PAGE)) REFUSES(munlock, OUT, L(PAGE)) REFUSES(shmdt, OUT)
     /* This program has no vault. tests/vault has one that does. */
     REFUSES(sa_alloc, OUT, L(PAGE)) REFUSES(sa_free, OUT, L(PAGE))
+    FAULTS(load_module, 0, OUT) REFUSES(unload_module, OUT)
     variants = POINTERS - 1;
     REFUSES(shmat, segment, OUT, SHM_REMAP | SHM_RND)
     REFUSES(mmap, OUT, L(PAGE), RW, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1)

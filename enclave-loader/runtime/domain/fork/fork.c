@@ -1,5 +1,6 @@
 #include "domain/fork/fork.h"
 #include "domain/control.h"
+#include "domain/live/loaded.h"
 #include "domain/vault/vault.h"
 #include "platform/pages.h"
 
@@ -99,7 +100,7 @@ static int fill(struct domain *child, const struct domain *parent, const struct 
     if ((!spare && (error = module_copy_code(&child->program, &parent->program))) ||
         (error = control_init(child)) ||
         (error = copy_layout(&child->space, &from->extents, spare)) ||
-        (error = copy_control(child, parent)) ||
+        (error = loaded_copy(child, parent)) || (error = copy_control(child, parent)) ||
         (parent->window.vault && (error = vault_copy(child, parent))))
         return error;
     domain_confine(child);

@@ -57,11 +57,11 @@ struct lineage *lineage_join(struct domain *parent)
     return lineage;
 }
 
-/* Private zeros, or the image's data in its first place, and not locked. */
+/* Private zeros, or the image's data in its first place, and not locked. No module's code. */
 static bool is_plain(int64_t use)
 {
     const int allowed = READ_WRITE | KIND_UNCHARGED | (use & KIND_IMAGE ? KIND_IMAGE : KIND_APART);
-    return use < 0 || !(use & KIND & ~allowed);
+    return use < 0 ? use != USE_CODE : !(use & KIND & ~allowed);
 }
 
 bool spare_has(const struct spare *spare, uint64_t start, uint64_t end, int64_t *use)

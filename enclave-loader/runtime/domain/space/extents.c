@@ -70,6 +70,16 @@ uint64_t extents_in_vault(const struct extents *extents, uint64_t start, uint64_
     return count_bytes(extents, start, end, is_in_vault);
 }
 
+static bool is_pinned(int64_t use)
+{
+    return use <= USE_CODE;
+}
+
+uint64_t extents_pinned(const struct extents *extents, uint64_t start, uint64_t end)
+{
+    return count_bytes(extents, start, end, is_pinned);
+}
+
 void extents_set(struct extents *extents, uint64_t start, uint64_t end, int64_t use,
                  struct source *source)
 {
@@ -122,6 +132,29 @@ uint64_t extents_find_free(const struct extents *extents, uint64_t size)
             return end - size;
     }
     return 0;
+}
+
+/* At how many pages of this extent such a range can start. */
+static uint64_t free_starts(const struct extents *extents, size_t i, uint64_t lowest, uint64_t size)
+{
+    const uint64_t start = extents->list[i].start > lowest ? extents->list[i].start : lowest;
+    const uint64_t end = extent_end(extents, i);
+    const bool fits = extents->list[i].use == USE_FREE && start + size <= end;
+    return fits ? (end - size - start) / PAGE + 1 : 0;
+}
+
+uint64_t extents_pick_free(const struct extents *extents, uint64_t lowest, uint64_t size,
+                           uint64_t random)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < extents->count; i++)
+        total += free_starts(extents, i, lowest, size);
+    if (!total)
+        return 0;
+    size_t i = 0;
+    for (random %= total; random >= free_starts(extents, i, lowest, size); i++)
+        random -= free_starts(extents, i, lowest, size);
+    return extent_end(extents, i) - size - random * PAGE;
 }
 
 int64_t extents_new_use(struct extents *extents, int kind)

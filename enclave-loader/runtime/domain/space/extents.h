@@ -25,7 +25,8 @@ enum {
 enum {
     USE_FREE = -1,
     USE_GUARD = -2, /* not mapped, and not handed out either */
-    USE_VAULT = -3, /* and all below it: as a guard, but charged, and only vault.c changes it */
+    USE_CODE = -3,  /* a module's code with its guards: as a guard, but no memory call changes it */
+    USE_VAULT = -9, /* and all below it: likewise, but charged, and only vault.c changes it */
 };
 
 static inline bool use_is_charged(int64_t use)
@@ -66,6 +67,7 @@ uint64_t extent_end(const struct extents *extents, size_t index);
 uint64_t extents_charged(const struct extents *extents, uint64_t start, uint64_t end);
 uint64_t extents_locked(const struct extents *extents, uint64_t start, uint64_t end);
 uint64_t extents_in_vault(const struct extents *extents, uint64_t start, uint64_t end);
+uint64_t extents_pinned(const struct extents *extents, uint64_t start, uint64_t end); /* or code */
 
 /* These are false for a range that is not wholly inside. */
 bool extents_free(const struct extents *extents, uint64_t start, uint64_t size);
@@ -73,6 +75,10 @@ bool extents_mapped(const struct extents *extents, uint64_t start, uint64_t size
 
 /* Searches from the top down, away from brk. Returns 0 if there is no room. */
 uint64_t extents_find_free(const struct extents *extents, uint64_t size);
+
+/* One of all the free ranges of this size that start at `lowest` or above, or 0. */
+uint64_t extents_pick_free(const struct extents *extents, uint64_t lowest, uint64_t size,
+                           uint64_t random);
 
 /* A use that no other extent has, and one for zeros that are mapped afresh at this range. */
 int64_t extents_new_use(struct extents *extents, int kind);

@@ -117,7 +117,7 @@ int64_t space_map(struct space *space, uint64_t start, uint64_t size, enum posit
         return -ENOMEM;
     if (position == AT_EXACTLY_IF_FREE && !extents_free(extents, start, size))
         return -EEXIST;
-    if (position == AT_EXACTLY && extents_in_vault(extents, start, start + size))
+    if (position == AT_EXACTLY && extents_pinned(extents, start, start + size))
         return -EPERM;
     const int kind = protection | kind_of(space, backing);
     const uint64_t more = growth(space, start, size, size);
@@ -141,8 +141,13 @@ int space_unmap(struct space *space, uint64_t start, uint64_t size)
     const struct extents *extents = &space->extents;
     if (!extents_cover(extents, start, size))
         return -EINVAL;
-    if (extents_in_vault(extents, start, start + size))
-        return -EPERM;
+    return extents_pinned(extents, start, start + size) ? -EPERM
+                                                        : space_unmap_code(space, start, size);
+}
+
+int space_unmap_code(struct space *space, uint64_t start, uint64_t size)
+{
+    const struct extents *extents = &space->extents;
     /* To unmap whole extents needs no room, so a process at its limit can get away from it. */
     uint64_t end = start + size;
     bool whole = !size || (extents->list[extent_at(extents, start)].start == start &&

@@ -68,6 +68,7 @@ int64_t space_remap(struct space *space, uint64_t start, uint64_t size, uint64_t
                     bool may_move);
 
 int space_unmap(struct space *space, uint64_t start, uint64_t size);
+int space_unmap_code(struct space *space, uint64_t start, uint64_t size); /* asks no questions */
 int space_protect(struct space *space, uint64_t start, uint64_t size, int protection);
 int space_discard(struct space *space, uint64_t start, uint64_t size, bool only_private_zeros);
 

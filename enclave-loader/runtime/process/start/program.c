@@ -43,10 +43,9 @@ static int open_descriptor(struct lookup *found, struct process *process, int fd
     return error;
 }
 
-/* Returns 0 for a binary, 1 for a script, or a negative errno. A binary may have any mode. */
-static int read_head(struct lookup *found, char head[HEAD + 1])
+/* Returns 0 for a binary, 1 for any other file, or a negative errno. */
+static int read_start(struct lookup *found, char head[HEAD + 1])
 {
-    struct stat status;
     struct file *lender = found->opened->ops->lend ? found->opened : NULL;
     int handle = lender ? -1 : file_backing(found->opened, false);
     found->program.file = (struct origin){handle, lender};
@@ -54,8 +53,17 @@ static int read_head(struct lookup *found, char head[HEAD + 1])
         return handle == -ENODEV ? -EACCES : handle;
     memset(head, 0, HEAD + 1);
     long got = origin_read(found->program.file, head, HEAD, 0);
-    if (got < 0 || !memcmp(head, ELFMAG, SELFMAG))
-        return got < 0 ? (int)got : 0;
+    snprintf(found->path, PATH_MAX, "%s", found->opened->path ? found->opened->path : "");
+    return got < 0 ? (int)got : memcmp(head, ELFMAG, SELFMAG) != 0;
+}
+
+/* The same, but 1 is only for a script. A binary may have any mode. */
+static int read_head(struct lookup *found, char head[HEAD + 1])
+{
+    struct stat status;
+    const int kind = read_start(found, head);
+    if (kind <= 0)
+        return kind;
     if (file_stat(found->opened, &status) || !(status.st_mode & 0111))
         return -EACCES;
     return strncmp(head, "#!", 2) ? -ENOEXEC : 1;
@@ -114,7 +122,6 @@ int program_find(struct lookup *found, struct process *process, int from, const 
     for (int scripts = 0; !error; scripts++) {
         int kind = read_head(found, head);
         if (kind == 0) {
-            snprintf(found->path, PATH_MAX, "%s", found->opened->path ? found->opened->path : "");
             found->program.nameless = found->opened->mount ? NULL : found->opened;
             return 0;
         }
@@ -130,6 +137,16 @@ int program_find(struct lookup *found, struct process *process, int from, const 
         error = open_path(found, process, AT_FDCWD, strcpy(script, name), 0);
     }
     return error;
+}
+
+int program_find_module(struct lookup *found, struct process *process, int fd)
+{
+    char head[HEAD + 1];
+    const int error = open_descriptor(found, process, fd);
+    const int kind = error ? 0 : read_start(found, head);
+    if (kind)
+        file_put(found->opened);
+    return error ? error : kind > 0 ? -ENOEXEC : kind;
 }
 
 /* ---- Loading it ------------------------------------------------------------------------------ */

@@ -27,6 +27,9 @@ struct lookup {
 int program_find(struct lookup *found, struct process *process, int from, const char *path,
                  int flags, struct strings *strings);
 
+/* The same for the binary that a descriptor names. Of `program` it sets only the file. */
+int program_find_module(struct lookup *found, struct process *process, int fd);
+
 /* A domain with the program in it, charged to the process. */
 struct loaded {
     struct context context;
