@@ -97,7 +97,7 @@ lint-c: loader debian-tools
 	$(CC) $(STRICT_C) $(STAND_IN) -isystem "$$(python -c '$(PYTHON_HEADERS)')"
 	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability samples $(STAND_IN)
 	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability -D__syscall=system_call \
-	    -D__store_die=exit --suppress=varFuncNullUB --suppress=internalAstError toolchain/stores
+	    -D__store_die=exit --suppress=varFuncNullUB --suppress=internalAstError toolchain/stores toolchain/heap
 
 test:
 	@$(MAKE) --no-print-directory --output-sync=line -j "$$(nproc)" SIDE_BY_SIDE=1 lint

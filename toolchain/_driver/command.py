@@ -32,6 +32,7 @@ options, so it can stand in as CC. The first link for a profile and policy build
                           address the program takes
   --shuffle               when linking, let the loader move each function, at the start and
                           while the program runs
+  --random-heap           when linking, use a malloc that puts each block at a random place
   --no-check-elimination  guard every memory access, even one that is provably safe
   --no-rewrite            assemble the files as they are, for code that is sandboxed by hand
   -flto                   when linking, rewrite all objects together, for cheaper returns
@@ -148,6 +149,6 @@ def _build_program(options: Options, scratch: Scratch) -> None:
     request.whole_program, request.relocatable = options.whole_program, options.relocatable
     request.is_asked, request.verbose = options.policy is not None, options.verbose
     request.cxx = options.cxx_library and options.default_libraries
-    request.stores = options.stores
     request.checks_calls, request.shuffled = options.checks_calls, options.shuffled
+    request.stores, request.random_heap = options.stores, options.random_heap
     link(request, scratch)

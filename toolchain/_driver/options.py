@@ -69,6 +69,7 @@ class Options:
         self.library_folders: list[str] = []
         self.rewrite = self.optimize = self.start_files = self.default_libraries = True
         self.whole_program = self.relocatable = self.checks_calls = self.shuffled = False
+        self.random_heap = False
         self.files = 0
         self.stores: list[int] = []  # their library's settings, if any are asked for
         self._store_options: list[str] = []
@@ -83,6 +84,8 @@ class Options:
             self.stores = settings(self._store_options, self.profile, self.policy, self.rewrite)
             if self.checks_calls:
                 raise BuildError("--check-calls cannot go with --store")
+            if self.random_heap:
+                raise BuildError("--random-heap cannot go with --store")
             self.policy = 2
         if self.checks_calls:
             if self.policy == 1 or self.profile == "mpx" or not self.rewrite:
@@ -146,6 +149,8 @@ class Options:
             self.checks_calls = True
         elif argument == "--shuffle":
             self.shuffled = True
+        elif argument == "--random-heap":
+            self.random_heap = True
         elif argument == "--no-check-elimination":
             self.optimize = False
         elif argument.partition("=")[0] in ("-flto", "-fno-lto"):

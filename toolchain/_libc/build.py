@@ -74,16 +74,16 @@ class LibcBuild:
         start = self._assemble({_START: overlay.pop(_START)}, folder)
         os.replace(start[0], Path(folder, "start.o"))
         shutil.copyfile(Path(base, "libc.a"), Path(folder, "libc.a"))
-        self._archive(overlay, folder)
+        self.archive(overlay, folder)
 
     def _build_musl(self, folder: str, overlay: Assembly) -> None:
         files = musl_assembly(self._target)
         if self._target is GS_2:  # some of what the overlay replaces cannot take policy 2
             files = {name: file for name, file in files.items() if name not in overlay}
         Path(folder, "libc.a").unlink(missing_ok=True)  # an interrupted build may have left half
-        self._archive(files, folder)
+        self.archive(files, folder)
 
-    def _archive(self, files: Assembly, folder: str) -> None:
+    def archive(self, files: Assembly, folder: str) -> None:
         """Adds the files to the folder's libc.a, in place of any members of the same names."""
         objects = self._assemble(files, folder)
         tools.run(["ar", "rcsD", str(Path(folder, "libc.a")), *objects])

@@ -36,6 +36,7 @@ class Request:
 
     rewrite = optimize = start_files = default_libraries = True
     whole_program = relocatable = is_asked = verbose = cxx = checks_calls = shuffled = False
+    random_heap = False
 
     def __init__(
         self, target: Target, output: str, arguments: list[str], library_folders: list[str]
@@ -62,9 +63,16 @@ def link(request: Request, scratch: Scratch) -> None:
         if not (request.start_files and wants_libc):
             raise BuildError("--check-calls needs libc and its start-up code")
         arguments = ["-u", "__occlum_checked_call", "-u", "__occlum_checked_start", *arguments]
-    first, last = [], []
+    first, last, find_libc = [], [], libc_folder
+    if request.random_heap:
+        from occlum_verify.toolchain._link import random_heap
+
+        if not (request.start_files and wants_libc):
+            raise BuildError("--random-heap needs libc and its start-up code")
+        random_heap.refuse_own_malloc(["ld", *_FLAGS, *folders, *arguments], scratch)
+        arguments, find_libc = [*random_heap.ARGUMENTS, *arguments], random_heap.libc_folder
     if request.start_files or wants_libc:
-        folder = libc_folder(request.target, optimize=request.optimize)
+        folder = find_libc(request.target, optimize=request.optimize)
         first = [os.path.join(folder, "start.o")] if request.start_files else []
         last = [os.path.join(folder, "libc.a")] if wants_libc else []
     last[:0] = runtimes.archives(libraries, request.target, optimize=request.optimize)
