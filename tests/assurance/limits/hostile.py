@@ -202,6 +202,29 @@ def slow_loop_that_only_the_full_analysis_proves(size):
     return _program(setup + _loop(step + NOP * size + load), "gs2")
 
 
+def _in_pieces(body: bytes, starts: Iterable[int], fields: Iterable[int] = ()) -> bytes:
+    image = elf.Image.of(LABEL + body + UD2, "gs2")
+    image.add_pieces(elf.piece_table([0, *starts], list(fields)))
+    return bytes(image)
+
+
+@_hostile()
+def one_piece_of_one_byte_instructions(size):
+    return _in_pieces(NOP * size, [])
+
+
+@_hostile(refusal="analysis-budget")
+def every_branch_a_piece(size):
+    ends = range(13, 8 + size, 5)
+    fields = (end - 4 | elf.BRANCH for end in ends)
+    return _in_pieces(_branch(JMP, 5) * len(ends), ends, fields)
+
+
+@_hostile("piece-boundary")
+def every_byte_a_piece(size):
+    return _in_pieces(NOP * size, range(1, size))
+
+
 @_hostile(refusal="too-many-encodings")
 def every_instruction_a_new_shape(size):
     return _program(_take(_new_shapes(), size))
