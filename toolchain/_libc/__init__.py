@@ -35,7 +35,7 @@ def overlay_files(target: Target = GS) -> list[str]:
         os.path.join(folder, name)
         for folder, _, names in os.walk(root)
         for name in names
-        if name.endswith((".c", ".h", ".s"))
+        if name.endswith((".c", ".h", ".s")) and folder != os.path.join(root, "dl")  # see dl.py
     ]
     process, split = (os.path.join(root, name, "") for name in _LAST_FOLDERS)
     paths = [path for path in paths if target is GS_2 or not path.startswith(split)]

@@ -71,7 +71,7 @@ class LibcBuild:
     def build(self, folder: str, base_name: str) -> None:
         overlay = overlay_assembly(self._target)
         base = cache.entry(base_name, lambda new: self._build_musl(new, overlay))
-        start = self._assemble({_START: overlay.pop(_START)}, folder)
+        start = self.objects({_START: overlay.pop(_START)}, folder)
         os.replace(start[0], Path(folder, "start.o"))
         shutil.copyfile(Path(base, "libc.a"), Path(folder, "libc.a"))
         self.archive(overlay, folder)
@@ -85,12 +85,12 @@ class LibcBuild:
 
     def archive(self, files: Assembly, folder: str) -> None:
         """Adds the files to the folder's libc.a, in place of any members of the same names."""
-        objects = self._assemble(files, folder)
+        objects = self.objects(files, folder)
         tools.run(["ar", "rcsD", str(Path(folder, "libc.a")), *objects])
         for path in objects:
             os.unlink(path)
 
-    def _assemble(self, files: Assembly, folder: str) -> list[str]:
+    def objects(self, files: Assembly, folder: str) -> list[str]:
         def build_one(name: str) -> None:
             text, record = self._rewritten(name, *files[name])
             with tools.Scratch() as scratch:

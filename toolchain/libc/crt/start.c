@@ -41,8 +41,10 @@ hidden void __occlum_start(size_t *stack)
         const Elf64_Rela *relocation = &__occlum_relocations_start[i];
         if (ELF64_R_TYPE(relocation->r_info) == R_X86_64_RELATIVE)
             *(size_t *)(bias + relocation->r_offset) = bias + (size_t)relocation->r_addend;
+#ifndef IS_HOST /* whose dynamic linker applies the rest */
         else if (ELF64_R_TYPE(relocation->r_info) != R_X86_64_NONE)
             __builtin_trap();
+#endif
     }
 
     /* The address of main may come from the GOT, so it is read only now. */
