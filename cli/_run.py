@@ -35,6 +35,7 @@ _LOADER_OPTIONS = {
     "--stack": ("SIZE", "the size of its stack"),
     "--max-threads": ("N", "how many threads it may have"),
     "--max-descriptors": ("N", "how many descriptors it may have"),
+    "--shuffle": ("INTERVAL", "link it for shuffling, and move its functions this often: 50ms"),
 }
 _LOADER_FLAGS = {
     "--trace": "show the program's system calls",
@@ -158,6 +159,7 @@ def _run(arguments: list[str], for_the_program: list[str]) -> int:
         if len(inputs) == 1 and _is_program(inputs[0]):
             name = built = inputs[0]
         else:
+            inputs += ["--shuffle"] * bool(vars(args)["--shuffle"])
             built = _compile(inputs, args.profile, program)
         profile = _approve(built, name, args, program, trust)
         if profile is None:

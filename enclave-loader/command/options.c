@@ -40,6 +40,10 @@ static const char help[] =
     "  --max-threads N          threads in each process (default 256)\n"
     "  --max-descriptors N      open descriptors in each process (default 1024)\n"
     "\n"
+    "For a program that occlum-cc --shuffle has linked:\n"
+    "  --shuffle INTERVAL       move its functions this often, like 50ms, 1s or 500us\n"
+    "  --trace-shuffles         print each move, and how long it paused the program\n"
+    "\n"
     "  --explain                say once what was denied, and which option would allow it\n"
     "  --trace                  print every system call, served or not, to standard error\n"
     "  --version, --help\n"
@@ -120,6 +124,23 @@ static void take_image_cache(const struct setting *setting)
     options.image_cache = parse_number(setting, true);
 }
 
+static void take_shuffle(const struct setting *setting)
+{
+    static const char *const units[] = {"us", "ms", "s"};
+    const uint64_t least = 10000, most = UINT64_C(86400) * 1000000000;
+    const char *text = setting->text;
+    char *end;
+    uint64_t value = strtoull(text, &end, 10), unit = 1000, interval = 0;
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++, unit *= 1000)
+        if (*text >= '0' && *text <= '9' && !strcmp(end, units[i]) && value <= most / unit)
+            interval = value * unit;
+    if (interval < least)
+        refuse(setting,
+               "an interval is a whole number of s, ms or us, like 50ms, from 10us to 86400s, not %s",
+               text);
+    options.launch.shuffle_interval = interval;
+}
+
 static void take_trust(const struct setting *setting)
 {
     if (options.trust && !options.trust->file)
@@ -157,6 +178,11 @@ static void set_log(unsigned what, bool on)
 static void take_trace(const struct setting *setting)
 {
     set_log(OCCLUM_LOG_CALLS, setting->text);
+}
+
+static void take_trace_shuffles(const struct setting *setting)
+{
+    set_log(OCCLUM_LOG_SHUFFLES, setting->text);
 }
 
 static void take_explain(const struct setting *setting)
@@ -210,6 +236,8 @@ static const struct known_option known[] = {
     {"max-processes", SINGLE, take_processes, NULL},
     {"max-threads", SINGLE, take_threads, NULL},
     {"max-descriptors", SINGLE, take_descriptors, NULL},
+    {"shuffle", SINGLE, take_shuffle, NULL},
+    {"trace-shuffles", FLAG, take_trace_shuffles, NULL},
     {"explain", FLAG, take_explain, NULL},
     {"trace", FLAG, take_trace, NULL},
 };
@@ -231,11 +259,12 @@ static void list_for_getopt(struct option *list)
 {
     /* Abbreviations that a later option would have made ambiguous. */
     static const char *const kept[][2] = {
-        {"c", "connect"}, {"co", "connect"}, {"con", "connect"}, {"e", "env"}, {"en", "env"}};
+        {"c", "connect"}, {"co", "connect"}, {"con", "connect"}, {"e", "env"}, {"en", "env"},
+        {"s", "stack"},   {"tra", "trace"},  {"trac", "trace"}};
     for (int i = 0; i < KNOWN; i++)
         *list++ = (struct option){known[i].name, known[i].kind != FLAG, NULL, FIRST_KNOWN + i};
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
-        *list++ = (struct option){kept[i][0], required_argument, NULL,
+        *list++ = (struct option){kept[i][0], option_named(kept[i][1])->kind != FLAG, NULL,
                                   FIRST_KNOWN + (int)(option_named(kept[i][1]) - known)};
     *list++ = (struct option){"config", required_argument, NULL, 'C'};
     *list++ = (struct option){"version", no_argument, NULL, 'V'};

@@ -275,9 +275,3 @@ int64_t occlum_home_offset(const occlum_pieces *pieces, const occlum_layout *lay
     const uint64_t inside = at - layout->words[piece];
     return inside < start[1] - start[0] ? (int64_t)(start[0] + inside) : offset;
 }
-
-int occlum_is_home_label(const occlum_pieces *pieces, uint64_t offset)
-{
-    return pieces->label_count &&
-           pieces->labels[last_up_to(pieces->labels, pieces->label_count, offset)] == offset;
-}

@@ -303,9 +303,6 @@ int64_t occlum_moved_offset(const occlum_pieces *pieces, const occlum_layout *la
 int64_t occlum_home_offset(const occlum_pieces *pieces, const occlum_layout *layout,
                            int64_t offset);
 
-/* Nonzero if the home has a label there, as it then has in every layout. */
-int occlum_is_home_label(const occlum_pieces *pieces, uint64_t offset);
-
 #ifdef __cplusplus
 }
 #endif

@@ -57,7 +57,7 @@ int occlum_grant_file(occlum_runtime *runtime, const char *host, const char *gue
 int occlum_grant_listen(occlum_runtime *runtime, const char *endpoint, occlum_error *error);
 int occlum_grant_connect(occlum_runtime *runtime, const char *endpoint, occlum_error *error);
 
-enum { OCCLUM_LOG_FAULTS = 1, OCCLUM_LOG_CALLS = 2, OCCLUM_LOG_DENIALS = 4 };
+enum { OCCLUM_LOG_FAULTS = 1, OCCLUM_LOG_CALLS = 2, OCCLUM_LOG_DENIALS = 4, OCCLUM_LOG_SHUFFLES = 8 };
 
 /*
  * Writes lines that start with `prefix` to `fd`. The faults include refused spawns. Each denied
@@ -85,7 +85,13 @@ typedef struct occlum_launch {
      * may then set the modes, which a wait puts back.
      */
     uint64_t terminal;
-    uint64_t reserved[5];
+
+    /*
+     * Nanoseconds between two layouts of each process that has a table of pieces, which the first
+     * must. By default such a program is laid out at random once.
+     */
+    uint64_t shuffle_interval;
+    uint64_t reserved[4];
 } occlum_launch;
 
 /*

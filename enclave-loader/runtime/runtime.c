@@ -185,6 +185,8 @@ static int start(occlum_runtime *runtime, const occlum_launch *launch, struct st
                 launch->stack ? launch->stack & -PAGE : 8 << 20,
                 launch->threads ? launch->threads : 256,
                 descriptors < MAX_DESCRIPTORS ? descriptors : MAX_DESCRIPTORS);
+    limits.shuffle_interval =
+        launch->shuffle_interval < NEVER / 2 ? (int64_t)launch->shuffle_interval : NEVER / 2;
     struct process *process = process_new(runtime, runtime->quota, &limits);
     if (!process)
         return -ENOMEM;

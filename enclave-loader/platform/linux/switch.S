@@ -246,6 +246,19 @@ global block_interrupted
     mov $-4, %rax /* -EINTR */
     ret
 
+/* void platform_serialize(void). Not by cpuid, which leaves a virtual machine. */
+global platform_serialize
+    pop %rdx
+    mov %rsp, %rcx
+    mov %ss, %eax
+    push %rax
+    push %rcx
+    pushfq
+    mov %cs, %eax
+    push %rax
+    push %rdx
+    iretq
+
 /* void load_bounds(bounds) */
 global load_bounds
     xsave_mask STATE_MPX

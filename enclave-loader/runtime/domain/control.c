@@ -69,6 +69,21 @@ int control_commit(struct domain *domain, uint64_t address)
     return error;
 }
 
+void control_rewrite(const struct domain *domain,
+                     uint64_t (*new_word)(const struct domain *, uint64_t word, const void *),
+                     const void *argument)
+{
+    const struct extents *extents = &domain->control.extents;
+    for (size_t i = 0; i < extents->count; i++) {
+        if (extents->list[i].use == USE_FREE)
+            continue;
+        volatile uint64_t *word = (uint64_t *)extents->list[i].start;
+        for (const uint64_t end = extent_end(extents, i); (uint64_t)word < end; word++)
+            if (*word)
+                *word = new_word(domain, *word, argument);
+    }
+}
+
 /* Not the page below, which a neighbour uses if it made its own control pointer with no skew. */
 bool control_release(struct domain *domain, uint64_t start, uint64_t size, uint64_t in_use)
 {

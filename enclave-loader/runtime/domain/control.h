@@ -44,6 +44,11 @@ int control_commit(struct domain *domain, uint64_t address);
 /* The same for whole pages of a domain that does not run yet. */
 int control_commit_range(struct domain *domain, uint64_t start, uint64_t end);
 
+/* Replaces each nonzero word. No thread runs, and the caller holds the address space's lock. */
+void control_rewrite(const struct domain *domain,
+                     uint64_t (*new_word)(const struct domain *, uint64_t word, const void *),
+                     const void *argument);
+
 /*
  * Gives back the pages that were owned by this range of data, if all of it is free. It does nothing
  * and returns false if `in_use`, a control pointer, is among them. The caller holds the lock.

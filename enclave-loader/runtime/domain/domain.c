@@ -1,6 +1,7 @@
 #include "domain/control.h"
 #include "domain/fork/fork.h"
 #include "domain/live/loaded.h"
+#include "domain/shuffle/shuffle.h"
 #include "domain/vault/vault.h"
 
 #include <stdlib.h>
@@ -86,6 +87,11 @@ int domain_new(struct domain **result, struct image *image, uint64_t memory, uin
         *why = "its code, memory and stack together do not fit in 4 GiB";
         return -ENOMEM;
     }
+    const uint64_t arena = image->table ? shuffle_arena_size(image, room - span) : 0;
+    if ((span += arena) > room) {
+        *why = "its code, the room to shuffle it, its memory and its stack do not fit in 4 GiB";
+        return -ENOMEM;
+    }
     /* More addresses than the limit can fill, so that a large mapping has somewhere to move to. */
     uint64_t spare = (room - span) / 2 & -PAGE, slide;
     span += memory < spare ? memory : spare;
@@ -99,7 +105,7 @@ int domain_new(struct domain **result, struct image *image, uint64_t memory, uin
     if (!domain)
         return -ENOMEM;
     uint64_t start = domain->window.base + slide;
-    uint64_t bias = start + FIRST_IMAGE_PAGE - checked->code_address;
+    uint64_t bias = start + FIRST_IMAGE_PAGE + arena - checked->code_address;
     uint64_t data = bias + checked->data_address;
     domain->stack_start = data + checked->data_size + STACK_GUARD;
     domain->stack_end = domain->stack_start + stack;
@@ -107,6 +113,8 @@ int domain_new(struct domain **result, struct image *image, uint64_t memory, uin
     domain->space.limit = memory;
     domain->space.heap_start = domain->space.brk = domain->stack_end;
     int error = fill(domain, image, bias, why);
+    if (!error && arena)
+        error = shuffle_init(domain, arena, why);
     if (error)
         domain_put(domain);
     else
@@ -122,6 +130,8 @@ struct domain *domain_hold(struct domain *domain)
 
 static void refund(struct domain *domain)
 {
+    if (domain->shuffle)
+        shuffle_end(domain);
     loaded_refund(domain);
     space_refund(&domain->space);
     if (domain->space.partner)
@@ -161,8 +171,8 @@ bool domain_is_label(const struct domain *domain, uint64_t address)
     const struct module *module = domain_module_at(domain, address);
     if (!module || module->code.end - address < sizeof bytes)
         return address == window_gate(&domain->window);
-    memcpy(&bytes, (const void *)address, sizeof bytes);
-    return (bytes & domain->window.label_mask) == domain->window.label;
+    return platform_copy(&bytes, (const void *)address, sizeof bytes) &&
+           (bytes & domain->window.label_mask) == domain->window.label;
 }
 
 const char *domain_describe(const struct domain *domain, uint64_t address)

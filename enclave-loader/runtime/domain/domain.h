@@ -2,8 +2,9 @@
  * A domain: a window, the images placed in it, and the address space for their data. It knows of no
  * process, and lasts while a process or a thread holds it.
  *
- * From a random page of the window: code, guard, data segments, guard, stack, heap. In gs the
- * region is the whole window. In mpx it is the address space, which runs from the data segments on.
+ * From a random page of the window: an arena if it is shuffled, code, guard, data segments, guard,
+ * stack, heap. In gs the region is the whole window. In mpx it is the address space, which runs from
+ * the data segments on.
  */
 #ifndef DOMAIN_DOMAIN_H
 #define DOMAIN_DOMAIN_H
@@ -28,6 +29,8 @@ struct domain {
     struct stop stop;
     _Atomic bool live; /* live/code.h has the rules for these two */
     struct mutex code_lock;
+    uint64_t changes;        /* how many there have been */
+    struct shuffle *shuffle; /* if the program has a table of pieces */
     uint64_t last_serial; /* of a module */
 };
 

@@ -25,6 +25,7 @@ void image_release(struct image *image)
         return;
     if (image->sealed >= 0)
         platform_file_close(image->sealed);
+    free(image->table);
     free(image);
 }
 
@@ -88,6 +89,19 @@ const char image_mpx_unenforced[] =
     "this CPU does not enforce MPX bound checks, so an mpx program would run unconfined; "
     "rebuild it with --profile=gs, or run the loader under qemu-x86_64 -cpu max";
 
+static int read_pieces(struct image *image, const char **why)
+{
+    occlum_pieces *pieces = &image->pieces;
+    occlum_status status = occlum_read_pieces(pieces, &image->checked, NULL, 0);
+    if (status == OCCLUM_ERR_NO_ROOM && !(image->table = malloc(pieces->storage_size)))
+        return -ENOMEM;
+    if (image->table)
+        status = occlum_read_pieces(pieces, &image->checked, image->table, pieces->storage_size);
+    if (status != OCCLUM_OK)
+        *why = "its table of pieces is malformed";
+    return status == OCCLUM_OK ? 0 : -EACCES;
+}
+
 static int check(struct image *image, const struct trust *trust, struct origin file, size_t limit,
                  const char **why)
 {
@@ -99,12 +113,15 @@ static int check(struct image *image, const struct trust *trust, struct origin f
         error ? OCCLUM_ERR_TOO_LARGE
               : occlum_check_policies(checked, &trust->crypto, &trust->first.trust,
                                       image->file.bytes, image->file.size,
-                                      OCCLUM_POLICY_1 | OCCLUM_POLICY_2 | OCCLUM_POLICY_VAULT);
+                                      OCCLUM_POLICY_1 | OCCLUM_POLICY_2 | OCCLUM_POLICY_VAULT |
+                                          OCCLUM_POLICY_PIECES);
     if (status != OCCLUM_OK) {
         *why = occlum_status_message(status);
         return status < OCCLUM_ERR_TOO_LARGE ? -EIO : -EACCES;
     }
     image->needs_vault = occlum_needs_vault(checked);
+    if (occlum_has_pieces(checked) && (error = read_pieces(image, why)))
+        return error;
     if (!image_is_mpx(image)) {
         image->sealed =
             platform_seal(checked->code_size + checked->data_initialized, fill_sealed, image);

@@ -9,6 +9,8 @@ struct image {
     struct snapshot file;
     occlum_image checked; /* its approval has the policy's version and profile, as signed */
     bool needs_vault;
+    occlum_pieces pieces;
+    void *table; /* their storage, or NULL if it has none. It lasts as long as the sealed copy. */
     int sealed; /* the placed code, then the data, for domains to share; negative if each copies */
     _Atomic int references; /* those who may read the file's bytes: the cache, and who places it */
     _Atomic int keepers;    /* those who need only the sealed copy, and one for all references */

@@ -232,6 +232,8 @@ static void deliver_fault(struct thread *thread)
     struct process *process = thread->process;
     struct fault fault = thread->cpu->fault;
     thread->cpu->fault.signal = 0;
+    if (thread->domain->shuffle && (fault.signal == SIGILL || fault.signal == SIGFPE))
+        fault.address = thread->cpu->context.reg[RIP]; /* the same instruction, at home */
     struct signal_info info = {.signal = fault.signal,
                                .code = fault.code,
                                .address = fault_to_guest(thread->domain, fault.address)};

@@ -10,6 +10,7 @@ struct process;
 struct limits {
     struct rlimit of[RLIM_NLIMITS];
     uint64_t threads;
+    int64_t shuffle_interval; /* the longest that a layout is in use, in nanoseconds, or 0 */
     _Atomic uint64_t descriptors; /* the soft RLIMIT_NOFILE, to read without runtime->lock */
 };
 

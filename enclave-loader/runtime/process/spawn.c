@@ -56,6 +56,17 @@ void process_abandon(struct process *process, struct thread *thread)
     process_discard(process);
 }
 
+static int cannot_shuffle(const struct domain *domain, const char **why)
+{
+    *why = domain->window.mpx ? "the mpx profile cannot be shuffled: "
+                                "build it with occlum-cc --profile=gs --shuffle"
+           : !domain->convention->split
+               ? "a program of policy 1 cannot be shuffled: "
+                 "build it with occlum-cc --policy=2 --shuffle"
+               : "it has no table of pieces to shuffle: link it with occlum-cc --shuffle";
+    return -EINVAL;
+}
+
 int process_start(struct process *process, struct process *parent, const struct program *program,
                   uint64_t mask, const char **why)
 {
@@ -71,7 +82,10 @@ int process_start(struct process *process, struct process *parent, const struct 
     if (!result) {
         program_swap(process, &loaded, program->name);
         program_forget(loaded.exe, loaded.exe_file);
-        result = (thread = thread_new(process)) ? 0 : -EAGAIN;
+        if (!parent && process->limits.shuffle_interval && !process->domain->shuffle)
+            result = cannot_shuffle(process->domain, why);
+        else
+            result = (thread = thread_new(process)) ? 0 : -EAGAIN;
     }
     if (!result) {
         program_enter(thread, &loaded);

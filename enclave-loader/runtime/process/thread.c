@@ -1,5 +1,7 @@
 #include "process/thread.h"
 #include "domain/control.h"
+#include "domain/shuffle/shuffle.h"
+#include "platform/code.h"
 #include "process/robust.h"
 #include "process/start/fork.h"
 
@@ -252,6 +254,11 @@ void thread_violation(struct thread *thread, const char *what)
 void thread_restore_place(struct thread *thread)
 {
     struct context *context = &thread->cpu->context;
+    if (thread->changes_seen != thread->domain->changes)
+        platform_serialize(); /* the gate's way back does not */
+    thread->changes_seen = thread->domain->changes;
+    if (thread->domain->shuffle)
+        shuffle_note_use(thread->domain->shuffle);
     if ((context->reg[RIP] = code_restore(thread->domain, place_of(context))))
         return;
     thread->cpu->attention = 1;

@@ -34,6 +34,7 @@ struct thread {
     uint64_t robust_list;
     _Atomic bool exiting;
     struct runner runner;
+    uint64_t changes_seen;    /* of its domain's code */
     struct process *borrower; /* the child of its vfork, while that is in the domain */
     struct event released;
 

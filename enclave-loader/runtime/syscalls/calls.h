@@ -32,6 +32,8 @@ enum {
     SYS_sa_free,
     SYS_load_module = 1040, /* these two are in docs/loader.md */
     SYS_unload_module,
+    SYS_return_site = 1042, /* these two are in docs/shuffling.md */
+    SYS_shuffle,
 };
 
 #define CALL(name, arguments, flags) long sys_##name(struct call *call);

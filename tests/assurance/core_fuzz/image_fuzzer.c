@@ -85,14 +85,13 @@ static void draw(const occlum_image *image, const occlum_pieces *pieces, const u
         random[i] = seed[5 + i % 32] * 0x01010101u;
     memset(home, 0xcc, image->code_size);
     if (occlum_place_pieces(pieces, &layout, random, copy, home) == OCCLUM_OK) {
-        size_t labels = 0;
         for (int64_t at = 0; at < (int64_t)image->code_used; at++) {
             const int64_t moved = occlum_moved_offset(pieces, &layout, at);
             assert(moved > distance && moved + 1 < distance + (int64_t)layout.size);
             assert(occlum_home_offset(pieces, &layout, moved) == at);
-            labels += (size_t)occlum_is_home_label(pieces, (uint64_t)at);
         }
-        assert(!count_magics(copy, layout.size) && count_magics(home, image->code_size) == labels);
+        assert(!count_magics(copy, layout.size));
+        assert(count_magics(home, image->code_size) == pieces->label_count);
     }
     free(layout.words), free(random), free(copy), free(home);
 }

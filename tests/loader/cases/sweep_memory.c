@@ -10,7 +10,7 @@ static void *exit_clearing(void *address)
     return (void *)syscall(SYS_exit, 0);
 }
 
-PLAIN(fork, vfork, mlockall, munlockall, shmget)
+PLAIN(fork, vfork, mlockall, munlockall, shmget, return_site, shuffle)
 
 /* These take addresses that need not be mapped, so only those outside the data are bad. */
 void sweep_memory(void)

@@ -1,6 +1,7 @@
 #include "domain/fork/fork.h"
 #include "domain/control.h"
 #include "domain/live/loaded.h"
+#include "domain/shuffle/shuffle.h"
 #include "domain/vault/vault.h"
 #include "platform/pages.h"
 
@@ -101,6 +102,7 @@ static int fill(struct domain *child, const struct domain *parent, const struct 
         (error = control_init(child)) ||
         (error = copy_layout(&child->space, &from->extents, spare)) ||
         (error = loaded_copy(child, parent)) || (error = copy_control(child, parent)) ||
+        (parent->shuffle && (error = shuffle_fork(child, parent))) ||
         (parent->window.vault && (error = vault_copy(child, parent))))
         return error;
     domain_confine(child);
@@ -122,7 +124,7 @@ int domain_fork(struct domain **result, struct domain *parent, struct quota *quo
     int error = fill(child, parent, spare);
     mutex_unlock(&parent->space.lock);
     spare_free(spare, false);
-    if (!error)
+    if (!error && !child->shuffle) /* a spare window keeps its code */
         child->lineage = lineage_join(parent);
     if (error)
         domain_put(child);

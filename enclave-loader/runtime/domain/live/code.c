@@ -1,4 +1,5 @@
 #include "domain/live/code.h"
+#include "domain/shuffle/shuffle.h"
 
 #define NO_MODULE UINT64_MAX
 
@@ -16,6 +17,7 @@ void code_begin_change(struct domain *domain)
 
 void code_end_change(struct domain *domain)
 {
+    domain->changes++;
     mutex_unlock(&domain->space.lock);
     stop_resume(&domain->stop);
 }
@@ -39,6 +41,8 @@ void code_unlink(struct domain *domain, const struct module *module)
 
 struct code_place code_save(const struct domain *domain, uint64_t address)
 {
+    if (domain->shuffle)
+        address = shuffle_to_home(domain, address);
     const struct module *module = domain_module_at(domain, address);
     return (struct code_place){address, module ? module->serial : NO_MODULE};
 }
@@ -49,5 +53,5 @@ uint64_t code_restore(const struct domain *domain, struct code_place place)
     const struct module *module = domain_module_at(domain, place.address);
     const bool stands =
         module ? module->serial == place.module : place.address == window_gate(&domain->window);
-    return stands ? place.address : 0;
+    return !stands ? 0 : domain->shuffle ? shuffle_to_copy(domain, place.address) : place.address;
 }

@@ -2,8 +2,9 @@
  * A live domain is one whose code may change while it runs.
  *
  * The runtime changes its list of modules and its control words only between code_begin_change and
- * code_end_change, and with `code_lock` held, under which no other lock is taken. So they may be
- * read by a thread that is inside, under that lock, or under the address space's.
+ * code_end_change. So they may be read by a thread that is inside, or under the address space's
+ * lock. The list may also be read under `code_lock`, which is held only briefly, and under which no
+ * other lock is taken.
  *
  * No address of code is kept across a change, but as a `struct code_place`.
  */
@@ -13,7 +14,7 @@
 #include "domain/domain.h"
 
 struct code_place {
-    uint64_t address;
+    uint64_t address; /* in the home, for code that is shuffled */
     uint64_t module; /* the serial number of the one that lay there */
 };
 

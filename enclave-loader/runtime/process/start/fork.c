@@ -137,19 +137,19 @@ static void lend(struct thread *caller, struct thread *child)
     struct domain *domain = caller->domain;
     void *way_back = (void *)caller->cpu->context.reg[RSP];
     uint64_t word = 0;
-    mutex_lock(&domain->code_lock);
+    mutex_lock(&domain->space.lock);
     bool kept =
         control_holds(domain, (uint64_t)way_back) && platform_copy(&word, way_back, sizeof word);
     const struct code_place place = code_save(domain, word);
-    mutex_unlock(&domain->code_lock);
+    mutex_unlock(&domain->space.lock);
     thread_start(child);
     await_release(caller);
     if (!kept || caller->borrower)
         return;
-    mutex_lock(&domain->code_lock);
+    mutex_lock(&domain->space.lock);
     word = code_restore(domain, place);
     platform_copy(way_back, &word, sizeof word);
-    mutex_unlock(&domain->code_lock);
+    mutex_unlock(&domain->space.lock);
 }
 
 static int publish(struct thread *thread, struct thread *caller, bool borrows)

@@ -1,5 +1,6 @@
 #include "process/start/program.h"
 #include "domain/control.h"
+#include "domain/shuffle/shuffle.h"
 #include "process/thread.h"
 
 #include <elf.h>
@@ -166,6 +167,9 @@ int program_load(struct loaded *loaded, struct process *process, const struct pr
     error = domain_new(&loaded->domain, image, memory, stack, process->quota, why);
     if (!error) {
         error = startup_prepare(loaded->domain, image, &startup, &loaded->context);
+        if (!error && loaded->domain->shuffle)
+            error = shuffle_every(loaded->domain, process->limits.shuffle_interval, &runtime->log,
+                                  program->name);
         if (!error && !(loaded->exe = strdup(program->path)))
             error = -ENOMEM;
         if (error)
