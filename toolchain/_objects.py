@@ -54,6 +54,11 @@ def read(path: str) -> bytes:
         return file.read()
 
 
+def is_linked(data: bytes) -> bool:
+    """Whether it starts as a shared library or a position-independent program does."""
+    return data.startswith(b"\x7fELF") and data[16:18] == b"\x03\x00"
+
+
 def members(archive: bytes) -> list[tuple[str, bytes]]:
     """The files in a GNU archive, with their names. A thin one holds only the names."""
     found = []

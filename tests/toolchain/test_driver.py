@@ -172,7 +172,7 @@ def test_profiles_cannot_be_mixed(capfd):
         ("", "no input files"),
         ("missing.c", "missing.c: no such file"),
         ("-x fortran main.c", "cannot compile fortran"),
-        ("-shared twice.c", "no dynamic linking"),
+        ("--profile=mpx -shared twice.c", "mpx profile, which has no modules"),
         ("-m32 twice.c", "x86-64 only"),
         ("--profile=sgx main.c", "unknown profile 'sgx'"),
         ("--policy=3 main.c", "unknown policy '3'"),

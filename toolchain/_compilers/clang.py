@@ -57,6 +57,11 @@ class Clang(Compiler):
         needed = _SANDBOX + _SPLIT + ["-ffixed-r15"] * self._reserves if split else _SANDBOX
         return [self.program, *_unremarked(tuning), *flags, *_unremarked(needed)]
 
+    def for_modules(self, flags: list[str]) -> list[str]:
+        return _unremarked(
+            ["-fPIC", "-ftls-model=initial-exec", "-fno-direct-access-external-data"]
+        )
+
     def headers(self, libraries: list[str]) -> list[str]:
         return _unremarked(["-nostdlibinc", *libraries])
 

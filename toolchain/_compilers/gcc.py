@@ -8,6 +8,12 @@ from occlum_verify.toolchain import _tools as tools
 _OVERRIDES = ["-mindirect-branch=keep", "-mfunction-return=keep"]
 _BASE64 = r'(?m)^\t\.base64\t"([^"]*)"$'
 
+# A `tls_model` attribute overrides the flag. Every thread-local block is at a fixed offset here.
+_DYNAMIC_TLS = (
+    r"(?m)^\t(?:data16\t|\.byte\t0x66\n\t)?leaq\t(\S+)@tls([gl])d\(%rip\), %rdi\n"
+    r"(?:\t\.value\t0x6666\n\trex64\n)?\tcall\t__tls_get_addr@PLT$"
+)
+
 
 class Compiler:
     forces_policy_1 = ""  # why, if it does
@@ -21,6 +27,12 @@ class Compiler:
         command = [self.program, *tools.TUNING_FLAGS, *flags, *tools.SANDBOX_FLAGS, *_OVERRIDES]
         return [*command, *tools.SPLIT_FLAGS] if split else command
 
+    def for_modules(self, flags: list[str]) -> list[str]:
+        """For -fPIC. These follow `command`. A static link turns their code into direct access."""
+        # It may inline a global function, as it does in a program, and as clang does anywhere.
+        inlines = "-fsemantic-interposition" not in flags
+        return ["-fPIC", "-ftls-model=initial-exec", *["-fno-semantic-interposition"] * inlines]
+
     def headers(self, libraries: list[str]) -> list[str]:
         """Flags that find the libraries' headers, then its own, and none of the host's."""
         return ["-nostdinc", *libraries, "-iwithprefix", "include"]
@@ -32,7 +44,15 @@ class Compiler:
 
     def normalise(self, text: str) -> str:
         """From gcc 15 on, data may be in base 64, which binutils reads only from 2.43 on."""
+        if "__tls_get_addr@PLT" in text:
+            text = re.sub(_DYNAMIC_TLS, _as_initial_exec, text)
         return re.sub(_BASE64, _as_string, text) if "\t.base64\t" in text else text
+
+
+def _as_initial_exec(match: re.Match[str]) -> str:
+    """The local-dynamic call gives the start of the file's block, and not the variable."""
+    address = f"\tmovq\t%fs:0, %rax\n\taddq\t{match[1]}@gottpoff(%rip), %rax"
+    return address + f"\n\tsubq\t${match[1]}@dtpoff, %rax" * (match[2] == "l")
 
 
 def _as_string(match: re.Match[str]) -> str:

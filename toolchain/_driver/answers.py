@@ -16,20 +16,21 @@ _FOR_THE_LINKER = {"--version", "-version", "-v", "-V", "--help", "--verbose", "
 _COMPILERS_OWN = ("include", "include-fixed", "plugin", "liblto_plugin.so", "LLVMgold.so")
 _IN_LIBC = ("c", "m", "pthread", "dl", "rt", "util", "crypt", "resolv", "xnet", "gcc", "atomic")
 
-# libtool builds shared libraries if the help of this linker lists an ELF target.
 _LINKER = """\
 #!/bin/sh
-# ld, as occlum-cc names it to build systems: with no shared libraries.
+# ld, as occlum-cc names it to build systems.
 for word; do
     case $word in
-    --help) ld --help | grep -v ': supported targets:'; exit;;
+    --help) ld --help | grep -v '@HIDDEN@'; exit;;
     -shared | --shared | -Bshareable)
-        echo "occlum-cc: error: -shared is not supported: the sandbox has no dynamic linking" >&2
+        echo "occlum-cc: error: ld cannot make a module by itself; use occlum-cc -shared" >&2
         exit 1;;
     esac
 done
 exec ld "$@"
 """
+# libtool builds shared libraries if the help of that linker lists an ELF target.
+_TARGETS = ": supported targets:"
 
 
 def answer(options: Options) -> bool:
@@ -100,11 +101,16 @@ def _program(options: Options, name: str) -> str:
         return _said(options, f"-print-prog-name={name}")
     from occlum_verify.toolchain import _cache as cache
 
+    has_modules = options.profile == "gs" and not (
+        options.checks_calls or options.stores or options.shuffled
+    )
+    text = _LINKER.replace("@HIDDEN@", "^$" if has_modules else _TARGETS)
+
     def write(folder: str) -> None:
-        tools.write_text(os.path.join(folder, name), _LINKER)
+        tools.write_text(os.path.join(folder, name), text)
         os.chmod(os.path.join(folder, name), 0o755)
 
-    path = os.path.join(cache.entry(f"ld-{cache.key([_LINKER], [])}", write), name)
+    path = os.path.join(cache.entry(f"ld-{cache.key([text], [])}", write), name)
     return path if len(path.split()) == 1 else name  # configure scripts do not quote it
 
 
@@ -137,7 +143,8 @@ def _show_commands(options: Options) -> None:
             )
     if options.stage == LINK:
         folders = [f"-L{each}" for each in options.library_folders]
-        link = ["ld", "-static", "-pie", "-o", options.output or "a.out", *folders, *inputs]
+        kind = ["-shared"] if options.shared else ["-static", "-pie"]
+        link = ["ld", *kind, "-o", options.output or "a.out", *folders, *inputs]
         print("", shlex.join(link + ["-lc"] * options.default_libraries), file=sys.stderr)
     elif not any(item.language for item in options.inputs):
         raise BuildError("-c and -S need a C or assembly file")

@@ -15,8 +15,8 @@ _NAME = "occlum-cc"
 _HELP = """\
 usage: occlum-cc [--profile=gs|mpx] [--policy=1|2] [gcc options] FILE...
 
-Compiles C and assembly into a static program that obeys the Occlum sandbox policy. It takes gcc's
-options, so it can stand in as CC. The first link for a profile and policy builds the C library.
+Compiles C and assembly into a program or a module that obeys the Occlum sandbox policy. It takes
+gcc's options, so it can stand in as CC. The first link for a profile and policy builds libc.
 
   --profile=gs|mpx        the sandbox profile (default: gs)
   --policy=1|2            the policy's version; mpx has only 1. By default gs gets 2, or 1 if any
@@ -36,6 +36,8 @@ options, so it can stand in as CC. The first link for a profile and policy build
   --no-check-elimination  guard every memory access, even one that is provably safe
   --no-rewrite            assemble the files as they are, for code that is sandboxed by hand
   -flto                   when linking, rewrite all objects together, for cheaper returns
+  -shared, -fPIC          make a module, for dlopen or to link against, and code for one (gs only)
+  -static                 link against no module, and leave dlopen out
   -c, -S, -E, -o FILE     as in gcc; -S writes the rewritten assembly
   -print-file-name=occlum.gdb
                           name the script that lets gdb debug a program under occlum-load
@@ -148,7 +150,12 @@ def _build_program(options: Options, scratch: Scratch) -> None:
     request.start_files, request.default_libraries = options.start_files, options.default_libraries
     request.whole_program, request.relocatable = options.whole_program, options.relocatable
     request.is_asked, request.verbose = options.policy is not None, options.verbose
-    request.cxx = options.cxx_library and options.default_libraries
+    request.shared, request.static = options.shared, options.static
+    request.exports_all = options.exports_all
+    if options.shared and options.rewrite:  # libtool gives -nostdlib, and cannot name ours
+        request.start_files = request.default_libraries = True
+    request.cxx = options.cxx_library and request.default_libraries
     request.checks_calls, request.shuffled = options.checks_calls, options.shuffled
-    request.stores, request.random_heap = options.stores, options.random_heap
+    request.stores = options.stores
+    request.random_heap = options.random_heap and not options.shared  # the heap is the program's
     link(request, scratch)

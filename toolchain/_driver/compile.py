@@ -48,6 +48,8 @@ def gcc_command(options: Options, target: Target | None = None, *, cxx: bool = F
     """The chosen compiler, with all flags but those that name a stage or a file."""
     flags, cc = options.compiler, options.cc
     command = cc.command(flags, split=(target or options.target) is GS_2 and options.rewrite)
+    if options.pic:
+        command += cc.for_modules(flags)
     if "-march=native" in flags:
         command += _OUTSIDE_POLICY
     if "-nostdinc" in flags:

@@ -29,15 +29,15 @@ _LINKER_WITH_VALUE = {"-l", "-L", "-u", "-e", "-z"}
 _STAGES = {"-c": 1, "-S": 2, "-E": 3, "-M": 3, "-MM": 3, "-fsyntax-only": 3}
 LINK, OBJECT, ASSEMBLY, GCC_ONLY = range(4)
 
-# Every program is a static PIE, and the rewriter reads gcc's plain output.
+# Every program is a PIE that holds its runtimes, and the rewriter reads gcc's plain output.
 _IGNORED = {
-    *("-static", "-static-pie", "-pie", "-no-pie", "-static-libgcc", "-rdynamic", "-pipe"),
+    *("-pie", "-no-pie", "-static-libgcc", "-shared-libgcc", "-pipe"),
     *("-fverbose-asm", "-dp", "-dP", "-dA", "-fuse-linker-plugin", "-ffat-lto-objects"),
     *("-static-libstdc++", "-stdlib=libc++"),
 }
+_FOR_MODULES = ("-fPIC", "-fpic")
+_FOR_PROGRAMS = ("-fPIE", "-fpie", "-fno-PIC", "-fno-pic", "-fno-PIE", "-fno-pie")
 _REFUSED = {
-    "-shared": "the sandbox has no dynamic linking; build a static archive, as with configure's"
-    " --disable-shared, CMake's -DBUILD_SHARED_LIBS=OFF or Meson's -Ddefault_library=static",
     "-T": "the sandbox needs occlum-cc's own linker script",
     "-emit-llvm": "the rewriter reads assembly",
     "-fsplit-stack": "it cannot be instrumented",
@@ -70,6 +70,7 @@ class Options:
         self.rewrite = self.optimize = self.start_files = self.default_libraries = True
         self.whole_program = self.relocatable = self.checks_calls = self.shuffled = False
         self.random_heap = False
+        self.shared = self.static = self.exports_all = False
         self.files = 0
         self.stores: list[int] = []  # their library's settings, if any are asked for
         self._store_options: list[str] = []
@@ -95,6 +96,10 @@ class Options:
             self._allow_shuffling()
         if self.policy == 2 and self.profile == "mpx":
             raise BuildError("the mpx profile has only policy 1; --policy=2 needs --profile=gs")
+        if self.shared:
+            self._allow_module()
+        models = [flag for flag in self.compiler if flag in _FOR_MODULES + _FOR_PROGRAMS]
+        self.pic = self.profile == "gs" and (models[-1] in _FOR_MODULES if models else self.shared)
         self.target = choose(self.profile, self.policy or (None if self.rewrite else 1))
         self.cc = compilers.find(self._compiler_name)
         self.verbose = "-v" in self.compiler or "--verbose" in self.compiler
@@ -105,6 +110,15 @@ class Options:
         if self.stores:
             raise BuildError("--shuffle cannot go with --store")
         self.policy = 2
+
+    def _allow_module(self) -> None:
+        if self.profile == "mpx":
+            raise BuildError(
+                "-shared is not supported in the mpx profile, which has no modules; use gs, or "
+                "build a static archive, as with configure's --disable-shared"
+            )
+        if self.relocatable:
+            raise BuildError("-shared cannot go with -r")
 
     def _value(self, flag: str, argument: str) -> str:
         if argument != flag:
@@ -176,6 +190,12 @@ class Options:
             self.start_files &= argument in ("-nodefaultlibs", "-nolibc")
             self.default_libraries &= argument == "-nostartfiles"
             self.relocatable |= argument == "-r"
+        elif argument in ("-shared", "--shared"):
+            self.shared = True
+        elif argument in ("-static", "--static", "-static-pie"):
+            self.static = True
+        elif argument == "-rdynamic":
+            self.exports_all = True
         elif argument == "-nostdlib++":
             self.cxx_library = False
         elif flag in _LINKER_WITH_VALUE and argument != "-undef":

@@ -45,14 +45,24 @@ class Image(Elf):
         table = self.section(".dynamic")
         return dict(struct.iter_unpack("<QQ", table[: len(table) // 16 * 16]))
 
-    def fault(self, *, start_files: bool) -> str:
-        """What keeps it from running, if anything. `start_files`: libc/crt/start.c starts it."""
+    def with_code(self, code: bytes) -> bytes:
+        """The file, with other bytes in the place of its first segment's."""
+        (table,) = struct.unpack_from("<Q", self._data, 0x20)
+        (start,) = struct.unpack_from("<Q", self._data, table + 8)
+        return self._data[:start] + code + self._data[start + len(code) :]
+
+    def fault(self, *, start_files: bool, relocations: tuple[int, ...] = ()) -> str:
+        """What keeps it from running, if anything. `start_files`: libc/crt/start.c starts it.
+
+        If the dynamic linker does, `relocations` are the kinds that it applies.
+        """
         if not self.is_pie:
             return "is not a position-independent x86-64 ELF file"
         table, count = struct.unpack_from("<Q16xH", self._data, 0x20)
         segments = [_Segment(self._data, table + _SEGMENT.size * n) for n in range(count)]
         loads = [each for each in segments if each.kind == _LOAD]
-        if _NEEDED in self._dynamic() or any(each.kind == _INTERPRETER for each in segments):
+        needs_modules = _NEEDED in self._dynamic() and not relocations
+        if needs_modules or any(each.kind == _INTERPRETER for each in segments):
             return "needs a dynamic linker"
         if not _is_laid_out(loads) or (start_files and loads[0].start):
             return "does not have the sandbox's layout"
@@ -64,7 +74,7 @@ class Image(Elf):
         offset = self.entry - loads[0].start
         if offset < 0 or loads[0].contents[offset : offset + 4] != LABEL_BYTES[:4]:
             return "does not start at a function"
-        if start_files and not self._can_relocate(loads):
+        if start_files and not self._can_relocate(loads, relocations or (_RELATIVE,)):
             return "has relocations that its start-up code cannot apply"
         return ""
 
@@ -84,14 +94,14 @@ class Image(Elf):
             after_tables |= name in (".got", ".data", ".bss")
         return ""
 
-    def _can_relocate(self, loads: list[_Segment]) -> bool:
+    def _can_relocate(self, loads: list[_Segment], kinds: tuple[int, ...]) -> bool:
         table = self.section(".rela.dyn")
         if len(table) % 24 or len(table) < self._dynamic().get(_RELOCATIONS_SIZE, 0):
             return False
         writable = [range(each.start, each.end) for each in loads if each.flags & _WRITE]
         return all(
-            kind == _NONE or (kind == _RELATIVE and any(address in each for each in writable))
-            for address, kind in struct.iter_unpack("<QI12x", table)
+            kind == _NONE or (kind in kinds and any(address in each for each in writable))
+            for address, kind in struct.iter_unpack("<QI12x", table + self.section(".rela.plt"))
         )
 
 

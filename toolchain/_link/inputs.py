@@ -34,6 +34,8 @@ def loaded(trace: str) -> tuple[list[Loaded], bool]:
             data = objects.read(line)
             if data.startswith(objects.ARCHIVE):
                 archives[line] = objects.members(data)
+            elif objects.is_linked(data):
+                pass  # a module, of which the link takes nothing
             elif Elf(data).sections:
                 found.append((line, "", data))
             else:

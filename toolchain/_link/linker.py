@@ -1,5 +1,6 @@
-"""Links a static PIE in the layout that the policy asks for."""
+"""Links a program or a module in the layout that the policy asks for."""
 
+import copy
 import functools
 import os
 import sys
@@ -10,6 +11,9 @@ from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._libc import libc_folder
 from occlum_verify.toolchain._link import blame, inputs, policy, runtimes
+from occlum_verify.toolchain._link.dynamic import needs
+from occlum_verify.toolchain._link.dynamic.libraries import Libraries
+from occlum_verify.toolchain._link.form import COMMON_FLAGS, Form
 from occlum_verify.toolchain._link.image import Image
 from occlum_verify.toolchain._source import LABEL_BYTES, TRAMPOLINE_MARK
 from occlum_verify.toolchain._target import GS, GS_2, MPX, TARGETS, Target
@@ -19,10 +23,6 @@ _IN_LIBC = {
     *("-lc", "-lm", "-lpthread", "-ldl", "-lrt", "-lutil", "-lcrypt", "-lresolv", "-lxnet"),
     *("-lgcc", "-latomic"),
 }
-_FLAGS = [
-    *("-static", "-pie", "--no-dynamic-linker", "-nostdlib", "--hash-style=gnu"),
-    *("-z", "text", "-z", "noexecstack", "-z", "norelro", "-z", "max-page-size=4096"),
-]
 _PAGE = 0x1000
 _MAGIC = LABEL_BYTES[:4]
 _MAX_SHIFTS = 3
@@ -37,6 +37,7 @@ class Request:
     rewrite = optimize = start_files = default_libraries = True
     whole_program = relocatable = is_asked = verbose = cxx = checks_calls = shuffled = False
     random_heap = False
+    shared = static = exports_all = prefers_modules = False
 
     def __init__(
         self, target: Target, output: str, arguments: list[str], library_folders: list[str]
@@ -53,8 +54,13 @@ def link(request: Request, scratch: Scratch) -> None:
     wants_libc = request.default_libraries or "-lc" in arguments or "-lgcc" in arguments
     arguments = [each for each in arguments if each not in _IN_LIBC]
     arguments, libraries = runtimes.take(arguments, request.library_folders, cxx=request.cxx)
+    as_given = copy.copy(request)
+    found = _find_modules(request, arguments)
+    if found.modules or request.shared:
+        arguments = found.arguments
+        libraries = max(libraries, needs.runtimes_of(found.modules), key=len)
     if request.target is not MPX:
-        arguments = _agree_on_policy(request, arguments, scratch)
+        arguments = _agree_on_policy(request, arguments, found, scratch)
     folders = [f"-L{folder}" for folder in request.library_folders]
     if request.relocatable:
         tools.run(["ld", "-r", "-nostdlib", *folders, *arguments, "-o", output])
@@ -69,7 +75,9 @@ def link(request: Request, scratch: Scratch) -> None:
 
         if not (request.start_files and wants_libc):
             raise BuildError("--random-heap needs libc and its start-up code")
-        random_heap.refuse_own_malloc(["ld", *_FLAGS, *folders, *arguments], scratch)
+        random_heap.refuse_own_malloc(
+            ["ld", *_roots(request, found), *folders, *arguments], scratch
+        )
         arguments, find_libc = [*random_heap.ARGUMENTS, *arguments], random_heap.libc_folder
     if request.start_files or wants_libc:
         folder = find_libc(request.target, optimize=request.optimize)
@@ -82,11 +90,19 @@ def link(request: Request, scratch: Scratch) -> None:
         last[:0] = support(scratch, unwinder=runtimes.UNWIND in libraries)
     has_foreign = request.rewrite and _has_foreign(arguments, request.library_folders)
     linker = _Linker(request, scratch, runtimes.linker_flags(libraries))
+    parts = needs.Parts(folders, first, arguments, last)
+    if found.passed_over and not found.modules and not linker.attempt(parts.all()):
+        as_given.prefers_modules = True  # a module names what it needs, and an archive cannot
+        if _find_modules(as_given, arguments).modules and not _bars_modules(request):
+            link(as_given, scratch)
+            return
     try:
-        if request.stores:
+        if request.shared or found.modules or _uses_dlopen(request, linker, parts):
+            linker.link(linker.with_modules(parts, found), has_foreign)
+        elif request.stores:
             linker.link(linker.with_stores(first, [*folders, *arguments], last), has_foreign)
         else:
-            linker.link([*folders, *first, *arguments, *last], has_foreign)
+            linker.link(parts.all(), has_foreign)
     except BaseException as error:
         if os.path.isfile(output):
             os.unlink(output)
@@ -99,12 +115,65 @@ def link(request: Request, scratch: Scratch) -> None:
         raise
 
 
+def _bars_modules(request: Request) -> str:
+    """The option that does, if any."""
+    bars = {
+        "--profile=mpx": request.target is MPX,
+        "-r": request.relocatable,
+        "--check-calls": request.checks_calls,
+        "--store": bool(request.stores),
+        "-static": request.static and not request.shared,
+        "-nostartfiles or -nostdlib": not (request.start_files or request.shared),
+    }
+    return next((option for option, is_given in bars.items() if is_given), "")
+
+
+def _find_modules(request: Request, arguments: list[str]) -> Libraries:
+    bar = _bars_modules(request)
+    found = Libraries(
+        arguments,
+        request.library_folders,
+        static=request.static or request.relocatable,
+        prefer_modules=request.shared or request.prefers_modules,
+    )
+    if bar and found.modules:
+        raise BuildError(f"{bar} cannot go with a module, and {found.modules[0].name} is one")
+    if request.shared and (bar := bar or "--shuffle" * request.shuffled):
+        raise BuildError(f"{bar} cannot go with -shared")
+    return found
+
+
+def _uses_dlopen(request: Request, linker: "_Linker", parts: needs.Parts) -> bool:
+    """Whether the program does, and can have it. If not, dlopen fails when it is called."""
+    if request.static or not needs.names_dlopen(parts.arguments, request.library_folders):
+        return False
+    trial = linker.attempt(parts.all())
+    if trial and not needs.has_dlopen(trial):
+        return False
+    bar = _bars_modules(request) or ("" if parts.last else "-nodefaultlibs")
+    if trial and TRAMPOLINE_MARK.encode() in trial.section(".comment"):
+        bar = bar or "the address of a nested function"
+    if bar and request.verbose:
+        print(f"occlum-cc: note: dlopen will fail, because of {bar}", file=sys.stderr)
+    return not bar
+
+
+def _roots(request: Request, found: Libraries) -> list[str]:
+    """Flags for a trial link, which takes from the user's files what the real one will."""
+    if request.relocatable:
+        return ["-r"]
+    kind = ["-shared"] if request.shared else ["-pie"] if found.modules else ["-static", "-pie"]
+    return [*kind, *COMMON_FLAGS]
+
+
 def _uses_stores(request: Request, arguments: list[str]) -> bool:
     paths = (inputs.find(argument, request.library_folders) for argument in arguments)
     return any(path and b"occlum_store_" in objects.read(path) for path in paths)
 
 
-def _agree_on_policy(request: Request, arguments: list[str], scratch: Scratch) -> list[str]:
+def _agree_on_policy(
+    request: Request, arguments: list[str], found: Libraries, scratch: Scratch
+) -> list[str]:
     """Settles `request.target`, and returns arguments whose code is all for that."""
     folders = request.library_folders
 
@@ -114,15 +183,17 @@ def _agree_on_policy(request: Request, arguments: list[str], scratch: Scratch) -
         if not policy.may_mix(arguments, folders, request.target):
             return []
         trace = scratch.path(".trace")
-        roots = ["-r"] if request.relocatable else [*_FLAGS, "--noinhibit-exec"]
+        roots = _roots(request, found) + ["--noinhibit-exec"] * (not request.relocatable)
         roots += ["-u", "main"] if request.start_files else []
         command = ["ld", *roots, *(f"-L{each}" for each in folders), *arguments, "-t", "-t"]
         with suppress(BuildError):  # the real link will say why
             tools.run([*command, "-o", scratch.path(".out")], stdout=trace, stderr=os.devnull)
         return inputs.loaded(tools.read_text(trace))[0]
 
+    why = "that was asked for"
     if request.target is GS_2:
         why = policy.obstacle(arguments, loaded, asked=request.is_asked) if request.rewrite else ""
+        why = why or needs.obstacle(found.modules)
         if not why and request.relocatable and not request.is_asked:
             why = policy.obstacle_to_joining(loaded())
         if not why:
@@ -133,6 +204,7 @@ def _agree_on_policy(request: Request, arguments: list[str], scratch: Scratch) -
             print(f"occlum-cc: note: linking for policy 1: {printable(why)}", file=sys.stderr)
         request.target = GS
         loaded.cache_clear()
+    needs.check_policy_1(found.modules, why)
     if not any(policy.is_for(objects.Elf(data), GS_2) for _, _, data in loaded()):
         return arguments
     from occlum_verify.toolchain._link.fallback import for_policy_1
@@ -148,7 +220,8 @@ class _Linker:
         self._target = request.target
         self._scratch = scratch
         self._output = request.output
-        self._flags = [*_FLAGS, *defaults]
+        self._form = Form()
+        self._defaults = defaults
         self._overrides: list[str] = []
         self._table = [0]  # of pieces, for --shuffle. It comes last, so its size moves nothing.
 
@@ -160,9 +233,38 @@ class _Linker:
         command = self._command([], "")[:-2]
         return arguments_for(first, arguments, last, self._request.stores, command, self._scratch)
 
+    def with_modules(self, parts: needs.Parts, found: Libraries) -> list[str]:
+        """Turns to making a module or a host, and returns the arguments for that."""
+        from occlum_verify.toolchain._link.dynamic.plan import Plan
+
+        request = self._request
+        plan = Plan(self._target, parts, found, request.library_folders)
+        if request.shared:
+            self._form, arguments = plan.module()
+            self._defaults = []
+            return arguments
+        self._form, arguments = plan.host(whole=False, export_all=request.exports_all)
+        if found.modules:  # only this link can tell of a symbol that is defined twice
+            self._run_checked(arguments)
+        self._form, arguments = plan.host(whole=True, export_all=request.exports_all)
+        if not found.modules and self._judge(arguments) != "" and self._is_sound_alone(parts):
+            return parts.all()
+        return arguments
+
+    def _is_sound_alone(self, parts: needs.Parts) -> bool:
+        """A program that cannot be a host, for some option of ld's, may still work as it is."""
+        host, self._form = self._form, Form()
+        if self._judge(parts.all()) is None:
+            self._form = host
+            return False
+        if self._request.verbose:
+            print("occlum-cc: note: dlopen will fail, because of a linker option", file=sys.stderr)
+        return True
+
     def link(self, arguments: list[str], has_foreign: bool) -> None:
         request = self._request
-        has_options = any(map(blame.is_option, arguments))
+        is_dynamic = self._form.is_dynamic
+        has_options = is_dynamic or any(map(blame.is_option, arguments))
         image = self._run_checked(arguments) if has_options else self._run(arguments)
         made_by = image.section(".comment").split(b"\0")
         for other in TARGETS:
@@ -177,7 +279,10 @@ class _Linker:
                 "compile it with --policy=1"
             )
         trampolines = TRAMPOLINE_MARK.encode() in made_by
-        is_whole = request.whole_program or request.checks_calls or request.shuffled
+        if trampolines and is_dynamic:
+            raise BuildError("code that takes a nested function's address cannot go with modules")
+        is_whole = request.checks_calls or request.shuffled
+        is_whole |= request.whole_program and not is_dynamic
         if request.rewrite and (is_whole or trampolines):
             from occlum_verify.toolchain._link.whole import rewrite_again
 
@@ -185,7 +290,7 @@ class _Linker:
             self._run([*arguments, "--trace", "--trace"], trace=trace)
             arguments = rewrite_again(
                 arguments,
-                tools.read_text(trace),
+                tools.read_text(trace) + "(modules)\n" * is_dynamic,  # so it is not seen whole
                 self._target,
                 self._scratch,
                 trampolines,
@@ -220,7 +325,7 @@ class _Linker:
         from occlum_verify.toolchain._link.pieces import table
 
         # These two undo the options that would strip the functions' names.
-        with_symbols = self._try([*arguments, "--strip-debug", "--discard-locals"])
+        with_symbols = self.attempt([*arguments, "--strip-debug", "--discard-locals"])
         self._table = table(image.section(".text"), with_symbols or image)
         self._run(arguments, shift=shift)
 
@@ -244,26 +349,28 @@ class _Linker:
             if options:
                 raise BuildError(
                     f"the linker option {' with '.join(options)} is not supported: "
-                    f"it gives a program that {fault}"
+                    f"it gives a {self._form.noun} that {fault}"
                 )
+            if fault and self._form.is_dynamic:
+                raise BuildError(f"the {self._form.noun} {fault}")
             if fault:
                 image = self._run(arguments)  # the trials may have written over a map
         return image
 
     def _fault(self, image: Image, arguments: list[str]) -> str:
-        start_files = self._request.start_files
-        fault = image.fault(start_files=start_files)
+        start_files = self._request.start_files and not self._request.shared
+        fault = self._form.fault(image, start_files=start_files)
         if not fault and start_files and any(each.startswith(("-e", "--en")) for each in arguments):
-            usual = self._try([*arguments, "--entry=_start"])
+            usual = self.attempt([*arguments, "--entry=_start"])
             if usual and usual.entry != image.entry and not _calls_start(arguments):
                 return "skips libc's start-up code; use -nostartfiles, or jump to _start"
         return fault
 
     def _judge(self, arguments: list[str]) -> str | None:
-        image = self._try(arguments)
+        image = self.attempt(arguments)
         return self._fault(image, arguments) if image else None
 
-    def _try(self, arguments: list[str]) -> Image | None:
+    def attempt(self, arguments: list[str]) -> Image | None:
         """Links in silence, and leaves the output alone."""
         output = self._scratch.path(".out")
         try:
@@ -286,12 +393,18 @@ class _Linker:
             from occlum_verify.toolchain._link.shuffling import table_script
 
             text += table_script(self._table)
-        tools.write_text(script, text.replace("@GAP@", hex(_PAGE * (1 + shift))))
-        return ["ld", *self._flags, "-T", script, *arguments, *self._overrides, "-o", output]
+        tools.write_text(script, self._form.script(text.replace("@GAP@", hex(_PAGE * (1 + shift)))))
+        flags, last = [*self._form.flags(), *self._defaults], [*self._form.last(), *self._overrides]
+        return ["ld", *flags, "-T", script, *arguments, *last, "-o", output]
 
     def _run(self, arguments: list[str], *, shift: int = 0, trace: str | None = None) -> Image:
         tools.run(self._command(arguments, self._output, shift), stdout=trace)
-        return Image(objects.read(self._output) if os.path.isfile(self._output) else b"")
+        image = Image(objects.read(self._output) if os.path.isfile(self._output) else b"")
+        if data := self._form.finished(image):
+            with open(self._output, "r+b") as file:
+                file.write(data)
+            return Image(data)
+        return image
 
 
 def _calls_start(arguments: list[str]) -> bool:

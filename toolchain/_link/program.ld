@@ -1,5 +1,6 @@
 /* The layout that the policy asks for: code, a guard, then data. No segment holds the ELF header,
-   so strip changes nothing that is signed. occlum-cc fills in the names between @ signs. */
+   so strip changes nothing that is signed. occlum-cc fills in the names between @ signs.
+   A comment that starts with "dynamic:" is part of the script for a module, and for its host. */
 ENTRY(_start)
 
 ASSERT(@POLICY@ == 2 || !DEFINED(__occlum_vault),
@@ -16,6 +17,7 @@ PHDRS {
   policy PT_NOTE FLAGS(4);
   tls PT_TLS FLAGS(4);
   stack PT_GNU_STACK FLAGS(6);
+  /* dynamic: frames PT_GNU_EH_FRAME FLAGS(4); */
 }
 
 SECTIONS {
@@ -24,7 +26,11 @@ SECTIONS {
     HIDDEN(__occlum_code_start = .);
     QUAD(0x0b0f0b0f0b0f0b0f) /* ud2: tools take a symbol at address 0 for a discarded one */
     *(.text.unlikely .text.unlikely.*) *(.text.exit .text.exit.*) *(.text.startup .text.startup.*)
-    *(.text.hot .text.hot.*) *(.text .text.*) *(.init) *(.fini) *(.plt .plt.* .iplt)
+    *(.text.hot .text.hot.*) *(.text .text.*) *(.init) *(.fini)
+    /* dynamic: . = ALIGN(16); HIDDEN(__occlum_plt = .); */
+    *(.plt .plt.* .iplt)
+    /* dynamic: HIDDEN(__occlum_stubs = .); . += (__occlum_stubs - __occlum_plt) * 5;
+       HIDDEN(__occlum_stubs_end = .); */
     INPUT_SECTION_FLAGS(SHF_EXECINSTR) *(*)
     KEEP(*(.occlum.reach))
     HIDDEN(__occlum_code_end = .);
@@ -47,6 +53,9 @@ SECTIONS {
   .gnu.hash : { *(.gnu.hash) } :constants
   .dynsym : { *(.dynsym) }
   .dynstr : { *(.dynstr) }
+  /* dynamic: .hash : { *(.hash) } .gnu.version : { *(.gnu.version) }
+     .gnu.version_d : { *(.gnu.version_d) } .gnu.version_r : { *(.gnu.version_r) }
+     .rela.plt : { *(.rela.plt) } */
   .rela.dyn : {
     HIDDEN(__occlum_relocations_start = .);
     *(.rela.*)
@@ -62,13 +71,14 @@ SECTIONS {
     PROVIDE_HIDDEN(__eh_frame_start = .);
     KEEP(*(.eh_frame))
     PROVIDE_HIDDEN(__eh_frame_end = .);
+    /* dynamic: LONG(0) */
   }
   .eh_frame_hdr : ALIGN(4) { /* only in a program that has the unwinder */
     PROVIDE_HIDDEN(__eh_frame_hdr_start = .);
     KEEP(*(.eh_frame_hdr))
     PROVIDE_HIDDEN(__eh_frame_hdr_end = .);
-  }
-  .gcc_except_table : { *(.gcc_except_table .gcc_except_table.*) }
+  } /* dynamic: :constants :frames */
+  .gcc_except_table : { *(.gcc_except_table .gcc_except_table.*) } /* dynamic: :constants */
 
   . = ALIGN(0x1000);
   .dynamic : { *(.dynamic) } :variables :dynamic
@@ -102,5 +112,6 @@ SECTIONS {
   PROVIDE(end = .); PROVIDE(_end = .);
 
   .comment 0 : { *(.comment) } /* occlum-cc reads it, so no option may drop it as an orphan */
+  /* dynamic: .occlum.plt 0 (INFO) : { LONG(__occlum_plt) LONG(__occlum_stubs) LONG(__occlum_stubs_end) } */
   /DISCARD/ : { *(.occlum.asm .occlum.why .note.* .interp) }
 }

@@ -73,13 +73,14 @@ def test_the_libc_that_is_named_can_be_linked(ask, policy):
     assert loader.run(loader.approve(elf)).returncode == 42
 
 
-def test_the_linker_that_is_named_has_no_shared_libraries(ask):
-    linker = ask("-print-prog-name=ld")
+def test_the_linker_that_is_named_has_shared_libraries_only_in_gs(ask):
+    assert "supported targets" in native(ask("-print-prog-name=ld"), "--help")
+    linker = ask("--profile=mpx", "-print-prog-name=ld")
     assert native(linker, "-v") == native("ld", "-v")
     assert "supported targets" in native("ld", "--help")
     assert "supported targets" not in native(linker, "-m", "elf_x86_64", "--help")
     run = subprocess.run([linker, "-shared", "a.o"], capture_output=True, text=True)
-    assert run.returncode == 1 and "no dynamic linking" in run.stderr
+    assert run.returncode == 1 and "use occlum-cc -shared" in run.stderr
     assert ask("-print-prog-name=cc1") == native("gcc", "-print-prog-name=cc1")
 
 

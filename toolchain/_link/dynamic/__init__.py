@@ -1,0 +1,1 @@
+"""Links modules, and the programs that load them. docs/modules.md has the conventions."""
