@@ -96,17 +96,18 @@ def programs(tmp_path_factory):
         if profile == "gs":  # policy 1 is "gs1"
             return build("gs2")
         folder = tmp_path_factory.mktemp(profile)
-        flags = ["-O1", f"-DSPLIT_STACK={profile == 'gs2':d}"]
+        target, *options = profile.split()
+        flags = ["-O1", f"-DSPLIT_STACK={target == 'gs2':d}", *options]
 
         def fill(shared):
-            toolchain.compile_files(sorted(CASES.glob("*.c")), shared / "cases", profile, flags)
+            toolchain.compile_files(sorted(CASES.glob("*.c")), shared / "cases", target, flags)
 
         elf = shutil.copy(once(tmp_path_factory, profile, fill) / "cases", folder / "unsigned")
         loader.approve(elf, folder / "cases")
         loader.sign(elf, folder / "stranger", key=stranger)
         loader.sign(elf, folder / "untrusted", key=signing.generate_signer())
         (folder / "stranger.id").write_bytes(signing.key_id(stranger.public_key))
-        shell = toolchain.compile_files([loader.ROOT / "samples/shell.c"], folder / "sh", profile)
+        shell = toolchain.compile_files([loader.ROOT / "samples/shell.c"], folder / "sh", target)
         loader.approve(shell, shell)
         return folder, store
 

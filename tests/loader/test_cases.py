@@ -16,6 +16,8 @@ def cases(macro):
 
 NAMES = cases("(?:SANDBOX_)?CASE")
 FORKING = cases("(?:SANDBOX_)?FORK_CASE")
+# This takes its first mapping for the region's last page, where the random heap has its TLS.
+SWEEP = "every_call_refuses_a_victims_memory"
 
 
 @pytest.mark.parametrize("name", cases("(?:FORK_)?CASE"))
@@ -35,6 +37,13 @@ def test_case(sandbox, name):
 @pytest.mark.parametrize("profile", ["gs2"])
 @pytest.mark.parametrize("name", FORKING)
 def test_case_that_forks(sandbox, name):
+    test_case(sandbox, name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["gs2 --random-heap"])
+@pytest.mark.parametrize("name", [each for each in NAMES + FORKING if SWEEP not in each.values])
+def test_case_with_the_random_heap(sandbox, name):
     test_case(sandbox, name)
 
 

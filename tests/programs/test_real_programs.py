@@ -22,6 +22,7 @@ COMPILER = Path(sys.executable).with_name("occlum-cc")
 VARIANTS = [
     *PROFILES,
     pytest.param("gs2 -flto", marks=pytest.mark.slow),
+    pytest.param("gs2 --random-heap", marks=pytest.mark.slow),
     pytest.param("gs1 -flto", marks=pytest.mark.slow),
     pytest.param("mpx -flto", marks=pytest.mark.slow),
     pytest.param("mpx --no-check-elimination", marks=pytest.mark.slow),
