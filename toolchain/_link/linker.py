@@ -238,14 +238,14 @@ class _Linker:
         from occlum_verify.toolchain._link.dynamic.plan import Plan
 
         request = self._request
-        plan = Plan(self._target, parts, found, request.library_folders)
+        plan = Plan(self._target, parts, found, request.library_folders, optimize=request.optimize)
         if request.shared:
             self._form, arguments = plan.module()
             self._defaults = []
             return arguments
         self._form, arguments = plan.host(whole=False, export_all=request.exports_all)
         if found.modules:  # only this link can tell of a symbol that is defined twice
-            self._run_checked(arguments)
+            plan.check_replacements(self._run_checked(arguments))
         self._form, arguments = plan.host(whole=True, export_all=request.exports_all)
         if not found.modules and self._judge(arguments) != "" and self._is_sound_alone(parts):
             return parts.all()

@@ -53,7 +53,7 @@ SECTIONS {
   .gnu.hash : { *(.gnu.hash) } :constants
   .dynsym : { *(.dynsym) }
   .dynstr : { *(.dynstr) }
-  /* dynamic: .hash : { *(.hash) } .gnu.version : { *(.gnu.version) }
+  /* dynamic: .gnu.version : { *(.gnu.version) }
      .gnu.version_d : { *(.gnu.version_d) } .gnu.version_r : { *(.gnu.version_r) }
      .rela.plt : { *(.rela.plt) } */
   .rela.dyn : {
