@@ -137,6 +137,7 @@ assure: test-tools
 	python -m tests.toolchain.stores.campaign torture
 	python -m tests.toolchain.stores.campaign csmith
 	pytest -q -m '' tests/loader tests/programs
+	python -m tests.loader.modules.campaign
 	python -m tests.assurance.python_fuzz.campaign
 	python -m tests.assurance.core_fuzz
 	python -m tests.posix
