@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from occlum_verify.cli._workers import run_job
+from occlum_verify.cli.dev import _modules
 from occlum_verify.common import command, ending
 from occlum_verify.common.errors import Failed
 from occlum_verify.common.stopping import STOPS
@@ -25,6 +26,7 @@ FAILED, REJECTED = 125, 126  # as occlum-load has them
 
 _PR_SET_PDEATHSIG = 1
 _HERE = Path(__file__).resolve().parent
+_MODULES = "/usr/local/lib"  # in the sandbox, where the dynamic linker looks by itself
 _CXX = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii")
 _LOADER_OPTIONS = {
     "--dir": ("HOST[:GUEST]", "let the program use a directory"),
@@ -47,7 +49,8 @@ _FILES = {
 }
 _EPILOG = """\
 Every other option goes to occlum-cc, or with a C++ file to occlum-c++, after -O2 -g. A single FILE
-that is already a program is not compiled. occlum-load is taken from $OCCLUM_LOAD, from PATH, or
+that is already a program is not compiled. Its modules are verified and signed too: those that it
+was linked against, and those that it opens in a granted folder. occlum-load is taken from $OCCLUM_LOAD, from PATH, or
 from the checkout's build.
 
 examples:
@@ -161,11 +164,19 @@ def _run(arguments: list[str], for_the_program: list[str]) -> int:
         else:
             inputs += ["--shuffle"] * bool(vars(args)["--shuffle"])
             built = _compile(inputs, args.profile, program)
-        profile = _approve(built, name, args, program, trust)
-        if profile is None:
+        approver = _Approver(args, trust)
+        if not (profile := approver.approve(built, name, program)):
             return REJECTED
-        command = [*_emulator(profile), loader, "--trust", str(trust), *options, str(program)]
-        return _supervise(command + for_the_program)
+        start = [*_emulator(profile), loader]
+        if _modules.Dynamic(program.read_bytes()).loads_modules:
+            from occlum_verify.cli.dev import _session
+
+            signed = Path(directory, "modules")
+            if not approver.approve_modules(built, program, _modules.folders_of(inputs), signed):
+                return REJECTED
+            options += ["--dir", f"{signed}:{_MODULES}:ro"] * signed.exists()
+            start = _session.signing_loader(loader, approver.signer)
+        return _supervise([*start, "--trust", str(trust), *options, str(program), *for_the_program])
 
 
 def _find(command: str) -> str | None:
@@ -209,27 +220,45 @@ def _compile(inputs: list[str], profile: str | None, output: Path) -> str:
     return str(output)
 
 
-def _approve(
-    built: str, name: str, args: argparse.Namespace, program: Path, trust: Path
-) -> str | None:
-    """Writes the signed program and the public key, and returns the profile, if it is approved."""
-    from occlum_verify import reports, signing, verifier
-    from occlum_verify.cli import _files
-    from occlum_verify.verifier import Report
+class _Approver:
+    """Verifies files, and signs copies of them with one throwaway key, which `trust` names."""
 
-    data = _files.read_input(built)
-    answer = run_job(lambda: verifier.verify(data, require_profile=args.profile).to_dict())
-    report = Report.from_dict(answer)
-    if not report.approved:
-        style = reports.Style(
-            colour=command.wants_colour(args.color, sys.stderr), quote_source=True
-        )
-        sys.stderr.write(reports.render_text([reports.Result(path=name, report=report)], style))
-        return None
-    signer = signing.generate_signer()
-    program.write_bytes(signing.attach(data, signing.sign_approved(data, report, signer)))
-    trust.write_bytes(signing.public_pem(signer.public_key))
-    return report.profile
+    def __init__(self, args: argparse.Namespace, trust: Path) -> None:
+        from occlum_verify import signing
+
+        self._args = args
+        self.signer = signing.generate_signer()
+        trust.write_bytes(signing.public_pem(self.signer.public_key))
+
+    def approve(self, path: str, name: str, copy: Path) -> str | None:
+        """The file's profile, if it is approved."""
+        from occlum_verify import reports, signing, verifier
+        from occlum_verify.cli import _files
+        from occlum_verify.verifier import Report
+
+        data, args = _files.read_input(path), self._args
+        answer = run_job(lambda: verifier.verify(data, require_profile=args.profile).to_dict())
+        report = Report.from_dict(answer)
+        if not report.approved:
+            style = reports.Style(
+                colour=command.wants_colour(args.color, sys.stderr), quote_source=True
+            )
+            sys.stderr.write(reports.render_text([reports.Result(path=name, report=report)], style))
+            return None
+        copy.write_bytes(signing.attach(data, signing.sign_approved(data, report, self.signer)))
+        return report.profile
+
+    def approve_modules(self, path: str, copy: Path, folders: list[str], signed: Path) -> bool:
+        """Puts in `signed` those that the file needs, and theirs. False if one is rejected."""
+        work = [(path, copy)]
+        for path, copy in work:
+            for name, found in _modules.Dynamic(copy.read_bytes()).needed(path, folders):
+                if not (signed / name).exists():
+                    signed.mkdir(exist_ok=True)
+                    if not self.approve(found, found, signed / name):
+                        return False
+                    work.append((found, signed / name))
+        return True
 
 
 def _emulator(profile: str) -> list[str]:

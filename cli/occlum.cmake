@@ -1,7 +1,7 @@
 # Builds C, C++ and assembly for the Occlum sandbox:
 #
 #   cmake -B build --toolchain "$(occlum-run --print-cmake-toolchain)" [-DOCCLUM_PROFILE=mpx]
-#         [-DOCCLUM_POLICY=1]
+#         [-DOCCLUM_POLICY=1] [-DOCCLUM_SHARED_LIBS=OFF]
 
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR x86_64)
@@ -33,10 +33,17 @@ set(CMAKE_CXX_COMPILER ${CMAKE_C_COMPILER})
 list(POP_FRONT CMAKE_CXX_COMPILER)
 list(PREPEND CMAKE_CXX_COMPILER "${_occlum_bin}/occlum-c++")
 
-# There are no shared libraries. CMake's own files for Linux say otherwise, and the rules follow them.
-set(BUILD_SHARED_LIBS OFF CACHE BOOL "Build shared libraries, which the sandbox does not have")
-if(NOT CMAKE_USER_MAKE_RULES_OVERRIDE)
-  set(CMAKE_USER_MAKE_RULES_OVERRIDE "${CMAKE_CURRENT_LIST_DIR}/occlum-rules.cmake")
+# mpx has no shared libraries. CMake's own files for Linux say otherwise, and the rules follow them.
+if(OCCLUM_PROFILE STREQUAL mpx)
+  set(OCCLUM_SHARED_LIBS OFF)
+elseif(NOT DEFINED OCCLUM_SHARED_LIBS)
+  set(OCCLUM_SHARED_LIBS ON CACHE BOOL "If off, a library that is declared SHARED is made static")
+endif()
+if(NOT OCCLUM_SHARED_LIBS)
+  set(BUILD_SHARED_LIBS OFF CACHE BOOL "Build shared libraries, which OCCLUM_SHARED_LIBS rules out")
+  if(NOT CMAKE_USER_MAKE_RULES_OVERRIDE)
+    set(CMAKE_USER_MAKE_RULES_OVERRIDE "${CMAKE_CURRENT_LIST_DIR}/occlum-rules.cmake")
+  endif()
 endif()
 
 # The host's libraries are not instrumented: look for libraries in CMAKE_FIND_ROOT_PATH only.

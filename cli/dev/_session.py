@@ -5,10 +5,13 @@ import shutil
 import signal
 import tempfile
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from occlum_verify.cli.dev import _grants
 from occlum_verify.common.errors import Failed
+
+if TYPE_CHECKING:
+    from occlum_verify.signing import Signer
 
 # See enclave-loader/dev/session.h.
 _VARIABLE, _VERSION, _SEPARATOR = "OCCLUM_DEV", "1", "\x1f"
@@ -33,6 +36,22 @@ def parts(loader: str) -> tuple[str, str]:
     raise Failed(
         f"occlum-dev and {_LIBRARY} did not come with {loader}: run `make -C enclave-loader` again"
     )
+
+
+def signing_loader(loader: str, signer: "Signer") -> list[str]:
+    """A command like occlum-load, for which a module is verified and signed when it is loaded."""
+    from occlum_verify.cli.dev import _server
+
+    command = parts(loader)[0] + "-load"
+    if not os.path.isfile(command):
+        raise Failed(f"{command} did not come with {loader}: run `make -C enclave-loader` again")
+    folder = os.path.realpath(tempfile.mkdtemp(prefix="occlum-dev-"))
+    try:
+        _server.start(folder, signer)
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+    return [command, folder]
 
 
 def binfmt_line(loader: str) -> str:

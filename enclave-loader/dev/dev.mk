@@ -2,13 +2,20 @@
 DEV_OBJECTS := $(call objects,$(wildcard dev/*.c))
 $(DEV_OBJECTS): FLAGS = $(HOSTED) -fvisibility=hidden -fstack-clash-protection -mno-80387
 
-all: $(BUILD)/occlum-dev $(BUILD)/libocclum-dev.so
+DEV_PARTS := $(addprefix $(BUILD)/,occlum-dev occlum-dev-load libocclum-dev.so)
+
+all: $(DEV_PARTS)
 install: install-dev
 
-$(BUILD)/occlum-dev: $(filter-out %/preload.o,$(DEV_OBJECTS)) \
+$(BUILD)/occlum-dev: $(filter-out %/preload.o %/occlum-dev-load.o,$(DEV_OBJECTS)) \
                      $(filter-out %/occlum-load.o %/images.o,$(COMMAND_OBJECTS)) $(LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,--wrap=occlum_check_policies $^ \
 	    $(CORE_SODIUM_LIBS) -pthread -o $@.new
+	mv $@.new $@
+
+$(BUILD)/occlum-dev-load: $(BUILD)/dev/occlum-dev-load.o $(BUILD)/dev/signatures.o $(LOADER_INPUTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,--wrap=main,--wrap=occlum_check_policies $^ \
+	    $(LOADER_LIBS) $(CORE_SODIUM_LIBS) -pthread -o $@.new
 	mv $@.new $@
 
 $(BUILD)/libocclum-dev.so: $(BUILD)/dev/preload.o $(BUILD)/dev/session.o
@@ -18,4 +25,4 @@ $(BUILD)/libocclum-dev.so: $(BUILD)/dev/preload.o $(BUILD)/dev/session.o
 # Not on PATH: only occlum-run starts it.
 .PHONY: install-dev
 install-dev: all
-	install -D -t '$(DESTDIR)$(PREFIX)/lib/occlum-dev' $(BUILD)/occlum-dev $(BUILD)/libocclum-dev.so
+	install -D -t '$(DESTDIR)$(PREFIX)/lib/occlum-dev' $(DEV_PARTS)

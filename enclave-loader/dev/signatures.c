@@ -32,7 +32,9 @@ static _Atomic bool denied;
 void signatures_open(const char *folder, const char *first)
 {
     first_name = first;
-    session = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int opened = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    session = fcntl(opened, F_DUPFD_CLOEXEC, 3); /* never in the place of a closed stream */
+    close(opened);
 }
 
 bool signatures_denied(void)
@@ -105,7 +107,7 @@ occlum_status __wrap_occlum_check_policies(occlum_image *image, const occlum_cry
                                            const occlum_trust *trust, const void *file, size_t size,
                                            uint32_t policies)
 {
-    const char *program = atomic_exchange(&first_name, "the program to be started");
+    const char *program = atomic_exchange(&first_name, "the program or module to be loaded");
     occlum_status own = __real_occlum_check_policies(image, crypto, trust, file, size, policies);
     bool lacks = own == OCCLUM_ERR_UNSIGNED || own == OCCLUM_ERR_UNKNOWN_KEY;
     uint8_t *copy = lacks ? malloc(size + BLOCK_SIZE) : NULL;

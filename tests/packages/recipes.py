@@ -1,7 +1,7 @@
 """How each package is built and tested: its own commands, run under `occlum-run --dev`.
 
 CC and CXX are in the environment. A package gets no other flag, but for its own way to leave out a
-shared library, a manual or valgrind.
+manual, valgrind, or tests in which a native program loads its library.
 """
 
 from dataclasses import dataclass
@@ -86,15 +86,13 @@ RECIPES = {
         cause="`__BEGIN_DECLS`",
     ),
     "http-parser": make("make package test_g test_fast", "make test", r"(?s)(requests okay.*){2}"),
-    "lmdb": make(
-        'make CC="$CC" ILIBS=liblmdb.a', "make ILIBS=liblmdb.a test", r"Entries: [1-9]\d*"
-    ),
-    "lz4": make("make lz4", "make check", r"---- test lz4 dictionary loading"),
-    "xxhash": make("make libxxhash.a xxhsum", "make check", r"xxhsum -H3"),
+    "lmdb": make('make CC="$CC"', "make test", r"Entries: [1-9]\d*"),
+    "lz4": make("make", "make check", r"---- test lz4 dictionary loading"),
+    "xxhash": make("make", "make check", r"xxhsum -H3"),
     # Its tests compare it with zlib, which must be built for the sandbox too.
     "libdeflate": make(
-        'make DISABLE_SHARED=1 CPPFLAGS="-I$ZLIB" LDFLAGS=-Lzlib all test_programs',
-        'make DISABLE_SHARED=1 CPPFLAGS="-I$ZLIB" LDFLAGS=-Lzlib check',
+        'make CPPFLAGS="-I$ZLIB" LDFLAGS=-Lzlib all test_programs',
+        'make CPPFLAGS="-I$ZLIB" LDFLAGS=-Lzlib check',
         r"scripts/check\.sh",
         configure=f'mkdir zlib && cd zlib && "$CC" -O2 -c {_ZLIB} && ar rc libz.a *.o',
     ),

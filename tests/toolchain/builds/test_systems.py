@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli import tools
-from tests.support.toolchain import approved
+from tests.support.toolchain import approved, native
 
 SOURCES = {
     "twice.c": "int twice(int n) { return 2 * n; }\n",
@@ -37,12 +37,13 @@ def succeeds(script):
     return run.stdout
 
 
-def check_products(folder):
+def check_products(folder, inner=""):
     assert Path(folder, "result").read_text() == "42"
-    assert [path.name for path in Path(folder).rglob("libtwice.*a") if path.suffix == ".a"]
-    assert not list(Path(folder).rglob("*.so*"))
-    approved(Path(folder, "checker"))
-    approved(Path(folder, "throws"))
+    built = Path(folder, inner)
+    approved(built / "libtwice.so")
+    for name in ("checker", "throws"):
+        approved(built / name)
+        assert "[libtwice.so" in native("readelf", "-d", built / name)
 
 
 def test_cmake_and_ctest():
@@ -118,4 +119,4 @@ def test_autoconf_automake_and_libtool():
         " occlum-run --dev sh -c './configure CC=occlum-cc CXX=occlum-c++ && make check'"
     )
     assert "whether we are cross compiling... no" in output and "# PASS:  2" in output
-    check_products(os.curdir)
+    check_products(os.curdir, ".libs")
