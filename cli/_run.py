@@ -50,8 +50,8 @@ _FILES = {
 _EPILOG = """\
 Every other option goes to occlum-cc, or with a C++ file to occlum-c++, after -O2 -g. A single FILE
 that is already a program is not compiled. Its modules are verified and signed too: those that it
-was linked against, and those that it opens in a granted folder. occlum-load is taken from $OCCLUM_LOAD, from PATH, or
-from the checkout's build.
+was linked against, and those that it opens in a granted folder. occlum-load is taken from
+$OCCLUM_LOAD, from PATH, or from the checkout's build.
 
 examples:
   occlum-run hello.c

@@ -115,7 +115,8 @@ class Options:
         if self.profile == "mpx":
             raise BuildError(
                 "-shared is not supported in the mpx profile, which has no modules; use gs, or "
-                "build a static archive, as with configure's --disable-shared"
+                "build a static archive, as with configure's --disable-shared or Meson's "
+                "-Ddefault_library=static"
             )
         if self.relocatable:
             raise BuildError("-shared cannot go with -r")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli import tools
-from tests.support.toolchain import approved, native
+from tests.support.toolchain import approved
 
 SOURCES = {
     "twice.c": "int twice(int n) { return 2 * n; }\n",
@@ -43,7 +43,7 @@ def check_products(folder, inner=""):
     approved(built / "libtwice.so")
     for name in ("checker", "throws"):
         approved(built / name)
-        assert "[libtwice.so" in native("readelf", "-d", built / name)
+        assert "[libtwice.so" in tools.run("readelf", "-d", built / name).stdout
 
 
 def test_cmake_and_ctest():
