@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from occlum_verify.toolchain._compilers import llvm
-from occlum_verify.toolchain._compilers.gcc import Compiler
+from occlum_verify.toolchain._compilers.gcc import Compiler, with_initial_exec
 from occlum_verify.toolchain._tools import BuildError
 
 OLDEST = 14
@@ -70,7 +70,7 @@ class Clang(Compiler):
         return [*fixed, "-fno-stack-clash-protection", "-fno-jump-tables"]
 
     def normalise(self, text: str) -> str:
-        return llvm.normalise(text)
+        return llvm.normalise(with_initial_exec(text))
 
 
 def _check_target(flags: list[str]) -> None:

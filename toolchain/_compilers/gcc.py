@@ -9,9 +9,10 @@ _OVERRIDES = ["-mindirect-branch=keep", "-mfunction-return=keep"]
 _BASE64 = r'(?m)^\t\.base64\t"([^"]*)"$'
 
 # A `tls_model` attribute overrides the flag. Every thread-local block is at a fixed offset here.
+_PADDING = r"(?:\t(?:data16|rex64|\.byte\t0x66|\.value\t0x6666)\n)*"
 _DYNAMIC_TLS = (
-    r"(?m)^\t(?:data16\t|\.byte\t0x66\n\t)?leaq\t(\S+)@tls([gl])d\(%rip\), %rdi\n"
-    r"(?:\t\.value\t0x6666\n\trex64\n)?\tcall\t__tls_get_addr@PLT$"
+    rf"(?mi)^{_PADDING}\t(?:data16\t)?leaq\t(\S+)@tls([gl])d\(%rip\), %rdi\n"
+    rf"(?P<notes>(?:\t?\.(?:loc|Ltmp).*\n)*){_PADDING}\tcallq?\t__tls_get_addr@PLT$"
 )
 
 
@@ -44,15 +45,18 @@ class Compiler:
 
     def normalise(self, text: str) -> str:
         """From gcc 15 on, data may be in base 64, which binutils reads only from 2.43 on."""
-        if "__tls_get_addr@PLT" in text:
-            text = re.sub(_DYNAMIC_TLS, _as_initial_exec, text)
+        text = with_initial_exec(text)
         return re.sub(_BASE64, _as_string, text) if "\t.base64\t" in text else text
+
+
+def with_initial_exec(text: str) -> str:
+    return re.sub(_DYNAMIC_TLS, _as_initial_exec, text) if "__tls_get_addr@PLT" in text else text
 
 
 def _as_initial_exec(match: re.Match[str]) -> str:
     """The local-dynamic call gives the start of the file's block, and not the variable."""
-    address = f"\tmovq\t%fs:0, %rax\n\taddq\t{match[1]}@gottpoff(%rip), %rax"
-    return address + f"\n\tsubq\t${match[1]}@dtpoff, %rax" * (match[2] == "l")
+    address = f"{match['notes']}\tmovq\t%fs:0, %rax\n\taddq\t{match[1]}@gottpoff(%rip), %rax"
+    return address + f"\n\tsubq\t${match[1]}@dtpoff, %rax" * (match[2] in "lL")
 
 
 def _as_string(match: re.Match[str]) -> str:

@@ -61,6 +61,11 @@ def link(request: Request, scratch: Scratch) -> None:
         libraries = max(libraries, needs.runtimes_of(found.modules), key=len)
     if request.target is not MPX:
         arguments = _agree_on_policy(request, arguments, found, scratch)
+    if not request.shared and (imported := needs.thread_locals_of(found.modules)):
+        from occlum_verify.toolchain._link.dynamic.thread_locals import importing
+
+        arguments = importing(imported, arguments, request.library_folders, request.target, scratch)
+        request.library_folders = [scratch.folder, *request.library_folders]
     folders = [f"-L{folder}" for folder in request.library_folders]
     if request.relocatable:
         tools.run(["ld", "-r", "-nostdlib", *folders, *arguments, "-o", output])
