@@ -8,7 +8,8 @@
 hidden unsigned __heap_random_byte(void);
 hidden size_t __heap_random_below(size_t bound);
 
-/* These two, like __spare_map, give pages at a random place, or MAP_FAILED. */
+/* These, like __spare_map, give pages at a random place, or MAP_FAILED. */
+hidden void *__heap_map_group(size_t size);
 hidden void *__heap_reserve(size_t size); /* inaccessible, and never given back */
 hidden void *__heap_remap(void *start, size_t old_size, size_t size);
 

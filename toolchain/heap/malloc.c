@@ -16,7 +16,7 @@
 #undef LOCK_OBJ_DEF
 #define brk(address) ((uintptr_t)-1)
 #define mmap(at, size, protection, ...)                                                            \
-    ((protection) == PROT_NONE ? __heap_reserve(size) : __spare_map(size))
+    ((protection) == PROT_NONE ? __heap_reserve(size) : __heap_map_group(size))
 #define mprotect __mprotect
 #define munmap __spare_unmap
 #define LOCK_OBJ_DEF int __malloc_lock[1]

@@ -21,8 +21,15 @@
 
 enum { PAGE = 4096, MOST_PAGES = 1 << 20, ANCHORS = 32, MOST_KEPT = (8 << 20) / PAGE };
 enum { WRITABLE = PROT_READ | PROT_WRITE, LEAST_SPACED = (1 << 20) / PAGE };
+enum { MOST_DRAWS = 16, FAR = (16 << 20) / PAGE }; /* a search that went far is not repeated */
 
-/* Pages are numbered from `base`. `used` only guides the search, as the loader has the last word. */
+struct request {
+    size_t count;
+    int protection;
+    bool is_group, is_dirty; /* the last is set if the pages hold old bytes */
+};
+
+/* Pages are numbered from `base`. `used` only guides the search: the loader has the last word. */
 typedef uint64_t bitmap[MOST_PAGES / 64];
 static bitmap used, kept;
 static uintptr_t base;
@@ -148,10 +155,15 @@ static void draw_anchors(void)
         anchors[i] = __heap_random_below(spread);
 }
 
+static bool is_all_kept(size_t at, size_t count)
+{
+    return next(kept, false, at, at + count) == at + count;
+}
+
 /* Makes unused pages the heap's. Returns minus an errno, or whether they hold old bytes. */
 static int claim(size_t at, size_t count, int protection)
 {
-    const bool is_kept = protection == WRITABLE && next(kept, false, at, at + count) == at + count;
+    const bool is_kept = protection == WRITABLE && is_all_kept(at, count);
     if (is_kept) {
         mark(kept, false, at, at + count);
         kept_count -= count;
@@ -165,65 +177,84 @@ static int claim(size_t at, size_t count, int protection)
     return is_kept;
 }
 
-/* Large blocks outgrow the gaps between anchors, so each has a random gap of its own below it. */
-static char *near_an_anchor(size_t count, int protection, bool *is_dirty)
+/* The first gap from `at` that is long enough. If there is none, the result is not numbered. */
+static size_t first_gap(size_t at, size_t count)
 {
-    const size_t gap = count < LEAST_SPACED ? 0 : __heap_random_below(count / 16);
-    size_t at = anchors[__heap_random_byte() % ANCHORS], step = count;
-    while (is_numbered(at = next(used, false, at, page_count), gap + count)) {
-        const size_t end = at + gap + count, obstacle = next(used, true, at, end);
-        if (obstacle < end) {
-            at = obstacle;
-            continue;
-        }
-        int result = claim(at + gap, count, protection);
-        *is_dirty = result > 0;
+    for (size_t obstacle; is_numbered(at = next(used, false, at, page_count), count); at = obstacle)
+        if ((obstacle = next(used, true, at, at + count)) == at + count)
+            break;
+    return at;
+}
+
+/* A group's slots are drawn at random in any case, so it looks a little for pages that are kept. */
+static size_t choose_gap(size_t count, bool is_group)
+{
+    for (int draws = is_group && kept_count >= count ? MOST_DRAWS : 1;;) {
+        const size_t anchor = anchors[__heap_random_byte() % ANCHORS];
+        const size_t at = first_gap(anchor, count);
+        if (!--draws || !is_numbered(at, count) || at - anchor > FAR || is_all_kept(at, count))
+            return at;
+    }
+}
+
+/* Large blocks outgrow the room between anchors, so each has a random space of its own below. */
+static char *near_an_anchor(struct request *request)
+{
+    const size_t count = request->count;
+    const size_t space = count < LEAST_SPACED ? 0 : __heap_random_below(count / 16);
+    size_t at = choose_gap(space + count, request->is_group);
+    for (size_t step = count; is_numbered(at, space + count); step *= 2) {
+        int result = claim(at + space, count, request->protection);
+        request->is_dirty = result > 0;
         if (result != -EEXIST)
-            return result < 0 ? 0 : address_of(at + gap);
-        at += step; /* past a mapping of the program's, whose size is unknown */
-        step *= 2;
+            return result < 0 ? 0 : address_of(at + space);
+        at = first_gap(at + step, space + count); /* past a mapping whose size is unknown */
     }
     return 0;
 }
 
-static char *place(size_t count, int protection, bool *is_dirty)
+static char *place(struct request *request)
 {
     if (!page_count)
         draw_anchors();
-    char *start = near_an_anchor(count, protection, is_dirty);
+    char *start = near_an_anchor(request);
     if (!start && kept_count) {
         unmap_kept(0, page_count);
-        start = near_an_anchor(count, protection, is_dirty);
+        start = near_an_anchor(request);
     }
     return start;
 }
 
 /* ---- The interface --------------------------------------------------------------------------- */
 
-static void *obtain(size_t count, int protection)
+static void *obtain(struct request request)
 {
     const bool has_lock = take_lock();
-    bool is_dirty = false;
-    char *start = has_lock ? place(count, protection, &is_dirty) : 0;
-    long anywhere = start ? -1 : map(0, count, protection);
+    char *start = has_lock ? place(&request) : 0;
+    long anywhere = start ? -1 : map(0, request.count, request.protection);
     if (anywhere >= 0)
         start = (char *)anywhere;
     if (has_lock && anywhere >= 0)
-        record(start, count, true);
+        record(start, request.count, true);
     if (has_lock)
         drop_lock();
-    return !start ? MAP_FAILED : is_dirty ? memset(start, 0, count * PAGE) : start;
+    return !start ? MAP_FAILED : request.is_dirty ? memset(start, 0, request.count * PAGE) : start;
 }
 
 void *__spare_map(size_t size)
 {
-    return obtain(pages_in(size), WRITABLE);
+    return obtain((struct request){.count = pages_in(size), .protection = WRITABLE});
+}
+
+void *__heap_map_group(size_t size)
+{
+    return obtain((struct request){pages_in(size), WRITABLE, .is_group = true});
 }
 
 /* musl leaves the first page inaccessible. One more does the same for the block above. */
 void *__heap_reserve(size_t size)
 {
-    return obtain(pages_in(size) + 1, PROT_NONE);
+    return obtain((struct request){.count = pages_in(size) + 1, .protection = PROT_NONE});
 }
 
 void __spare_unmap(void *start, size_t size)
