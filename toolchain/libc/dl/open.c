@@ -103,6 +103,8 @@ void __dl_construct(struct module *module) { construct(module, NULL); }
 /* Gives a handle, or leaves nothing of what was loaded for it. */
 static struct module *open_found(struct module *module, bool is_new, int mode)
 {
+    if (is_new)
+        module->parent = &__dl_program; /* as with glibc, its opener lends it no RPATH */
     const bool is_linked = __dl_link(module, is_new ? module : NULL, mode);
     for (struct module *each = is_new ? module : NULL, *next; each; each = next) {
         next = next_of(each);
@@ -149,7 +151,6 @@ void *__dl_open_guest(int fd, const char *name, struct dl_guest *guest)
     if (!module)
         return finish(NULL, cancellation);
     module->guest = guest;
-    module->parent = &__dl_program;
     if (!guest->admit(guest, (char *)module->map.l_addr, module->headers, module->header_count))
         return finish(open_found(module, true, RTLD_NOW), cancellation);
     __dl_remove(module);
