@@ -28,24 +28,30 @@ def _files(library: str, target: Target) -> dict[str, Path]:
     }
 
 
+def build_object(
+    library: str, name: str, path: Path, target: Target, optimize: bool, output: str
+) -> None:
+    text, record = tools.read_text(str(path)), b""
+    if text.startswith(REWRITTEN):
+        text = tools.read_text(MACROS) + text
+    else:
+        compiled = not path.is_relative_to(OVERLAY)
+        source = Source(text, name, target.profile, compiled=compiled, optimize=optimize)
+        source.policy = target.policy
+        try:
+            text, record = rewrite([source], target)[0], source.pack()
+        except Unsupported as error:
+            raise BuildError(f"in {library}, {error.where}: {error}") from None
+    with Scratch() as scratch:
+        assemble(text, record, output, [], scratch)
+
+
 def build_archive(library: str, target: Target, optimize: bool, folder: str) -> None:
     files = _files(library, target)
     objects = {name: os.path.join(folder, object_name(name)) for name in files}
 
     def build_one(name: str) -> None:
-        text, record = tools.read_text(str(files[name])), b""
-        if text.startswith(REWRITTEN):
-            text = tools.read_text(MACROS) + text
-        else:
-            compiled = not files[name].is_relative_to(OVERLAY)
-            source = Source(text, name, target.profile, compiled=compiled, optimize=optimize)
-            source.policy = target.policy
-            try:
-                text, record = rewrite([source], target)[0], source.pack()
-            except Unsupported as error:
-                raise BuildError(f"in {library}, {error.where}: {error}") from None
-        with Scratch() as scratch:
-            assemble(text, record, objects[name], [], scratch)
+        build_object(library, name, files[name], target, optimize, objects[name])
 
     musl.in_parallel(f"instrumenting {library} for {target.name}", build_one, list(files))
     archive = Path(folder, f"{library}.a")

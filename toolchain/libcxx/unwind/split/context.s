@@ -3,7 +3,7 @@
 .text
 .global __unw_getcontext, __libunwind_Registers_x86_64_jumpto, __occlum_return_address
 .hidden __unw_getcontext, __libunwind_Registers_x86_64_jumpto, __occlum_return_address
-# A link with --shuffle assembles this again, to find the home of each return site.
+# A link with --shuffle, and that of libc++.so, assembles this again, to find the home of each return site.
 
 function __unw_getcontext
 	label
@@ -18,8 +18,10 @@ function __unw_getcontext
 	mov %r15d,%eax
 	mov %rax,%gs:120(%edi)
 .ifdef SHUFFLED
-	call __occlum_find_return_site
-	mov -256(%r15),%eax
+	mov %edi,%edx
+	mov %esp,%edi
+	call __occlum_return_address
+	mov %edx,%edi
 .else
 	mov (%rsp),%rax
 	mov %eax,%eax
