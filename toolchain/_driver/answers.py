@@ -89,6 +89,10 @@ def _file(options: Options, name: str) -> str:
         return os.path.join(tools.HERE, "_driver", name)
     if name in {f"lib{each}.a" for each in _IN_LIBC}:
         return os.path.join(_libc(options), "libc.a")
+    if name == "libc++.so" and options.profile == "gs":
+        from occlum_verify.toolchain._link.dynamic import cxx_module
+
+        return cxx_module.path(options.target)
     if name in ("crt1.o", "Scrt1.o", "rcrt1.o"):
         return os.path.join(_libc(options), "start.o")
     if not name or name.partition("/")[0] in _COMPILERS_OWN:
