@@ -18,8 +18,10 @@ from occlum_verify.toolchain._tools import Scratch
 NAME = f"{CXX}.so"
 _STREAMS = os.path.join(OVERLAY, "module.c")
 _CONTEXT = os.path.join(OVERLAY, "unwind", "split", "context.s")
-# The host has its own of all but the first.
+# The first is replaced, and the host has the others.
 _LEFT_OUT = {dynamic.MEMBER, *map(object_name, ["libcxxabi/thread_atexit", *llvm.CALLERS])}
+_SYMBOL_SIZE, _INFO = 24, 4
+_WEAK, _UNIQUE = 2, 10
 _FLAGS = [
     f"-soname={NAME}",
     "--dynamic-list-cpp-new",  # all else is bound within it, as code for a program expects
@@ -65,5 +67,15 @@ def _members(archives: list[str], target: Target, scratch: Scratch) -> list[str]
             text = tools.read_text(MACROS) + tools.read_text(_CONTEXT)
             assemble(text, b"", files[-1], ["--defsym", "SHUFFLED=1"], scratch)
         else:
-            Path(files[-1]).write_bytes(data)
+            Path(files[-1]).write_bytes(_without_unique(data))
     return files
+
+
+def _without_unique(data: bytes) -> bytes:
+    """Makes each unique symbol weak, since ld binds no unique one within a module."""
+    table = objects.Elf(data).section(".symtab")
+    new = bytearray(table)
+    for at in range(_INFO, len(new), _SYMBOL_SIZE):
+        if new[at] >> 4 == _UNIQUE:
+            new[at] = _WEAK << 4 | new[at] & 15
+    return data.replace(table, new)
