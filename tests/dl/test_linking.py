@@ -65,8 +65,7 @@ def test_a_call_that_was_never_bound_names_its_function(folder):
 def test_a_program_has_its_modules_before_its_constructors(folder):
     folder.program("linked", HERE / "linked.c", "-lprovider", "-ltop")
     assert folder.output("linked") == (
-        "+base +right +left +top +program 118 118 program xprogram "
-        "-program -top -left -right -base"
+        "+base +right +left +top +program 118 118 program xprogram -program -top -left -right -base"
     )
     (folder.path / "apart").mkdir()
     shutil.copy(folder.path / "linked", folder.path / "apart")

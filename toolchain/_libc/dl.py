@@ -13,6 +13,7 @@ from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._target import Target
 
 FOLDER = Path(tools.HERE, "libc", "dl")
+NO_UNWINDER = "dl-unwind.o"  # the one of the objects that a host with an unwinder leaves out
 _START, _NAMES = "start", "libc_names"
 
 
