@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import loader
-from tests.support.toolchain import compile_files
+from tests.support.toolchain import compile_c, compile_files
 
 SOURCE = Path(__file__).with_name("debugged.c")
 COMMAND = Path(sys.executable).with_name("occlum-cc")
@@ -32,10 +32,11 @@ def build(folder, flags):
     return loader.approve(compile_files(files, folder / "elf", "gs2", ["-g", *flags.split()]))
 
 
-def gdb(signed, *commands):
+def gdb(signed, *commands, options=()):
     script = subprocess.check_output([COMMAND, "-print-file-name=occlum.gdb"], text=True).strip()
     words = [word for each in (f"occlum-start {signed}", *commands) for word in ("-ex", each)]
-    command = ["gdb", "-nx", "-batch", "-x", script, *words, "--args", *loader.command(signed)]
+    command = ["gdb", "-nx", "-batch", "-x", script, *words, "--args"]
+    command += loader.command(signed, options=options)
     return subprocess.run(
         command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ).stdout
@@ -66,3 +67,22 @@ def test_the_backtrace_is_right_at_every_instruction_on_the_way_into_libc(tmp_pa
     said = gdb(build(tmp_path, "-O2"), "break *in_register", "continue", *step * 60)
     assert re.findall(r"(?m)^\$\d+ = (.*)$", said) == ["7"] * 60, said
     assert " in qsort " in said
+
+
+HOST = """#include <dlfcn.h>
+int main(void) {
+    int (*peek)(int *) = dlsym(dlopen("/m/module.so", RTLD_NOW), "peek");
+    return peek(0);
+}"""
+
+
+@pytest.mark.slow
+def test_a_backtrace_names_a_modules_function_once_its_symbols_are_loaded(tmp_path):
+    source = "int peek(int *at) { return *at; }"
+    module = compile_c(source, tmp_path, "gs2", ["-g", "-shared"], name="peek")
+    module = loader.approve(module, tmp_path / "module.so")
+    host = loader.approve(compile_c(HOST, tmp_path, "gs2", ["-g"]))
+    load = f"occlum-module {module}"
+    said = gdb(host, load, "continue", load, "backtrace", options=[f"--dir={tmp_path}:/m"])
+    assert said.count("module.so is not loaded") == 1, said
+    assert re.search(r"#0 .* peek \(at=0x0\) at .*peek\.c:1\n#1 .* main \(\)", said), said

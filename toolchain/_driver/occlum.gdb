@@ -7,6 +7,8 @@ catch signal SIGSEGV
 condition $bpnum (long)$_siginfo._sifields._sigfault.si_addr != (long)$rsp - 8 || (long)$rsp >> 32 == (long)$rip >> 32
 
 python
+import struct
+
 GATE = 0x11000
 
 
@@ -24,6 +26,16 @@ def window():
     return own if own in bases else bases[0]
 
 
+def code_of(file):
+    """The address and the bytes of its first PT_LOAD."""
+    with open(file, "rb") as opened:
+        data = opened.read()
+    table, count = struct.unpack_from("<Q16xH", data, 32)
+    headers = struct.iter_unpack("<I4xQQ8xQ16x", data[table : table + 56 * count])
+    _, offset, address, size = next(header for header in headers if header[0] == 1)
+    return address, data[offset : offset + size]
+
+
 class Symbols(gdb.Command):
     """Load the symbols of the sandboxed program that the selected thread runs.
 Usage: occlum-symbols FILE"""
@@ -34,6 +46,25 @@ Usage: occlum-symbols FILE"""
         base = window()
         code = min(start for start in executable_mappings() if start > base + GATE)
         gdb.execute(f"add-symbol-file {file} -o {code:#x}")
+
+
+class Module(gdb.Command):
+    """Load the symbols of a module that the selected thread's program has loaded.
+Usage: occlum-module FILE"""
+
+    def invoke(self, file, from_tty):
+        inferior = gdb.selected_inferior()
+        if not inferior.pid:
+            raise gdb.GdbError("Nothing is running: use occlum-start, or attach first.")
+        try:
+            address, code = code_of(file)
+        except (OSError, struct.error, StopIteration):
+            raise gdb.GdbError(f"Cannot read {file} as an ELF file.")
+        base = window()
+        for start in executable_mappings():
+            if 0 < start - base < 2**32 and inferior.read_memory(start, len(code)).tobytes() == code:
+                return gdb.execute(f"add-symbol-file {file} -o {start - address:#x}")
+        raise gdb.GdbError(f"{file} is not loaded: stop the program after its dlopen.")
 
 
 class Start(gdb.Command):
@@ -54,6 +85,7 @@ class At(gdb.Function):
 
 
 Symbols("occlum-symbols", gdb.COMMAND_FILES, gdb.COMPLETE_FILENAME)
+Module("occlum-module", gdb.COMMAND_FILES, gdb.COMPLETE_FILENAME)
 Start("occlum-start", gdb.COMMAND_RUNNING, gdb.COMPLETE_FILENAME)
 At("at")
 end

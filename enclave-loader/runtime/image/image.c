@@ -52,12 +52,27 @@ void image_end_use(struct image *image)
     image_release(image);
 }
 
+enum { SHAPE_OPEN, SHAPE_SMALL_PAGES, SHAPE_HUGE_PAGES };
+
+static uint64_t sealed_size(const struct image *image)
+{
+    return image->checked.code_size + image->checked.data_initialized;
+}
+
 void image_note_start(struct image *image)
 {
     enum { OFTEN = 8, SMALL = 128 << 10, LARGE = 8 << 20 };
-    const uint64_t size = image->checked.code_size + image->checked.data_initialized;
-    if (++image->starts == OFTEN && image->sealed >= 0 && size > SMALL && size <= LARGE)
+    const uint64_t size = sealed_size(image);
+    if (++image->starts == OFTEN && image->sealed >= 0 && size > SMALL && size <= LARGE &&
+        atomic_compare_exchange_strong(&image->shape, &(int){SHAPE_OPEN}, SHAPE_HUGE_PAGES))
         platform_compact(image->sealed, size);
+}
+
+uint64_t image_fix_size(struct image *image)
+{
+    atomic_compare_exchange_strong(&image->shape, &(int){SHAPE_OPEN}, SHAPE_SMALL_PAGES);
+    const uint64_t size = sealed_size(image);
+    return image->shape == SHAPE_HUGE_PAGES ? (size + HUGE_PAGE - 1) & -HUGE_PAGE : size;
 }
 
 /* Where mpx domains can live alongside, gs code must not hold their labels. No ID is 0. */

@@ -15,6 +15,7 @@ struct image {
     _Atomic int references; /* those who may read the file's bytes: the cache, and who places it */
     _Atomic int keepers;    /* those who need only the sealed copy, and one for all references */
     _Atomic uint64_t starts;
+    _Atomic int shape; /* of the sealed copy's pages */
     struct image *next;
 
     struct mutex lock; /* guards the rest */
@@ -46,6 +47,9 @@ void image_end_use(struct image *image);
 
 /* Counts a start. The pages of a program that starts often are made quicker to map. */
 void image_note_start(struct image *image);
+
+/* The memory that the sealed copy takes, which no later start will add to. */
+uint64_t image_fix_size(struct image *image);
 
 /* Writes the code, and the initialised data over zeros. */
 bool image_copy(const struct image *image, uint32_t label_id, uint8_t *code, uint8_t *data);

@@ -113,6 +113,9 @@ def lay_out(path, program, profile):
         loader.approve(data, path / name)
     small = elf.build("ud2", note)
     loader.approve(small, path / "small")
+    exits = "xor %edi,%edi; mov $231,%eax; mov $0x11000,%ecx; cfi_guard rcx,ecx; call *%rcx"
+    code = elf.assemble(f"{exits}; cfi_label", note)
+    loader.approve(elf.wrap(code, note, data=bytes(200 << 10)), path / "large")
     (path / "unsigned").write_bytes(small)
     (path / "text").write_text("#!/bin/cases\n")
     signed = (path / "small").read_bytes()

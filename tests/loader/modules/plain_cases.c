@@ -115,7 +115,7 @@ CASE(bad_arguments_are_refused)
 
 static int copy_of(const char *name, int to)
 {
-    static char bytes[1 << 16];
+    static char bytes[1 << 18];
     ssize_t size = read(open_module(name), bytes, sizeof bytes);
     CHECK(size > 0 && write(to, bytes, size) == size);
     return to;
@@ -216,6 +216,22 @@ CASE(a_module_counts_towards_the_memory_limit)
     }
     CHECK(map(before - 4 * PAGE) != MAP_FAILED);
     load_from(fd);
+}
+
+/* The host gives huge pages to a file that starts often, and a module would keep those. */
+CASE(what_a_module_costs_is_what_the_host_keeps)
+{
+    const size_t before = room();
+    for (int i = 0; i < 10; i++) {
+        uintptr_t start = load("large");
+        CHECK(before - room() < 1 << 20);
+        unload(start);
+    }
+    copy_of("large", open("/tmp/often", O_WRONLY | O_CREAT, 0700));
+    for (int i = 0; i < 10; i++)
+        CHECK(finish(start_as("/tmp/often", "", 0, 0, 1)) == 0);
+    load("/tmp/often");
+    CHECK(before - room() > 2 << 20);
 }
 
 static const char *maps(void)

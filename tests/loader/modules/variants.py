@@ -8,7 +8,7 @@ from tests.support import loader
 # The file, its text, and what takes that text's place.
 PLANTED = {
     "stop": ("live/code.c", "    stop_all(&domain->stop);\n", ""),
-    "scrub": ("live/loaded.c", "*word = 0;", "(void)word;"),
+    "scrub": ("live/loaded.c", "? 0 : word;", "? word : word;"),
     "serial": ("live/code.c", "module->serial == place.module", "true"),
 }
 

@@ -43,7 +43,7 @@ static int record_new(struct loaded_module **result, struct space *space, struct
 {
     const occlum_image *checked = &image->checked;
     const uint64_t code = bias + checked->code_address, data = bias + checked->data_address;
-    const uint64_t sealed_size = checked->code_size + checked->data_initialized;
+    const uint64_t sealed_size = image_fix_size(image);
     struct loaded_module *loaded = malloc(sizeof *loaded + strlen(name) + 1);
     if (!loaded || !quota_charge(space->quota, MAPPINGS, GUARD_MAPPINGS)) {
         free(loaded);
@@ -200,20 +200,14 @@ int loaded_copy(struct domain *child, const struct domain *parent)
 
 /* ---- Unloading ------------------------------------------------------------------------------- */
 
-/* Dead words too, since a thread can point %rsp at any. */
-static void forget_returns(const struct domain *domain, const struct code_range *code)
+static uint64_t unless_in(const struct domain *domain, uint64_t word, const void *range)
 {
-    const struct extents *control = &domain->control.extents;
-    for (size_t i = 0; i < control->count; i++) {
-        if (control->list[i].use == USE_FREE)
-            continue;
-        uint64_t *const end = (uint64_t *)extent_end(control, i);
-        for (uint64_t *word = (uint64_t *)control->list[i].start; word < end; word++)
-            if (*word - code->start < code->end - code->start)
-                *word = 0;
-    }
+    const struct code_range *code = range;
+    (void)domain;
+    return word >= code->start && word < code->end ? 0 : word;
 }
 
+/* Once the code cannot run, nothing fails. Dead words go too: a thread can point %rsp at any. */
 static int remove_stopped(struct domain *domain, uint64_t start)
 {
     struct loaded_module *loaded = loaded_next(domain, NULL);
@@ -221,16 +215,15 @@ static int remove_stopped(struct domain *domain, uint64_t start)
         loaded = loaded_next(domain, loaded);
     if (!loaded)
         return -EINVAL;
-    mutex_lock(&domain->code_lock);
     const int error = platform_protect(start, loaded->module.code.end - start, PROT_NONE);
-    if (!error) {
-        code_unlink(domain, &loaded->module);
-        forget_returns(domain, &loaded->module.code);
-    }
+    if (error)
+        return error;
+    mutex_lock(&domain->code_lock);
+    code_unlink(domain, &loaded->module);
     mutex_unlock(&domain->code_lock);
-    if (!error)
-        discard(domain, loaded);
-    return error;
+    control_rewrite(domain, unless_in, &loaded->module.code);
+    discard(domain, loaded);
+    return 0;
 }
 
 int loaded_remove(struct domain *domain, uint64_t start)
