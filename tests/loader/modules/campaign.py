@@ -44,17 +44,18 @@ def race(folder, count, **how):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=500_000, help="unloads under each policy")
-    parser.add_argument("--only", choices=["gs1", "gs2"])
+    parser.add_argument("--only", choices=["gs1", "gs2", modules.SHUFFLED])
     parser.add_argument("--sanitized", action="store_true")
     parser.add_argument("--plant", choices=variants.PLANTED, help="a fault that it should find")
     given = parser.parse_args()
     failed = False
-    for profile in [given.only] if given.only else ["gs2", "gs1"]:
+    counts = {"gs2": given.count, "gs1": given.count, modules.SHUFFLED: given.count // 10}
+    for profile, count in ({given.only: given.count} if given.only else counts).items():
         with tempfile.TemporaryDirectory() as name:
             path = Path(name)
             folder = modules.lay_out(path, modules.compile_cases(path / "elf", profile), profile)
             program = variants.build(path, given.plant) if given.plant else None
-            problem, summary = race(folder, given.count, program=program, sanitized=given.sanitized)
+            problem, summary = race(folder, count, program=program, sanitized=given.sanitized)
         print(f"{profile}: {problem or 'no escape'}\n{summary}", flush=True)
         failed |= problem is not None
     return int(failed)

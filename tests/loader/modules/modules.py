@@ -2,6 +2,7 @@
 
 import functools
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tests.support import elf, loader, toolchain
 HERE = Path(__file__).parent
 ESCAPED = 66
 MEMORY = "16M"
+SHUFFLED = "gs2 --shuffle"
 
 # Such a module spans over half of the addresses that MEMORY leaves for modules. So once a page is
 # mapped on each side of one, the next goes to the same place.
@@ -83,9 +85,10 @@ class Folder:
     """What is granted as /bin: the program `cases`, and the modules."""
 
     path: Path
+    options: Sequence[str] = ()
 
     def command(self, *args, options=(), program=None, **how):
-        options = [f"--dir={self.path}:/bin:ro", f"--memory={MEMORY}", *options]
+        options = [f"--dir={self.path}:/bin:ro", f"--memory={MEMORY}", *self.options, *options]
         words = loader.command(self.path / "cases", *args, options=options, **how)
         return [str(program), *words[1:]] if program else words
 
@@ -99,7 +102,9 @@ class Folder:
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
 
 
-def compile_cases(output, profile, flags=()):
+def compile_cases(output, profile):
+    """The profile is mpx, gs1, gs2, or SHUFFLED."""
+    profile, *flags = profile.split()
     sources = [HERE.parent / "cases/main.c", *sorted(HERE.glob("*_cases.c"))]
     flags = ["-O1", f"-DSPLIT_STACK={profile == 'gs2':d}", *flags]
     return toolchain.compile_files(sources, output, profile, flags)
@@ -108,7 +113,7 @@ def compile_cases(output, profile, flags=()):
 def lay_out(path, program, profile):
     """Signs `program`, which `compile_cases` made, into the folder, with modules to suit."""
     loader.approve(program, path / "cases")
-    note, other = ("gs2", "gs") if profile == "gs2" else ("gs", "gs2")
+    note, other = ("gs2", "gs") if profile.startswith("gs2") else ("gs", "gs2")
     for name, data in files(note)[0].items():
         loader.approve(data, path / name)
     small = elf.build("ud2", note)
@@ -124,4 +129,4 @@ def lay_out(path, program, profile):
     loader.approve(elf.build("ud2", other), path / "other-policy")
     loader.approve(elf.build("ud2", "mpx"), path / "mpx")
     loader.approve(elf.build("ud2", "vault"), path / "vault")
-    return Folder(path)
+    return Folder(path, ["--shuffle=500us"] if profile == SHUFFLED else [])

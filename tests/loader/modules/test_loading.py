@@ -21,6 +21,11 @@ CASES = [
     for forks, name in re.findall(r"^(FORK_)?CASE\((\w+)", SOURCE, re.MULTILINE)
     for profile in (["gs2"] if forks else ["gs1", "gs2"])
 ]
+CASES += [
+    pytest.param(modules.SHUFFLED, name, marks=pytest.mark.slow)
+    for profile, name in CASES
+    if profile == "gs2"
+]
 OPEN, LOAD_MODULE = 2, 1040
 LOADED = b"0 \n"
 

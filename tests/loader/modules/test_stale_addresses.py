@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.loader.modules import campaign, variants
-from tests.loader.modules.modules import ESCAPED
+from tests.loader.modules.modules import ESCAPED, SHUFFLED
 
 UNLOADED = "a thread was to resume in a module that has been unloaded"
 NO_RETURN = "there is no return address on its control stack"
@@ -29,6 +29,7 @@ ENDS = {
     | {"interrupted_before_a_fork": UNLOADED},
 }
 ROLES = [(profile, role) for profile, ends in ENDS.items() for role in ends]
+ROLES += [pytest.param(SHUFFLED, role, marks=pytest.mark.slow) for role in ENDS["gs2"]]
 
 
 def check_end(result, reason):
@@ -42,7 +43,7 @@ def test_an_address_in_a_replaced_module_ends_the_process(folder, profile, role,
     twin = folder.run(role, sanitized=sanitized)
     assert (twin.returncode, twin.stderr) == (0, b"")
     result = folder.run(role, "sled", sanitized=sanitized)
-    check_end(result, ENDS[profile][role])
+    check_end(result, ENDS[profile[:3]][role])
     assert result.stdout == twin.stdout
 
 
