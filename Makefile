@@ -9,6 +9,7 @@
 # make bench-cxx    fish and cc1 beside Linux, for docs/performance.md
 # make bench-encrypted  an image beside gocryptfs, for docs/encrypted-files.md
 # make bench-stores and bench-vault: those of docs/secrets.md
+# make bench-live   modules, patches, shuffling and the random heap, for their pages in docs/
 # make bench-release  the last commit's speed beside the newest release's
 # make test-image   builds and runs the container image, with buildah; needs root
 # make build        only the set-up: the commands end up in .venv/bin
@@ -32,7 +33,7 @@ STAND_IN := rangeanalysis/stand_in.c -DJOINED='"joined"' -DINIT=PyInit_stand_in
 PYTHON_HEADERS := import sysconfig; print(sysconfig.get_path("include"))
 
 .PHONY: build demo test-tools lint test test-full test-release test-packages test-image assure bench-tools bench bench-libos bench-cxx bench-encrypted bench-service bench-release clean
-.PHONY: bench-vault bench-stores
+.PHONY: bench-vault bench-stores bench-live
 .PHONY: build-packages loader debian-tools clippy lint-python lint-rust lint-c
 
 # The set-up and the linters mostly use one core each, so `make test` runs them side by side.
@@ -133,6 +134,9 @@ assure: test-tools
 	python -m tests.assurance.compiler.campaign torture --compiler clang-23 --only gs2
 	python -m tests.assurance.compiler.campaign csmith --compiler clang-23 --only gs2
 	python -m tests.assurance.compiler.campaign torture --compiler gcc-16 --count 70
+	python -m tests.assurance.compiler.campaign torture --only shuffled
+	python -m tests.assurance.compiler.campaign csmith --only shuffled --count 500
+	python -m tests.assurance.layouts.campaign
 	python -m tests.toolchain.cxx.campaign
 	python -m tests.toolchain.stores.campaign torture
 	python -m tests.toolchain.stores.campaign csmith
@@ -163,6 +167,9 @@ bench-libos: bench-tools
 
 bench-cxx: bench-tools
 	python -m benchmarks.cxx_programs
+
+bench-live: bench-tools
+	python -m benchmarks.live.shuffling --chart docs/images/shuffling.png
 
 bench-encrypted: bench-tools
 	@scripts/system-packages gocryptfs time

@@ -107,8 +107,6 @@ class Options:
     def _allow_shuffling(self) -> None:
         if self.policy == 1 or self.profile == "mpx":
             raise BuildError("--shuffle needs policy 2 of the gs profile")
-        if self.stores:
-            raise BuildError("--shuffle cannot go with --store")
         self.policy = 2
 
     def _allow_module(self) -> None:

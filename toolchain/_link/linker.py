@@ -236,7 +236,10 @@ class _Linker:
         if not (first and last):
             raise BuildError("memory stores need libc and its start-up code")
         command = self._command([], "")[:-2]
-        return arguments_for(first, arguments, last, self._request.stores, command, self._scratch)
+        settings, shuffled = self._request.stores, self._request.shuffled
+        return arguments_for(
+            first, arguments, last, settings, command, self._scratch, shuffled=shuffled
+        )
 
     def with_modules(self, parts: needs.Parts, found: Libraries) -> list[str]:
         """Turns to making a module or a host, and returns the arguments for that."""

@@ -19,14 +19,14 @@ _MACROS = Path(tools.HERE, "libc", "split", "macros.s")
 _INSTRUMENTED = ("heap.c", "jumps.c", "strings.c")
 
 
-def path() -> str:
+def path(*, shuffled: bool = False) -> str:
     files = sorted(each for each in FOLDER.iterdir() if each.is_file())
     read = [*files, _HEADER, _MACROS, Path(__file__)]
-    key = cache.key([libc.musl_key(GS_2), libc.rewriter_key()], [*map(str, read)])
+    key = cache.key([libc.musl_key(GS_2), libc.rewriter_key(), str(shuffled)], [*map(str, read)])
 
     def build(folder: str) -> None:
         with Scratch() as scratch:
-            parts = [_object(each, scratch) for each in files if each.suffix != ".h"]
+            parts = [_object(each, scratch, shuffled) for each in files if each.suffix != ".h"]
             tools.run(["ld", "-r", *parts, "-o", os.path.join(folder, "stores.o")])
 
     return os.path.join(cache.entry(f"stores-{key}", build), "stores.o")
@@ -38,7 +38,7 @@ def compiler_flags() -> list[str]:
     return [*musl.flags(), *libc.flags_for(GS_2), f"-I{_PUBLIC}"]
 
 
-def _object(file: Path, scratch: Scratch) -> str:
+def _object(file: Path, scratch: Scratch, shuffled: bool) -> str:
     from occlum_verify.toolchain._rewriter import rewrite
 
     output = scratch.path(".o")
@@ -50,8 +50,8 @@ def _object(file: Path, scratch: Scratch) -> str:
         text = with_stores(text) if file.name in _INSTRUMENTED else text
         source = Source(text, file.name, GS_2.profile, compiled=compiled)
         source.policy = GS_2.policy
-        text = rewrite([source], GS_2)[0]
-    assemble(text, b"", output, [], scratch)
+        text = rewrite([source], GS_2, shuffled=shuffled)[0]
+    assemble(text, b"", output, ["--defsym", "SHUFFLED=1"] * shuffled, scratch)
     return output
 
 

@@ -49,9 +49,11 @@ def arguments_for(
     settings: list[int],
     command: list[str],
     scratch: Scratch,
+    *,
+    shuffled: bool,
 ) -> list[str]:
-    """All of ld's arguments. `command` runs ld, and `libraries` are occlum-cc's own archives."""
-    own = [store_library.path(), _settings(settings, scratch)]
+    """All of ld's arguments. `command` runs ld, and `libraries` are occlum-cc's own files."""
+    own = [store_library.path(shuffled=shuffled), _settings(settings, scratch)]
     wraps = [f"--wrap={name}" for name in _WRAPPED]
     folders = [each[2:] for each in arguments if each.startswith("-L")]
     start = [f"-L{scratch.folder}", *wraps, *first, *own]
@@ -82,7 +84,8 @@ def arguments_for(
         for name, _, elf in programs(found := loaded()):
             if not _is_instrumented(elf):
                 raise BuildError(f"{name} is named by a script, so compile it with --store")
-    members = [_member(member, data) for path, member, data in found if path in libraries]
+    ours = (each for each in found if each[0] in libraries)
+    members = [_member(member, data) if member else path for path, member, data in ours]
     return [*start, *arguments, "--no-whole-archive", *members]
 
 

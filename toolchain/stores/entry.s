@@ -254,6 +254,9 @@ __setjmp:
 function setjmp
 	label
 	xor %esi,%esi
+.ifdef SHUFFLED
+	.nops 3
+.endif
 sigsetjmp:
 __sigsetjmp:
 	label
@@ -269,8 +272,13 @@ __sigsetjmp:
 	lea 8(%rsp),%eax
 	sub %edx,%eax
 	mov %rax,40(%r15)
+.ifdef SHUFFLED
+	call __occlum_find_return_site
+	mov -256(%r15),%edx
+.else
 	mov (%rsp),%rdx
 	mov %edx,%edx
+.endif
 	mov %rdx,56(%r15)
 	mov %r15d,%edx
 	call __store_set_jump

@@ -6,6 +6,7 @@
 --compiler takes what occlum-cc's does, or clang-23 or gcc-16, which are fetched. The same compiler
 makes the native build. Every program is built for gs under each policy and for mpx, or for those
 named by --only. Without --all-levels it gets one optimisation level, and the levels rotate.
+`--only shuffled` links with --shuffle, has a layout approved again, and shuffles every millisecond.
 The exit status is 1 if any program that works natively does not in the sandbox.
 """
 
@@ -30,10 +31,12 @@ from occlum_verify.toolchain import _cache, _compilers
 from occlum_verify.toolchain._compilers.clang import Clang
 from occlum_verify.toolchain._ir.insn import Unsupported
 from occlum_verify.verifier import verify
+from tests.assurance.layouts.relaid import Original
 from tests.support import compilers, loader, sources
 from tests.support.toolchain import PROFILES, choice, kept_source, occlum_cc, rewrite_object
 
 LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
+SHUFFLED = "shuffled"  # as a profile
 PASSED, NO_REFERENCE = "passed", "no native reference"
 GCC_SOURCE = "/usr/src/gcc-12/gcc-12.2.0-dfsg.tar.xz"
 CSMITH = [
@@ -148,7 +151,8 @@ def check(job, profiles=PROFILES) -> dict[str, str]:
 
 
 def _check_profile(profile, path, flags, folder, expected):
-    options, first = choice(profile), folder / "gs1.o"
+    is_shuffled = profile == SHUFFLED
+    options, first = ["--shuffle"] if is_shuffled else choice(profile), folder / "gs1.o"
     objects, program = folder / f"{profile}.o", folder / f"{profile}.elf"
     reused = profile == "mpx" and first.exists() and _for_mpx(first, objects)
     if not reused and occlum_cc(*options, *flags, "-c", path, "-o", objects):
@@ -158,8 +162,11 @@ def _check_profile(profile, path, flags, folder, expected):
     report = verify(program.read_bytes())
     if not report.approved:
         return f"rejected: {report.findings[0].rule} at {report.findings[0].instruction}"
+    if is_shuffled and (fault := Original(program.read_bytes()).fault(path.name)):
+        return f"in a layout, {fault}"
     signed = loader.sign(program, folder / f"{profile}.signed")
-    command = loader.command(signed, options=["--dir", f"{folder}:/tmp"])
+    interval = ["--shuffle", "1ms"] if is_shuffled else []
+    command = loader.command(signed, options=["--dir", f"{folder}:/tmp", *interval])
     status, output, errors = _execute(command, folder, 300)
     if status:
         return f"exit status {status}: {errors}"
@@ -173,7 +180,9 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--all-levels", action="store_true")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after so long")
-    parser.add_argument("--only", nargs="+", choices=PROFILES, help="default: all that it can take")
+    parser.add_argument(
+        "--only", nargs="+", choices=(*PROFILES, SHUFFLED), help="default: each profile"
+    )
     parser.add_argument("--compiler", default="gcc")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--json", type=Path)

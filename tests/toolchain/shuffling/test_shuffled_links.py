@@ -146,7 +146,7 @@ def test_a_label_by_hand_with_no_room_is_named(tmp_path, capfd):
     [
         ("--profile=mpx", "--shuffle needs policy 2 of the gs profile"),
         ("--policy=1", "--shuffle needs policy 2 of the gs profile"),
-        ("--store=paging", "--shuffle cannot go with --store"),
+        ("-shared", "--shuffle cannot go with -shared"),
     ],
 )
 def test_what_cannot_be_shuffled_is_refused(option, reason, unit, tmp_path, capfd):
@@ -168,3 +168,10 @@ def test_a_frame_pointer_costs_no_system_call_unless_frames_are_walked(tmp_path)
         listing = subprocess.check_output(["objdump", "--disassemble=main", path], text=True)
         calls[value] = listing.count("<__occlum_find_return_site>")
     assert list(calls.values()) == [0, 1]
+
+
+@pytest.mark.slow
+def test_an_object_that_was_changed_is_named(unit, tmp_path, capfd):
+    subprocess.run(["objcopy", "--redefine-sym=tail=new", unit, tmp_path / "b.o"], check=True)
+    assert occlum_cc("--shuffle", "-Wl,--wrap=absent", tmp_path / "b.o", "-o", tmp_path / "out")
+    assert "b.o was changed after it was compiled" in capfd.readouterr().err

@@ -45,7 +45,7 @@ _SETS_FRAME_POINTER = (SP, None, 1, 0)
 def run(program: Program) -> None:
     copy = in_chain = _copy_return_address
     if program.shuffled:
-        may_walk = program.exported is None or any(map(_takes_frame_address, program.units))
+        may_walk = any(map(_takes_frame_address, program.units))
         copy, in_chain = _copy_home, _copy_home if may_walk else _clear
     for unit in program.units:
         depths = _survey(unit, copy, in_chain)

@@ -21,6 +21,8 @@ def run(program: Program) -> None:
     own = {name for unit in program.units for name in RETURNS_TWICE & unit.named.keys()}
     of_libc = RETURNS_TWICE - own
     for unit in program.units:
+        if unit.has_stores:  # their library has a setjmp of its own
+            continue
         calls = {each: _given_home(each) for each in unit.instructions() if each.target in of_libc}
         for block in unit.blocks if calls else ():
             block.body = [calls.get(each, each) for each in block.body]

@@ -37,31 +37,19 @@ def _leaves(unit: Unit, block: Block) -> bool:
 
 
 def _space_labels(unit: Unit) -> None:
-    owed: dict[Block, int] = {}  # the bytes still wanted at its start
+    owed: dict[Block, int] = {}  # the bytes that a label still wants at a block's start
     for block in unit.blocks:
         wanted = owed.get(block, 0)
-        wanted = _space(block.after, _space(block.body, wanted))
-        if wanted and block.falls and block.next and block.next.function is block.function:
-            owed[block.next] = wanted
+        for insn in (*block.body, *block.after):
+            if insn is LABEL or (insn.parts and insn.parts[-1] is LABEL):
+                wanted = _JUMP_SIZE
+            elif wanted:
+                wanted = max(0, wanted - _least_size(insn))
+        following = block.next if block.falls else None
+        if following and following.function is block.function and not following.labelled:
+            owed[following] = wanted
         elif wanted:
-            block.after.append(_padding(wanted))
-
-
-def _space(code: list[Insn], wanted: int) -> int:
-    """Pads before each label that comes too soon. `wanted` is as `owed`, before and after."""
-    for position, insn in enumerate(code):
-        if insn is LABEL and wanted:
-            code[position] = insn.done_by(*_padding(wanted).code, LABEL)
-        if insn is LABEL or (insn.parts and insn.parts[-1] is LABEL):
-            wanted = _JUMP_SIZE
-        elif wanted:
-            size = sum(_least_size(part) for part in insn.code if isinstance(part, Insn))
-            wanted = max(0, wanted - size)
-    return wanted
-
-
-def _padding(size: int) -> Insn:
-    return notes([Directive(".nops", size)])
+            block.after.append(notes([Directive(".nops", wanted)]))
 
 
 def _least_size(insn: Insn) -> int:

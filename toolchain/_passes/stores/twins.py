@@ -189,7 +189,8 @@ class _Twins:
                 return [calls.string(insn)]
         except Unsupported as error:
             raise self._unit.blame(error, block, insn) from None
-        return [calls.system_call(insn) if insn.op == "syscall" else insn]
+        # One that reads no register finds a return site, for --shuffle.
+        return [calls.system_call(insn) if insn.op == "syscall" and insn.reads else insn]
 
     def _place(self, chains: list[tuple[list[Block], Block | None]]) -> None:
         """Puts each chain at the end of its function, where nothing falls into it."""
