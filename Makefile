@@ -94,7 +94,7 @@ lint-rust: clippy
 
 lint-c: loader debian-tools
 	$(MAKE) --no-print-directory -C enclave-loader lint
-	$(CC) $(STRICT_C) -D_DEFAULT_SOURCE -Itoolchain/libc/process/include samples/*.c samples/store/*.c
+	$(CC) $(STRICT_C) -D_DEFAULT_SOURCE -Itoolchain/libc/process/include samples/*.c samples/store/*.c samples/patch/*.c
 	$(CC) $(STRICT_C) $(STAND_IN) -isystem "$$(python -c '$(PYTHON_HEADERS)')"
 	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability samples $(STAND_IN)
 	cppcheck --quiet --error-exitcode=1 --inline-suppr --enable=warning,portability -D__syscall=system_call \

@@ -1,13 +1,16 @@
 /* The options. A new one is a line in the table, and one in the help. */
 #include "options.h"
 
+#include <fcntl.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const char help[] =
     "usage: occlum-load --trust FILE [OPTION]... PROGRAM [ARGUMENT]...\n"
@@ -25,6 +28,9 @@ static const char help[] =
     "  --listen HOST:PORT[/udp] an address to listen on, like localhost:8080 or [::]:53/udp\n"
     "  --connect HOST:PORT[/udp]\n"
     "                           one to reach, like db.example:5432 or 10.0.0.0/8:8000-8099\n"
+    "\n"
+    "  --patches DIR            let programs with patchable functions take the signed patches in\n"
+    "                           DIR as they come and go; see occlum-patch\n"
     "\n"
     "Encrypted files, in images from occlum-fs. An absolute PROGRAM may be in one:\n"
     "  --image IMAGE:GUEST[:ro] an image, seen at GUEST; may be repeated\n"
@@ -209,6 +215,29 @@ static int grant_path(occlum_runtime *runtime, const struct setting *setting, oc
     return result;
 }
 
+/*
+ * The rest is libc's work, and needs no file of reports. That one is granted by its descriptor, so
+ * that no link can take its place.
+ */
+static int grant_patches(occlum_runtime *runtime, const struct setting *setting,
+                         occlum_error *error)
+{
+    char *folder = setting_path(setting, setting->text), path[PATH_MAX + 16];
+    int result = occlum_grant_directory(runtime, folder, "/.occlum/patches", OCCLUM_READ_ONLY, error);
+    snprintf(path, sizeof path, "%s/.status", folder);
+    free(folder);
+    if (result)
+        return result;
+    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0644);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    if (fd < 0 || occlum_grant_file(runtime, path, "/.occlum/patch-status", 0, error))
+        fprintf(stderr, "occlum-load: warning: --patches: the folder's .status cannot be written, "
+                        "so occlum-patch will get no answer\n");
+    if (fd >= 0)
+        close(fd);
+    return 0;
+}
+
 static int grant_listen(occlum_runtime *runtime, const struct setting *setting, occlum_error *error)
 {
     return occlum_grant_listen(runtime, setting->text, error);
@@ -230,6 +259,7 @@ static const struct known_option known[] = {
     {"env", REPEATED, take_variable, NULL},
     {"listen", REPEATED, NULL, grant_listen},
     {"connect", REPEATED, NULL, grant_connect},
+    {"patches", SINGLE, NULL, grant_patches},
     {"memory", SINGLE, take_memory, NULL},
     {"total-memory", SINGLE, take_total_memory, NULL},
     {"stack", SINGLE, take_stack, NULL},

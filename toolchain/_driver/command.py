@@ -33,6 +33,9 @@ gcc's options, so it can stand in as CC. The first link for a profile and policy
   --shuffle               when linking, let the loader move each function, at the start and
                           while the program runs
   --random-heap           when linking, use a malloc that puts each block at a random place
+  --patchable[=NAME,...]  let patches replace these functions while the program runs. A NAME may
+                          be a pattern such as 'db_*'; with none, all global functions
+  --patch-for=PROGRAM     make a patch: a module whose functions replace PROGRAM's
   --no-check-elimination  guard every memory access, even one that is provably safe
   --no-rewrite            assemble the files as they are, for code that is sandboxed by hand
   -flto                   when linking, rewrite all objects together, for cheaper returns
@@ -158,4 +161,14 @@ def _build_program(options: Options, scratch: Scratch) -> None:
     request.checks_calls, request.shuffled = options.checks_calls, options.shuffled
     request.stores = options.stores
     request.random_heap = options.random_heap and not options.shared  # the heap is the program's
+    request.is_patch = bool(options.patch_for)
+    if options.patch_for:
+        from occlum_verify.toolchain._patches.link import link_patch
+
+        link_patch(request, options.patch_for, scratch)
+        return
     link(request, scratch)
+    if any(options.patchable) and not (options.shared or options.relocatable):
+        from occlum_verify.toolchain._patches.support import warn_of_missing
+
+        warn_of_missing(options.patchable, request.output, scratch)

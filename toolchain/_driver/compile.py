@@ -9,6 +9,7 @@ from occlum_verify.common.escape import printable
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._driver.options import Input, Options
+from occlum_verify.toolchain._patches import MARK as PATCHABLE_MARK
 from occlum_verify.toolchain._source import (
     REWRITTEN,
     STATIC_CHAIN_MARK,
@@ -165,7 +166,7 @@ class _File:
         # A second try leaves the rewriter more room, and has line numbers for an error.
         try:
             try:
-                return self._rewrite(path, target)
+                return self._rewrite(path, target, command)
             except Unsupported as error:
                 if isinstance(error, NoRoom) and self._compiled:
                     flags = self._options.cc.leave_room(for_two=isinstance(error, NoRoomForTwo))
@@ -174,7 +175,7 @@ class _File:
                 else:
                     raise
             tools.run([*command, *flags, "-w", "-o", path], stderr=os.devnull if messages else None)
-            return self._rewrite(path, target)
+            return self._rewrite(path, target, [*command[:-3], *flags, *command[-3:]])
         except Unsupported as error:
             is_final = isinstance(error, NeedsPolicy1) and not messages
             advice = "; it needs --policy=1" if is_final else ""
@@ -183,11 +184,15 @@ class _File:
             advice += ", and memory stores need policy 2" * bool(is_final and self._options.stores)
             raise _Refused(f"{error.where}: {error}{advice}") from None
 
-    def _rewrite(self, path: str, target: Target) -> tuple[str, Source | None]:
+    def _rewrite(self, path: str, target: Target, command: list[str]) -> tuple[str, Source | None]:
         from occlum_verify.toolchain._rewriter import rewrite
 
         options, text = self._options, tools.read_text(path)
-        if self._compiled:
+        if self._compiled and options.rewrite and (options.patchable or PATCHABLE_MARK in text):
+            from occlum_verify.toolchain._patches.compile import with_patchable
+
+            text = with_patchable(text, self.name, options, command, self._scratch)
+        elif self._compiled:
             text = options.cc.normalise(text)
         if text.startswith(REWRITTEN) or not options.rewrite:
             from occlum_verify.toolchain._driver.listed import source_of

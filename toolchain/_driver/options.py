@@ -74,6 +74,8 @@ class Options:
         self.files = 0
         self.stores: list[int] = []  # their library's settings, if any are asked for
         self._store_options: list[str] = []
+        self.patchable: list[str] = []  # names or patterns; "" stands for all global functions
+        self.patch_for = ""
         self._language = ""
         self._compiler_name = os.environ.get(compilers.VARIABLE, "")
         self._rest = _expand(arguments, 0)[::-1]
@@ -94,6 +96,8 @@ class Options:
             self.policy = 2
         if self.shuffled:
             self._allow_shuffling()
+        if self.patchable:
+            self._allow_patches()
         if self.policy == 2 and self.profile == "mpx":
             raise BuildError("the mpx profile has only policy 1; --policy=2 needs --profile=gs")
         if self.shared:
@@ -108,6 +112,13 @@ class Options:
         if self.policy == 1 or self.profile == "mpx":
             raise BuildError("--shuffle needs policy 2 of the gs profile")
         self.policy = 2
+
+    def _allow_patches(self) -> None:
+        from occlum_verify.toolchain._driver import patches
+
+        patches.check(self.profile, self.rewrite)
+        if self.patch_for:
+            self.policy, self.shared = patches.policy_of(self.patch_for, self.policy), True
 
     def _allow_module(self) -> None:
         if self.profile == "mpx":
@@ -156,6 +167,14 @@ class Options:
             self._compiler_name = self._value("--compiler", argument)
         elif argument.startswith("--store"):
             self._store_options.append(argument)
+        elif argument.partition("=")[0] == "--patchable":
+            names = argument.partition("=")[2].split(",")
+            if "=" in argument and not all(names):
+                raise BuildError("--patchable= takes functions' names, with commas between")
+            self.patchable += names
+        elif argument.partition("=")[0] == "--patch-for":
+            self.patch_for = self._value("--patch-for", argument) or "."
+            self.patchable.append("")
         elif argument == "--no-rewrite":
             self.rewrite = False
         elif argument == "--check-calls":

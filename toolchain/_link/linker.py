@@ -15,6 +15,7 @@ from occlum_verify.toolchain._link.dynamic import needs
 from occlum_verify.toolchain._link.dynamic.libraries import Libraries
 from occlum_verify.toolchain._link.form import COMMON_FLAGS, Form
 from occlum_verify.toolchain._link.image import Image
+from occlum_verify.toolchain._patches import NOT_IN_MPX, TABLE
 from occlum_verify.toolchain._source import LABEL_BYTES, TRAMPOLINE_MARK
 from occlum_verify.toolchain._target import GS, GS_2, MPX, TARGETS, Target
 from occlum_verify.toolchain._tools import BuildError, Scratch
@@ -37,7 +38,7 @@ class Request:
     rewrite = optimize = start_files = default_libraries = True
     whole_program = relocatable = is_asked = verbose = cxx = checks_calls = shuffled = False
     random_heap = False
-    shared = static = exports_all = prefers_modules = False
+    shared = static = exports_all = prefers_modules = is_patch = False
 
     def __init__(
         self, target: Target, output: str, arguments: list[str], library_folders: list[str]
@@ -102,7 +103,12 @@ def link(request: Request, scratch: Scratch) -> None:
             link(as_given, scratch)
             return
     try:
-        if request.shared or found.modules or _uses_dlopen(request, linker, parts):
+        if _uses_patches(request, linker, parts, found):
+            from occlum_verify.toolchain._patches import support as patches
+
+            parts.arguments += patches.arguments(request.target, optimize=request.optimize)
+            linker.link(linker.with_modules(parts, found), has_foreign)
+        elif request.shared or found.modules or _uses_dlopen(request, linker, parts):
             linker.link(linker.with_modules(parts, found), has_foreign)
         elif request.stores:
             linker.link(linker.with_stores(first, [*folders, *arguments], last), has_foreign)
@@ -161,6 +167,22 @@ def _uses_dlopen(request: Request, linker: "_Linker", parts: needs.Parts) -> boo
     if bar and request.verbose:
         print(f"occlum-cc: note: dlopen will fail, because of {bar}", file=sys.stderr)
     return not bar
+
+
+def _uses_patches(
+    request: Request, linker: "_Linker", parts: needs.Parts, found: Libraries
+) -> bool:
+    """Whether the program has a patchable function, or applies patches. Both need a host."""
+    words = [TABLE] if request.shared else [TABLE, "occlum_patch_apply", "occlum_patch_revert"]
+    if request.is_patch or not needs.names_any(words, parts.arguments, request.library_folders):
+        return False
+    if request.shared:
+        raise BuildError("only a program's functions can be patchable, and not a module's")
+    if not found.modules and linker.attempt(parts.all()):
+        return False  # it was a member of an archive, and is not used
+    if bar := _bars_modules(request) or ("" if parts.last else "-nodefaultlibs"):
+        raise BuildError(NOT_IN_MPX if request.target is MPX else f"{bar} cannot go with patches")
+    return True
 
 
 def _roots(request: Request, found: Libraries) -> list[str]:
