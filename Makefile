@@ -144,6 +144,7 @@ assure: test-tools
 	python -m tests.loader.modules.campaign
 	python -m tests.assurance.python_fuzz.campaign
 	python -m tests.assurance.core_fuzz
+	python -m tests.loader.shuffle.campaign
 	python -m tests.posix
 	python -m tests.ripe
 	python -m benchmarks.hostile

@@ -19,6 +19,7 @@ enum { NOTE_VAULT = 1, NOTE_PIECES = 2 }; /* the flags in a note's third word */
 typedef uint16_t __attribute__((may_alias, aligned(1))) any_u16;
 typedef uint32_t __attribute__((may_alias, aligned(1))) any_u32;
 typedef uint64_t __attribute__((may_alias, aligned(1))) any_u64;
+typedef uint64_t __attribute__((vector_size(16), may_alias, aligned(1))) any_u128;
 
 static inline uint16_t load16(const uint8_t *at) { return *(const any_u16 *)at; }
 static inline uint32_t load32(const uint8_t *at) { return *(const any_u32 *)at; }
@@ -31,8 +32,8 @@ static inline void copy_bytes(void *destination, const void *source, size_t size
     uint8_t *to = destination;
     const uint8_t *from = source;
     size_t i = 0;
-    for (; size - i >= 8; i += 8)
-        store64(to + i, load64(from + i));
+    for (; size - i >= 16; i += 16)
+        *(any_u128 *)(to + i) = *(const any_u128 *)(from + i);
     for (; i < size; i++)
         to[i] = from[i];
 }
@@ -41,8 +42,9 @@ static inline void fill_bytes(void *destination, uint8_t value, size_t size)
 {
     uint8_t *to = destination;
     size_t i = 0;
-    for (; size - i >= 8; i += 8)
-        store64(to + i, value * UINT64_C(0x0101010101010101));
+    const uint64_t eight = value * UINT64_C(0x0101010101010101);
+    for (; size - i >= 16; i += 16)
+        *(any_u128 *)(to + i) = (any_u128){eight, eight};
     for (; i < size; i++)
         to[i] = value;
 }

@@ -150,22 +150,23 @@ occlum_status occlum_read_pieces(occlum_pieces *pieces, const occlum_image *imag
 
 /* ---- Making a layout ------------------------------------------------------------------------- */
 
-/* A layout's words: each piece's place in the copy, then the pieces and their places, in order. */
+/*
+ * A layout's words are three lists: how far each piece has moved, with a last 0 for what never does;
+ * the pieces in their order; and their places in the copy, in that order.
+ */
 static uint32_t *order_of(const occlum_pieces *pieces, const occlum_layout *layout)
 {
-    return layout->words + pieces->count;
+    return layout->words + pieces->count + 1;
 }
 
 static uint32_t *ordered_places(const occlum_pieces *pieces, const occlum_layout *layout)
 {
-    return layout->words + 2 * (size_t)pieces->count;
+    return layout->words + 2 * (size_t)pieces->count + 1;
 }
 
-/* How far a piece is from its home. */
-static int64_t shift(const occlum_pieces *pieces, const occlum_layout *layout, uint32_t piece)
+static int64_t shift(const occlum_layout *layout, uint32_t piece)
 {
-    return piece == pieces->count ? 0
-                                  : layout->distance + layout->words[piece] - pieces->starts[piece];
+    return (int32_t)layout->words[piece];
 }
 
 static uint32_t below(uint32_t random, uint64_t limit) { return (uint32_t)(random * limit >> 32); }
@@ -175,7 +176,7 @@ static void arrange(const occlum_pieces *pieces, const occlum_layout *layout,
                     const uint32_t *random)
 {
     uint32_t *order = order_of(pieces, layout);
-    order[0] = 0;
+    order[0] = layout->words[pieces->count] = 0;
     for (uint32_t i = 1; i < pieces->count; i++) {
         const uint32_t other = below(random[i], i + UINT64_C(1));
         order[i] = i;
@@ -186,7 +187,8 @@ static void arrange(const occlum_pieces *pieces, const occlum_layout *layout,
     for (uint32_t i = 0; i < pieces->count; i++) {
         const uint32_t *start = &pieces->starts[order[i]];
         at += 1 + (start[0] - at - 1) % OCCLUM_PIECE_ALIGNMENT;
-        layout->words[order[i]] = ordered_places(pieces, layout)[i] = at;
+        layout->words[order[i]] = (uint32_t)layout->distance + at - start[0];
+        ordered_places(pieces, layout)[i] = at;
         at += start[1] - start[0];
     }
 }
@@ -194,13 +196,13 @@ static void arrange(const occlum_pieces *pieces, const occlum_layout *layout,
 static bool write_piece(const occlum_pieces *pieces, const occlum_layout *layout, uint32_t piece,
                         uint8_t *to)
 {
-    const uint32_t start = pieces->starts[piece];
-    const int64_t moved = shift(pieces, layout, piece);
+    const uint32_t start = pieces->starts[piece], last = pieces->first_fields[piece + 1];
+    const int64_t moved = shift(layout, piece);
     copy_bytes(to, pieces->code + start, pieces->starts[piece + 1] - start);
-    for (uint32_t i = pieces->first_fields[piece]; i < pieces->first_fields[piece + 1]; i++) {
+    for (uint32_t i = pieces->first_fields[piece]; i < last; i++) {
         const struct occlum_piece_field field = pieces->fields[i];
         const int64_t value = (int32_t)load32(pieces->code + field.at) - moved +
-                              shift(pieces, layout, field.follows);
+                              shift(layout, field.follows);
         if (!fits(value))
             return false;
         store32(to + (field.at - start), (uint32_t)value);
@@ -212,7 +214,7 @@ static bool write_copy(const occlum_pieces *pieces, const occlum_layout *layout,
 {
     size_t end = 0;
     for (uint32_t i = 0; i < pieces->count; i++) {
-        const uint32_t piece = order_of(pieces, layout)[i], place = layout->words[piece];
+        const uint32_t piece = order_of(pieces, layout)[i], place = ordered_places(pieces, layout)[i];
         fill_bytes(copy + end, INT3, place - end);
         if (!write_piece(pieces, layout, piece, copy + place))
             return false;
@@ -230,7 +232,7 @@ static bool write_home(const occlum_pieces *pieces, const occlum_layout *layout,
 {
     for (uint32_t i = 0; i < pieces->label_count; i++) {
         uint8_t *stub = home + pieces->labels[i];
-        const int64_t jump = shift(pieces, layout, pieces->label_pieces[i]) - (1 + FIELD_SIZE);
+        const int64_t jump = shift(layout, pieces->label_pieces[i]) - (1 + FIELD_SIZE);
         if (!fits(jump) || jump == OCCLUM_LABEL_MAGIC)
             return false;
         store64(stub, OCCLUM_LABEL_MAGIC);
@@ -243,8 +245,10 @@ static bool write_home(const occlum_pieces *pieces, const occlum_layout *layout,
 occlum_status occlum_place_pieces(const occlum_pieces *pieces, const occlum_layout *layout,
                                   const uint32_t *random, void *copy, void *home)
 {
-    if (!pieces->count || !fits(layout->distance) || layout->size > MAX_COPY_SIZE ||
-        (layout->distance < pieces->code_used && layout->distance + (int64_t)layout->size > 0))
+    if (!pieces->count || !fits(layout->distance) || layout->size > MAX_COPY_SIZE)
+        return OCCLUM_ERR_ARGUMENT;
+    const int64_t start = layout->distance, end = start + (int64_t)layout->size;
+    if ((start < pieces->code_used && end > 0) || !fits(start - pieces->code_used) || !fits(end))
         return OCCLUM_ERR_ARGUMENT;
     if (layout->size < pieces->copy_size)
         return OCCLUM_ERR_NO_ROOM;
@@ -262,7 +266,7 @@ int64_t occlum_moved_offset(const occlum_pieces *pieces, const occlum_layout *la
 {
     if (offset < 0 || offset >= pieces->code_used)
         return offset;
-    return offset + shift(pieces, layout, piece_at(pieces, (uint64_t)offset));
+    return offset + shift(layout, piece_at(pieces, (uint64_t)offset));
 }
 
 int64_t occlum_home_offset(const occlum_pieces *pieces, const occlum_layout *layout, int64_t offset)
@@ -272,6 +276,6 @@ int64_t occlum_home_offset(const occlum_pieces *pieces, const occlum_layout *lay
         return offset;
     const uint32_t rank = last_up_to(ordered_places(pieces, layout), pieces->count, at);
     const uint32_t piece = order_of(pieces, layout)[rank], *start = &pieces->starts[piece];
-    const uint64_t inside = at - layout->words[piece];
+    const uint64_t inside = at - ordered_places(pieces, layout)[rank];
     return inside < start[1] - start[0] ? (int64_t)(start[0] + inside) : offset;
 }

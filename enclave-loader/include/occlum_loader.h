@@ -277,7 +277,7 @@ typedef struct occlum_pieces {
 occlum_status occlum_read_pieces(occlum_pieces *pieces, const occlum_image *image, void *storage,
                                  size_t capacity);
 
-#define OCCLUM_LAYOUT_WORDS(count) (3 * (size_t)(count))
+#define OCCLUM_LAYOUT_WORDS(count) (3 * (size_t)(count) + 1)
 
 /* The host sets all three. */
 typedef struct occlum_layout {

@@ -173,7 +173,7 @@ class Pieces(c.Structure):
         """By default the copy is as small as whole pages allow, and ends a page below the home."""
         size = self.copy_size + -self.copy_size % PAGE if size is None else size
         distance = -size - PAGE if distance is None else distance
-        words = (c.c_uint32 * (3 * self.count))()
+        words = (c.c_uint32 * (3 * self.count + 1))()
         placement = _Placement(distance, size, c.addressof(words))
         placement.keeps = words
         copy = c.create_string_buffer(size)
