@@ -20,15 +20,23 @@ from occlum_verify.toolchain._tools import BuildError, Scratch
 _FOLDER = os.path.join(tools.HERE, "shuffled")
 
 
-def support(scratch: Scratch, *, unwinder: bool) -> list[str]:
+def support(*, unwinder: bool) -> list[str]:
     """Objects that take the place of the members of libraries that read a return address."""
     paths = [os.path.join(_FOLDER, "support.s")]
     paths += [os.path.join(OVERLAY, "unwind", "split", "context.s")] if unwinder else []
-    outputs = [scratch.path(".o") for _ in paths]
-    for path, output in zip(paths, outputs, strict=True):
+    return [*map(_assembled, paths)]
+
+
+def _assembled(path: str) -> str:
+    name = Path(path).with_suffix(".o").name
+
+    def build(folder: str) -> None:
         text = tools.read_text(MACROS) + tools.read_text(path)
-        assemble(text, b"", output, ["--defsym", "SHUFFLED=1"], scratch)
-    return outputs
+        with Scratch() as scratch:
+            assemble(text, b"", os.path.join(folder, name), ["--defsym", "SHUFFLED=1"], scratch)
+
+    key = cache.key([cache.tool_identity("as")], [MACROS, path])
+    return os.path.join(cache.entry(f"shuffled-{key}", build), name)
 
 
 def table_script(words: list[int]) -> str:

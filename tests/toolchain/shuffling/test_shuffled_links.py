@@ -93,6 +93,12 @@ def test_only_what_a_pointer_may_name_keeps_a_label(linked):
     assert not labelled(linked) & {"exit", "_Exit", "memcpy"}
 
 
+def test_the_note_asks_for_pieces_and_for_any_vault(unit, linked, tmp_path):
+    checked = compile_files([unit], tmp_path / "out", flags=["--shuffle", "--check-calls"])
+    notes = [Elf(approved(each).read_bytes()).section(".note.occlum") for each in (linked, checked)]
+    assert [struct.unpack("<3I", each[20:]) for each in notes] == [(2, 2, 2), (2, 2, 3)]
+
+
 def test_compiling_is_not_changed(unit, tmp_path):
     source = unit.with_suffix(".c")
     assert occlum_cc("--shuffle", "-O2", "-w", "-c", source, "-o", tmp_path / "a.o") == 0
