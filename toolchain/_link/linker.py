@@ -164,8 +164,9 @@ def _uses_dlopen(request: Request, linker: "_Linker", parts: needs.Parts) -> boo
     bar = _bars_modules(request) or ("" if parts.last else "-nodefaultlibs")
     if trial and TRAMPOLINE_MARK.encode() in trial.section(".comment"):
         bar = bar or "the address of a nested function"
-    if bar and request.verbose:
-        print(f"occlum-cc: note: dlopen will fail, because of {bar}", file=sys.stderr)
+    if bar:
+        _note_no_dlopen(request, bar)
+    parts.are_sound = bool(trial)
     return not bar
 
 
@@ -183,6 +184,11 @@ def _uses_patches(
     if bar := _bars_modules(request) or ("" if parts.last else "-nodefaultlibs"):
         raise BuildError(NOT_IN_MPX if request.target is MPX else f"{bar} cannot go with patches")
     return True
+
+
+def _note_no_dlopen(request: Request, cause: str) -> None:
+    if request.verbose:
+        print(f"occlum-cc: note: dlopen will fail, because of {cause}", file=sys.stderr)
 
 
 def _roots(request: Request, found: Libraries) -> list[str]:
@@ -268,28 +274,21 @@ class _Linker:
         from occlum_verify.toolchain._link.dynamic.plan import Plan
 
         request = self._request
-        plan = Plan(self._target, parts, found, request.library_folders, optimize=request.optimize)
+        folders = request.library_folders
+        plan = Plan(self._target, parts, found, folders, self._scratch, optimize=request.optimize)
         if request.shared:
             self._form, arguments = plan.module()
             self._defaults = []
             return arguments
-        self._form, arguments = plan.host(whole=False, export_all=request.exports_all)
-        if found.modules:  # only this link can tell of a symbol that is defined twice
-            plan.check_replacements(self._run_checked(arguments))
+        if not parts.are_sound:  # only this link can tell of a symbol that is defined twice
+            self._form, arguments = plan.host(whole=False, export_all=request.exports_all)
+            plan.check_replacements(self.attempt(arguments) or self._run_checked(arguments))
         self._form, arguments = plan.host(whole=True, export_all=request.exports_all)
-        if not found.modules and self._judge(arguments) != "" and self._is_sound_alone(parts):
+        if parts.are_sound and self._judge(arguments) != "":
+            _note_no_dlopen(request, "a linker option")
+            self._form = Form()
             return parts.all()
         return arguments
-
-    def _is_sound_alone(self, parts: needs.Parts) -> bool:
-        """A program that cannot be a host, for some option of ld's, may still work as it is."""
-        host, self._form = self._form, Form()
-        if self._judge(parts.all()) is None:
-            self._form = host
-            return False
-        if self._request.verbose:
-            print("occlum-cc: note: dlopen will fail, because of a linker option", file=sys.stderr)
-        return True
 
     def link(self, arguments: list[str], has_foreign: bool) -> None:
         request = self._request
