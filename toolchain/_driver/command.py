@@ -146,7 +146,8 @@ def _build_program(options: Options, scratch: Scratch) -> None:
             output = scratch.path(f"-{_stem(item)[:100]}.o")
             compile_object(item, options, scratch, output, options.output or _stem(item) + ".o")
         arguments.append(output if item.language else item.path)
-    from occlum_verify.toolchain._link.linker import Request, link
+    from occlum_verify.toolchain._link.linker import link
+    from occlum_verify.toolchain._link.request import Request
 
     request = Request(options.target, options.output or "a.out", arguments, options.library_folders)
     request.rewrite, request.optimize = options.rewrite, options.optimize

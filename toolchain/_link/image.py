@@ -84,6 +84,7 @@ class Image(Elf):
         for name, flags, address, size in self.placed:
             # -N calls the code writable, and still leaves its segment as it is.
             needs = _EXECUTE if flags & _CODE else _WRITE if flags & _VARIABLE else 0
+            needs *= name != ".eh_frame"  # ld calls it writable if it holds only its last word
             around = [each for each in segments if each.start <= address <= each.end - size]
             loaded = any(each.kind == _LOAD and each.flags & needs == needs for each in around)
             in_note = any(each.kind == _NOTE for each in around)

@@ -11,13 +11,13 @@ from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._libc import libc_folder
 from occlum_verify.toolchain._link import blame, inputs, policy, runtimes
-from occlum_verify.toolchain._link.dynamic import needs
+from occlum_verify.toolchain._link.dynamic import choice, needs
 from occlum_verify.toolchain._link.dynamic.libraries import Libraries
-from occlum_verify.toolchain._link.form import COMMON_FLAGS, Form
+from occlum_verify.toolchain._link.form import Form
 from occlum_verify.toolchain._link.image import Image
-from occlum_verify.toolchain._patches import NOT_IN_MPX, TABLE
+from occlum_verify.toolchain._link.request import Request
 from occlum_verify.toolchain._source import LABEL_BYTES, TRAMPOLINE_MARK
-from occlum_verify.toolchain._target import GS, GS_2, MPX, TARGETS, Target
+from occlum_verify.toolchain._target import GS, GS_2, MPX, TARGETS
 from occlum_verify.toolchain._tools import BuildError, Scratch
 
 _IN_LIBC = {
@@ -29,34 +29,13 @@ _MAGIC = LABEL_BYTES[:4]
 _MAX_SHIFTS = 3
 
 
-class Request:
-    """`arguments` are the files and ld's options, in order. `library_folders` are from -L.
-
-    Unless its policy `is_asked` for, `target` gives way to policy 1 where the code needs that.
-    """
-
-    rewrite = optimize = start_files = default_libraries = True
-    whole_program = relocatable = is_asked = verbose = cxx = checks_calls = shuffled = False
-    random_heap = False
-    shared = static = exports_all = prefers_modules = is_patch = False
-
-    def __init__(
-        self, target: Target, output: str, arguments: list[str], library_folders: list[str]
-    ) -> None:
-        self.target = target
-        self.output = output
-        self.arguments = arguments
-        self.library_folders = library_folders
-        self.stores: list[int] = []  # their library's settings, if the program has memory stores
-
-
 def link(request: Request, scratch: Scratch) -> None:
     output, arguments = request.output, request.arguments
     wants_libc = request.default_libraries or "-lc" in arguments or "-lgcc" in arguments
     arguments = [each for each in arguments if each not in _IN_LIBC]
     arguments, libraries = runtimes.take(arguments, request.library_folders, cxx=request.cxx)
     as_given = copy.copy(request)
-    found = _find_modules(request, arguments)
+    found = choice.find_modules(request, arguments)
     if found.modules or request.shared:
         arguments = found.arguments
         libraries = max(libraries, needs.runtimes_of(found.modules), key=len)
@@ -82,7 +61,7 @@ def link(request: Request, scratch: Scratch) -> None:
         if not (request.start_files and wants_libc):
             raise BuildError("--random-heap needs libc and its start-up code")
         random_heap.refuse_own_malloc(
-            ["ld", *_roots(request, found), *folders, *arguments], scratch
+            ["ld", *choice.roots(request, found), *folders, *arguments], scratch
         )
         arguments, find_libc = [*random_heap.ARGUMENTS, *arguments], random_heap.libc_folder
     if request.start_files or wants_libc:
@@ -99,16 +78,16 @@ def link(request: Request, scratch: Scratch) -> None:
     parts = needs.Parts(folders, first, arguments, last)
     if found.passed_over and not found.modules and not linker.attempt(parts.all()):
         as_given.prefers_modules = True  # a module names what it needs, and an archive cannot
-        if _find_modules(as_given, arguments).modules and not _bars_modules(request):
+        if choice.find_modules(as_given, arguments).modules and not choice.bars_modules(request):
             link(as_given, scratch)
             return
     try:
-        if _uses_patches(request, linker, parts, found):
+        if choice.uses_patches(request, linker.attempt, parts, found):
             from occlum_verify.toolchain._patches import support as patches
 
             parts.arguments += patches.arguments(request.target, optimize=request.optimize)
             linker.link(linker.with_modules(parts, found), has_foreign)
-        elif request.shared or found.modules or _uses_dlopen(request, linker, parts):
+        elif request.shared or found.modules or choice.uses_dlopen(request, linker.attempt, parts):
             linker.link(linker.with_modules(parts, found), has_foreign)
         elif request.stores:
             linker.link(linker.with_stores(first, [*folders, *arguments], last), has_foreign)
@@ -124,79 +103,6 @@ def link(request: Request, scratch: Scratch) -> None:
         ):
             raise BuildError("this program uses memory stores; link it with --store") from None
         raise
-
-
-def _bars_modules(request: Request) -> str:
-    """The option that does, if any."""
-    bars = {
-        "--profile=mpx": request.target is MPX,
-        "-r": request.relocatable,
-        "--check-calls": request.checks_calls,
-        "--store": bool(request.stores),
-        "-static": request.static and not request.shared,
-        "-nostartfiles or -nostdlib": not (request.start_files or request.shared),
-    }
-    return next((option for option, is_given in bars.items() if is_given), "")
-
-
-def _find_modules(request: Request, arguments: list[str]) -> Libraries:
-    bar = _bars_modules(request)
-    found = Libraries(
-        arguments,
-        request.library_folders,
-        static=request.static or request.relocatable,
-        prefer_modules=request.shared or request.prefers_modules,
-    )
-    if bar and found.modules:
-        raise BuildError(f"{bar} cannot go with a module, and {found.modules[0].name} is one")
-    if request.shared and (bar := bar or "--shuffle" * request.shuffled):
-        raise BuildError(f"{bar} cannot go with -shared")
-    return found
-
-
-def _uses_dlopen(request: Request, linker: "_Linker", parts: needs.Parts) -> bool:
-    """Whether the program does, and can have it. If not, dlopen fails when it is called."""
-    if request.static or not needs.names_dlopen(parts.arguments, request.library_folders):
-        return False
-    trial = linker.attempt(parts.all())
-    if trial and not needs.has_dlopen(trial):
-        return False
-    bar = _bars_modules(request) or ("" if parts.last else "-nodefaultlibs")
-    if trial and TRAMPOLINE_MARK.encode() in trial.section(".comment"):
-        bar = bar or "the address of a nested function"
-    if bar:
-        _note_no_dlopen(request, bar)
-    parts.are_sound = bool(trial)
-    return not bar
-
-
-def _uses_patches(
-    request: Request, linker: "_Linker", parts: needs.Parts, found: Libraries
-) -> bool:
-    """Whether the program has a patchable function, or applies patches. Both need a host."""
-    words = [TABLE] if request.shared else [TABLE, "occlum_patch_apply", "occlum_patch_revert"]
-    if request.is_patch or not needs.names_any(words, parts.arguments, request.library_folders):
-        return False
-    if request.shared:
-        raise BuildError("only a program's functions can be patchable, and not a module's")
-    if not found.modules and linker.attempt(parts.all()):
-        return False  # it was a member of an archive, and is not used
-    if bar := _bars_modules(request) or ("" if parts.last else "-nodefaultlibs"):
-        raise BuildError(NOT_IN_MPX if request.target is MPX else f"{bar} cannot go with patches")
-    return True
-
-
-def _note_no_dlopen(request: Request, cause: str) -> None:
-    if request.verbose:
-        print(f"occlum-cc: note: dlopen will fail, because of {cause}", file=sys.stderr)
-
-
-def _roots(request: Request, found: Libraries) -> list[str]:
-    """Flags for a trial link, which takes from the user's files what the real one will."""
-    if request.relocatable:
-        return ["-r"]
-    kind = ["-shared"] if request.shared else ["-pie"] if found.modules else ["-static", "-pie"]
-    return [*kind, *COMMON_FLAGS]
 
 
 def _uses_stores(request: Request, arguments: list[str]) -> bool:
@@ -216,7 +122,7 @@ def _agree_on_policy(
         if not policy.may_mix(arguments, folders, request.target):
             return []
         trace = scratch.path(".trace")
-        roots = _roots(request, found) + ["--noinhibit-exec"] * (not request.relocatable)
+        roots = choice.roots(request, found) + ["--noinhibit-exec"] * (not request.relocatable)
         roots += ["-u", "main"] if request.start_files else []
         command = ["ld", *roots, *(f"-L{each}" for each in folders), *arguments, "-t", "-t"]
         with suppress(BuildError):  # the real link will say why
@@ -274,18 +180,17 @@ class _Linker:
         from occlum_verify.toolchain._link.dynamic.plan import Plan
 
         request = self._request
-        folders = request.library_folders
-        plan = Plan(self._target, parts, found, folders, self._scratch, optimize=request.optimize)
+        plan = Plan(request, parts, found, self._scratch)
         if request.shared:
             self._form, arguments = plan.module()
             self._defaults = []
             return arguments
         if not parts.are_sound:  # only this link can tell of a symbol that is defined twice
-            self._form, arguments = plan.host(whole=False, export_all=request.exports_all)
+            self._form, arguments = plan.host(whole=False)
             plan.check_replacements(self.attempt(arguments) or self._run_checked(arguments))
-        self._form, arguments = plan.host(whole=True, export_all=request.exports_all)
+        self._form, arguments = plan.host(whole=True)
         if parts.are_sound and self._judge(arguments) != "":
-            _note_no_dlopen(request, "a linker option")
+            choice.note_no_dlopen(request, "a linker option")
             self._form = Form()
             return parts.all()
         return arguments

@@ -6,7 +6,8 @@ import hashlib
 from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
-from occlum_verify.toolchain._link.linker import Request, link
+from occlum_verify.toolchain._link.linker import link
+from occlum_verify.toolchain._link.request import Request
 from occlum_verify.toolchain._patches import RECORD, SECTION, TABLE
 from occlum_verify.toolchain._patches.binding import Binding
 from occlum_verify.toolchain._patches.entries import routine

@@ -11,7 +11,8 @@ from occlum_verify.toolchain._assemble import assemble
 from occlum_verify.toolchain._libc.build import object_name
 from occlum_verify.toolchain._libcxx import CXX, MACROS, OVERLAY, UNWIND, archive, dynamic, llvm
 from occlum_verify.toolchain._libcxx.build import build_object
-from occlum_verify.toolchain._link.linker import Request, link
+from occlum_verify.toolchain._link.linker import link
+from occlum_verify.toolchain._link.request import Request
 from occlum_verify.toolchain._target import GS_2, Target
 from occlum_verify.toolchain._tools import Scratch
 
