@@ -228,7 +228,8 @@ def test_a_host_sets_the_interval_and_is_left_with_nothing(tmp_path):
 def test_occlum_run_links_for_shuffling_and_passes_the_interval_on(tmp_path):
     (tmp_path / "a.c").write_text("""
         int main(void) {
-            const volatile int *jump = (const int *)((const char *)main + 9), first = *jump;
+            const char *volatile label = (const char *)main;
+            const volatile int *jump = (const int *)(label + 9), first = *jump;
             while (*jump == first) {}
             return 7;
         }""")

@@ -84,7 +84,8 @@ def test_the_window_holds_what_the_policy_says_and_nothing_piles_up():
             before = watched.look()
             assert before
             assert all(map(ends_with_a_call, before))
-            (copy,) = watched.arena()
+            copy = watched.arena()
+            assert len(copy) == 1
             assert copy not in places[-1:]
             places.append(copy)
             counts.append(sum(b - a for a, b, _ in watched.mappings()))
