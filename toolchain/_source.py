@@ -13,6 +13,7 @@ TRAMPOLINE_MARK = MADE_BY + "trampolines"
 STORES_MARK = "\n# occlum-cc: for memory stores"  # ends a text, or comes before LIBC_MARK
 STORES_IDENT = MADE_BY + "stores"
 IMPORTED_OFFSET = "imported"  # in the place of @tpoff, for a thread-local variable of a module
+PATCHABLE_BODY = ".Lpatchable"  # and a number: where a patch enters the function that it replaces
 LABEL_BYTES = b"\x0f\x1f\x84\x1bOCLM"  # with the ID that the rewriter gives every label
 
 # An object of each policy has the format of that number. Each is this line and a zlib stream of

@@ -11,9 +11,12 @@ from tests.support.toolchain import kept_source
 
 KINDS = """
 #include <ctype.h>
+#include <emmintrin.h>
 static int __attribute__((always_inline)) inline forced(int x) { return x; }
 static int db_static(int x) { return forced(x); }
 inline int db_inline(int x) { return x; }
+__attribute__((gnu_inline)) inline
+int db_shared(int x) { return _mm_cvtsi128_si32(_mm_slli_si128(_mm_set1_epi32(x), 1)); }
 __attribute__((weak)) int db_weak(int x) { return x; }
 int (*db_pointer(int x))(int) { return x ? db_static : 0; }
 char *other(int x) { switch (x) { case 1: x++; /* falls through */ case 2: return "é"; } return 0; }

@@ -89,6 +89,10 @@ class Binding:
                 f"{self._name} has a patchable {plain} in {' and '.join(sorted(sources.values()))};"
                 " give the patch's source file the name of the one that it is for"
             )
+        for each in program.symbols:  # clang makes an empty destructor an alias of its base's
+            if each.address == chosen[0] and each.name.startswith("_Z") and "." not in each.name:
+                if each.kind == FUNCTION and self._plain[each.name] != plain and "~" in plain:
+                    raise BuildError(f"{plain} shares its code with {self._plain[each.name]}")
         return found[chosen[0]]
 
     def _imported(self, symbol: Symbol) -> Symbol | None:

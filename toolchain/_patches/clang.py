@@ -17,6 +17,7 @@ _FUNCTION = re.compile(rf"(?m)^define {_LINKAGE}([^@\n]*@([\w.$]+)\(.* #(\d+)\b.
 _VARIABLE = re.compile(
     r"(?m)^@(\w+) = internal ((?:dso_local )?)((?:thread_local\S* )?(?:\w*unnamed_addr )?global )"
 )
+_CALL = re.compile(r"(?m)^(  [^@\n]*\b(?:call|invoke) [^@\n]*@([\w.$]+)\(.*\)) #(\d+)\b")
 _GROUP = re.compile(r"(?m)^attributes #(\d+) = \{(.*)\}$")
 _MARKED = f' "patchable-function-entry"="{NOPS}"'
 _KINDS = {"": "global", "weak": "global", "internal": "static"}
@@ -40,7 +41,7 @@ def compile_again(
     chosen = {name for name, (_, group) in found.items() if _MARKED in group}
     if choice:
         kinds = {
-            name: _KINDS.get(linkage, "inline")
+            name: "inline" if " inlinehint " in group else _KINDS.get(linkage, "inline")
             for name, (linkage, group) in found.items()
             if " alwaysinline " not in group and " naked " not in group
         }
@@ -50,6 +51,7 @@ def compile_again(
     was = {name: found[name][0] for name in chosen}
     was |= {name: "internal" for name, _, _ in _VARIABLE.findall(text)}
     text = _FUNCTION.sub(lambda match: _weak(match) if match[3] in chosen else match[0], text)
+    text = _CALL.sub(lambda match: _not_forced(match, chosen, groups), text)
     text = _VARIABLE.sub(r"@\1 = weak dso_local \3", text).replace(_MARKED, "")
     tools.write_text(code, text)
     tools.run([*command, "-Qunused-arguments", "-x", "ir", code, "-o", output])
@@ -59,6 +61,11 @@ def compile_again(
         return "" if linkage == "internal" else match[0] if linkage else f"\n\t.globl\t{match[1]}"
 
     return re.sub(r"\n\t\.weak\t(.*)", as_it_was, tools.read_text(output)), chosen
+
+
+def _not_forced(call: re.Match[str], chosen: set[str], groups: dict[str, str]) -> str:
+    """The attribute `flatten` would inline even a weak function."""
+    return call[1] if call[2] in chosen and " alwaysinline " in groups[call[3]] else call[0]
 
 
 def _weak(match: re.Match[str]) -> str:

@@ -4,7 +4,7 @@ from occlum_verify.toolchain._compilers.gcc import Compiler
 from occlum_verify.toolchain._driver.options import Options
 from occlum_verify.toolchain._patches import NOT_IN_MPX, clang, entries, gcc
 from occlum_verify.toolchain._patches.names import Choice
-from occlum_verify.toolchain._tools import BuildError, Scratch
+from occlum_verify.toolchain._tools import BuildError, Scratch, is_stream
 
 
 def with_patchable(
@@ -13,6 +13,8 @@ def with_patchable(
     """Normalised assembly, given what `command` wrote. That ends in -x, a language and a file."""
     *flags, _, language, path = command
     flags.append("-w")  # the first run has said all that there is to say
+    if is_stream(path):
+        raise BuildError(f"{name}: a file with patchable functions is read twice; give it as -")
     cc, names = options.cc, options.patchable
     choice = Choice([*filter(None, names)], all_global="" in names) if names else None
     if type(cc) is Compiler:

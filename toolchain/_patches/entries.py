@@ -12,6 +12,7 @@
 import re
 
 from occlum_verify.toolchain._patches import SECTION, TABLE
+from occlum_verify.toolchain._source import PATCHABLE_BODY
 from occlum_verify.toolchain._tools import BuildError
 
 HERE = "# occlum-cc: patchable"  # a line before the function's first instruction
@@ -32,14 +33,16 @@ def marked(text: str, functions: set[str]) -> str:
 def with_entries(text: str, name: str) -> str:
     """`name` is the file's, for messages."""
     out, stubs = [], []
-    function, section = "", "\t.text"
+    function, section, is_by_hand = "", "\t.text", False
     for line in text.split("\n"):
-        if line == HERE:
+        if is_by_hand or line == "#APP":  # it leaves the section as it found it
+            is_by_hand = line != "#NO_APP"
+        elif line == HERE:
             if "." in function:
                 raise BuildError(
                     f"{name}: {function.split('.')[0]} is nested, so cannot be patchable"
                 )
-            body = f".Lpatchable{len(stubs)}"
+            body = f"{PATCHABLE_BODY}{len(stubs)}"
             out += [f"\tcmpb\t$0, {function}.patchable(%rip)", f"\tjne\t{function}.patched"]
             line = body + ":"
             stubs.append(_stubs(function, body, section))

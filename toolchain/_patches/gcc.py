@@ -4,17 +4,19 @@ No option gives one function an attribute. So gcc is asked where each function i
 preprocessed source, and the attribute is written there.
 """
 
+import os
 import re
 
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._patches import MARK, NOPS
 from occlum_verify.toolchain._patches.names import Choice
-from occlum_verify.toolchain._tools import Scratch
+from occlum_verify.toolchain._tools import BuildError, Scratch
 
 _ATTRIBUTE = b" __attribute__((__noipa__, __patchable_function_entry__(%d))) " % NOPS
 _KEEP_STATICS = "-fno-ipa-reference-addressable"  # a patch may read or write what the file does not
 _NODE = re.compile(r'(?m)^node: \{ title: "(?:[^"]*:)?([^":]+)" label: ".*:(\d+):(\d+)"( shape)?')
 _NAME = re.compile(rb"[A-Za-z_$~:\x80-\xff]")
+_INLINE = re.compile(rb"\b(?:__)?inline(?:__)?\b")
 _LINE_MARKER = re.compile(rb'# \d+ "')
 _PREPROCESSED = {"c": "cpp-output", "c++": "c++-cpp-output"}
 
@@ -75,8 +77,12 @@ def _functions(
     stem = scratch.path("")
     with open(stem + ".i", "wb") as file:  # with no markers, gcc counts the lines of this file
         file.write(b"\n".join(b"" if _LINE_MARKER.match(each) else each for each in lines))
-    probe = ["-O0", "-g0", "-fno-inline", "-fcallgraph-info", "-fpermissive", "-dumpbase", stem]
-    tools.run([*command, *probe, "-x", language, stem + ".i", "-o", stem + ".s"])
+    probe = [*command, "-g0", "-fno-inline", "-fcallgraph-info", "-fpermissive", "-dumpbase", stem]
+    probe += ["-x", language, stem + ".i", "-o", stem + ".s"]
+    try:
+        tools.run([*probe, "-O0"], stderr=os.devnull)
+    except BuildError:  # an intrinsic's immediate is a constant only to the optimiser
+        tools.run([*probe, "-Og", "-fno-ipa-pure-const", "-fno-ipa-modref", "-fno-ipa-icf"])
     assembly = tools.read_text(stem + ".s")
     kinds = dict.fromkeys(re.findall(r"\n\t\.(?:globl|weak)\t(.*)", assembly), "global")
     kinds |= dict.fromkeys(re.findall(r"\n\t\.weak\t(.*)", _in_groups(assembly)), "inline")
@@ -85,7 +91,9 @@ def _functions(
         at = int(line) - 1, int(column) - 1
         if 0 <= at[0] < len(lines) and at[1] >= 0 and _NAME.match(lines[at[0]], at[1]):
             # One that is elsewhere may be here too, as C's inline definitions are.
-            functions[symbol] = "inline" if is_elsewhere else kinds.get(symbol, "static")
+            head = b" ".join([*lines[max(0, at[0] - 4) : at[0]], lines[at[0]][: at[1]]])
+            is_inline = is_elsewhere or _INLINE.search(re.split(rb"[;{}]", head)[-1])
+            functions[symbol] = "inline" if is_inline else kinds.get(symbol, "static")
             places[symbol] = at
     return functions, places
 

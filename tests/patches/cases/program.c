@@ -1,4 +1,4 @@
-/* program CASE. Its patches are in /p. It is built with the option --patchable=by_*,left,right. */
+/* program CASE. Its patches are in /p. conftest.py names the functions that are patchable. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <limits.h>
@@ -82,9 +82,16 @@ static double by_variadic(int count, ...)
 /* Inline assembly that calls makes the rewriter treat the whole function as written by hand. */
 static int by_hand(int x)
 {
-    __asm__ volatile("jmp 1f\n1: jmp 2f\n2:" : "+r"(x));
-    return x;
+    int result;
+    __asm__ volatile("sub $128,%%rsp\ncall abs@PLT\nadd $128,%%rsp\n"
+                     ".section .rodata\n.long 1\n.previous"
+                     : "=a"(result), "+D"(x)
+                     :
+                     : "rcx", "rdx", "rsi", "r8", "r9", "r10", "r11", "memory", "cc");
+    return result;
 }
+
+__attribute__((flatten)) static int flattened(void) { return by_constant(); }
 
 static void observe(const char *when)
 {
@@ -97,7 +104,7 @@ static void observe(const char *when)
     if (!setjmp(back))
         jumped = by_jumping(&back);
     const struct triple triple = by_memory((struct triple){1, 2, 3});
-    printf("%s: %d %d %d %d %d %d %d %ld %d %d %g %g %d %d %d %d\n", when, marked(), by_constant(),
+    printf("%s: %d %d %d %d %d %d %d %ld %d %d %g %g %d %d %d %d\n", when, marked(), flattened(),
            by_unused(1, 2), change, taken_earlier(), by_tail(1), by_recursion(2),
            triple.a * 100 + triple.b * 10 + triple.c, by_loop(&(int){3}), jumped,
            by_registers(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16),

@@ -40,7 +40,7 @@ static void observe(const geo::Shape &early)
                     geo::Shape::made(), [] { return 1; }());
     }
     std::printf(" %d", ended);
-    for (int x : {0, -1})
+    for (int x = 0; x >= -1; x--)
         try {
             std::printf(" %d", checked(x));
         } catch (const std::exception &error) {

@@ -24,6 +24,7 @@ from occlum_verify.toolchain._ir.isa import AX, BP, FLAGS, SP
 from occlum_verify.toolchain._ir.operands import R64, Register
 from occlum_verify.toolchain._ir.split import RETURNS_TWICE
 from occlum_verify.toolchain._ir.unit import Block, Program, Unit
+from occlum_verify.toolchain._source import PATCHABLE_BODY
 
 # The registers that point into the stack, each with its distance above the return address if known.
 _Pointers = dict[int, int | None]
@@ -106,6 +107,8 @@ class _Paths:
     def _is_start(self, block: Block) -> bool:
         """Any label whose address is taken may be called."""
         name, function = block.name, block.function
+        if name.startswith(PATCHABLE_BODY):
+            return True
         is_case = block.labelled and name not in self._unit.address_taken
         return bool(name) and (name == function.name or (block.entry and not is_case))
 
