@@ -75,7 +75,8 @@ def wrong_includes(root, sources):
 
 @functools.cache
 def symbols(path, *options):
-    return output("nm", "--just-symbols", *options, path).split()
+    """With no target, nm first loads each linker plug-in, which takes 15 times as long."""
+    return output("nm", "--target=elf64-x86-64", "--just-symbols", *options, path).split()
 
 
 @functools.cache

@@ -16,7 +16,8 @@ from tests.support.toolchain import compile_files
 
 HERE = Path(__file__).parent
 FEATURES = HERE.with_name("toolchain") / "features"
-NAMES = ["lua", "sqlite", "zlib", "bzip2", pytest.param("zstd", marks=pytest.mark.slow)]
+LARGE = [pytest.param(name, marks=pytest.mark.slow) for name in ("sqlite", "zstd")]
+NAMES = ["lua", "zlib", "bzip2", *LARGE]
 WAIT_AT_EXIT = """
     #include <unistd.h>
     __attribute__((destructor)) static void wait(void) { write(2, "\\n!\\n", 3); pause(); }
@@ -62,10 +63,7 @@ def moving(tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(each, marks=pytest.mark.slow) if each == "sqlite" else each for each in NAMES],
-)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_window_can_move_at_every_system_call(name, moving):
     arguments, text = workload(name)
     result = moving(program(name, "gs2"), arguments, text)

@@ -66,13 +66,8 @@ def test_lua_passes_the_portable_part_of_its_suite(variant, tmp_path):
     assert b"final OK !!!" in output
 
 
-@pytest.mark.parametrize(
-    "variant",
-    [
-        pytest.param(each, marks=pytest.mark.slow) if each in ("gs1", "mpx") else each
-        for each in VARIANTS
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_sqlite(variant, tmp_path):
     script, database = (HERE / "workload.sql").read_bytes(), tmp_path / "items.db"
     elf = program("sqlite", *variant.split())
@@ -101,7 +96,9 @@ def test_tcc(profile, tmp_path):
     assert (tmp_path / "inside.o").read_bytes() == (tmp_path / "outside.o").read_bytes()
 
 
-@pytest.mark.parametrize("name", ["lua", "sqlite", pytest.param("zstd", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["lua", *(pytest.param(each, marks=pytest.mark.slow) for each in ("sqlite", "zstd"))]
+)
 def test_the_quick_analysis_is_enough_for_policy_2(name):
     assert stages.check(program(name, "gs2").read_bytes(), None).analysis.quick
 

@@ -77,6 +77,7 @@ def campaign(*options):
     return subprocess.run(command, cwd=run.ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_seeded_sample_of_mutants_is_killed_or_explained():
     result = campaign("--sample", "20", "--seed", "1")
     assert result.returncode == 0, result.stdout + result.stderr
