@@ -79,6 +79,8 @@ static void (*const attempts[])(void) = {call,      return_into, yield_in, sleep
 static void *hostile(void *unused)
 {
     void (*const attempt)(void) = attempts[draw(sizeof attempts / sizeof *attempts - 2 * !SPLIT_STACK)];
+    if (attempt == return_by_dead_word) /* a handler's calls would write that word too */
+        sighold(SIGUSR1);
     for (;; sched_yield()) {
         for (int i = 0; i < 16 && phase % 4 == 0; i++) {
             totals->attempts++;
