@@ -189,6 +189,20 @@ ROLE(many)
     load_from(fd);
 }
 
+/* Loads /work/0, /work/1 and so on, until that fails. */
+ROLE(many_files)
+{
+    char path[32];
+    uintptr_t first = load("small");
+    int fd, count = 0;
+    do
+        sprintf(path, "/work/%d", count++), fd = open_module(path);
+    while (!syscall(SYS_load_module, fd, &last) && !close(fd));
+    CHECK(errno == ENFILE && count > 10);
+    unload(first);
+    load_from(fd);
+}
+
 static size_t room(void)
 {
     size_t size = 0;

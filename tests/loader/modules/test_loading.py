@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import resource
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -125,6 +126,19 @@ def test_the_most_modules_leave_the_heap_its_room(folder):
     passes(folder.run("many", options=["--memory=256M"]))
 
 
+@pytest.mark.parametrize("profile", ["gs2"])
+def test_modules_that_a_fork_may_need_count_as_open_files(folder, tmp_path):
+    def restrict():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+    for number in range(256):
+        shutil.copy(folder.path / "small", tmp_path / str(number))
+    command = folder.command("many_files", options=[f"--dir={tmp_path}:/work:ro", "--memory=1G"])
+    result = subprocess.run(command, capture_output=True, preexec_fn=restrict)
+    assert result.returncode == 0, result.stderr
+    assert b"ulimit -n" in result.stderr
+
+
 def test_a_fault_is_reported_by_module_and_address(folder, profile):
     address = modules.files(profile.rstrip("1"))[1]["crashing"]
     report = f"SIGSEGV at address {address:#x} of the module /bin/good: bad access to "
@@ -141,6 +155,7 @@ def held(process):
     return room, *counts, memory
 
 
+@pytest.mark.parametrize("profile", [pytest.param("gs1", marks=pytest.mark.slow), "gs2"])
 def test_ten_thousand_loads_and_unloads_leak_nothing(folder):
     with folder.start("churn", 10_000) as process:
         before, after = held(process), held(process)
