@@ -101,3 +101,10 @@ def test_the_search(folder):
     assert found("./libold2.so") == "old/liblate.so"
     assert found("./libold.so", "libplain.so").startswith("liblate.so: cannot open")
     assert found("./libnew2.so").startswith("liblate.so: cannot open")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", [NATIVE, "gs2"], indirect=True)
+def test_a_program_with_its_own_malloc(folder):
+    folder.program("own", "-rdynamic", "-fno-builtin", HERE / "own_malloc.c")
+    assert folder.output("own") == "allocated"

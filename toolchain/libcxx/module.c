@@ -1,6 +1,6 @@
 /*
- * Part of libc++.so. The library is compiled for a program, and so takes these three variables to be
- * in its own file. They never change, so it can have copies.
+ * Part of libc++.so. The library is compiled for a program, and so takes these three variables to
+ * be in its own file. They never change, so it can have copies.
  */
 #define STREAM(name)                                   \
     __attribute__((visibility("hidden"))) void *name; \
@@ -13,5 +13,5 @@ STREAM(stdout)
 STREAM(stderr)
 
 /* Before the constructor of std::cout. */
-__attribute__((section(".init_array.00000"), used, aligned(8))) static void (*const first[])(void) = {
-    copy_stdin, copy_stdout, copy_stderr};
+__attribute__((section(".init_array.00000"), used, aligned(8)))
+static void (*const first[])(void) = {copy_stdin, copy_stdout, copy_stderr};

@@ -198,7 +198,7 @@ static long mapped_bytes(long *count)
     return (long)total;
 }
 
-/* Prints the bytes mapped, the mappings and a free descriptor, twice. Each time it awaits a byte. */
+/* Twice prints the bytes mapped, the mappings and a free descriptor, and awaits a byte. */
 CASE(leaks)
 {
     is_quiet = 1;

@@ -1,4 +1,4 @@
-/* dlclose: destructs and unloads each module that nothing keeps any longer, those of a cycle too. */
+/* dlclose: destructs and unloads each module that nothing keeps, those of a cycle too. */
 #include "dl.h"
 
 static bool is_collecting, is_exiting;

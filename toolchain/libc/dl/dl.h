@@ -30,8 +30,9 @@
 #define FAIL(...) (__dl_seterr(__VA_ARGS__), false)
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 #define EACH_MODULE(name) for (struct module *name = &__dl_program; name; name = next_of(name))
-#define EACH_IN(set, name) \
-    for (struct module *name, **at_ = (set).at; at_ != (set).at + (set).count && (name = *at_); at_++)
+#define EACH_IN(set, name)                      \
+    for (struct module *name, **at_ = (set).at; \
+         at_ != (set).at + (set).count && (name = *at_); at_++)
 
 /* In the order in which they were added, and each once. */
 struct set {
@@ -147,8 +148,9 @@ static inline uintptr_t round_up(uintptr_t value, size_t align)
  * lock.c. A thread may take a lock that it holds.
  *
  * One thread at a time opens or closes, between __dl_begin_change and __dl_end_change, and there
- * runs constructors and destructors. __dl_state comes second, guards all that is in these files, and is never held
- * while the program's code runs. So fork, dlsym and the unwinder wait for no constructor.
+ * runs constructors and destructors. __dl_state comes second, guards all that is in these files,
+ * and is never held while the program's code runs. So fork, dlsym and the unwinder wait for no
+ * constructor.
  */
 struct lock {
     volatile int owner, waiters;

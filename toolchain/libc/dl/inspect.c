@@ -31,9 +31,10 @@ static void *look_up(struct module *handle, const char *name, struct module *ask
     const bool is_own = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
     if (!is_own && !__dl_is_handle(handle))
         return NULL;
-    const struct definition found = handle == RTLD_DEFAULT ? __dl_resolve(asker, &query)
-                                    : handle == RTLD_NEXT ? in_closure(asker->root, asker, &query, asker)
-                                                          : in_closure(handle, NULL, &query, asker);
+    const struct definition found =
+        handle == RTLD_DEFAULT ? __dl_resolve(asker, &query)
+        : handle == RTLD_NEXT  ? in_closure(asker->root, asker, &query, asker)
+                               : in_closure(handle, NULL, &query, asker);
     if (!found.symbol) {
         __dl_seterr("%s: undefined symbol: %s", name_of(is_own ? asker : handle), name);
         return NULL;

@@ -121,9 +121,11 @@ struct module *__dl_load(int fd, const char *path)
     last->map.l_next = &module->map;
     last = module;
 
-    if (__dl_read_tables(module) &&
-        (!module->tables.is_program || FAIL("%s: it is a program; link a module with -shared", path)))
-        return module;
+    if (__dl_read_tables(module)) {
+        if (!module->tables.is_program)
+            return module;
+        __dl_seterr("%s: it is a program; link a module with -shared", path);
+    }
     __dl_remove(module);
     return NULL;
 }

@@ -15,9 +15,11 @@ static bool describe(struct module *program)
     program->map.l_name = "";
     program->headers = (const Elf64_Phdr *)__getauxval(AT_PHDR);
     program->header_count = __getauxval(AT_PHNUM);
-    for (size_t i = 0; i < program->header_count; i++)
-        if (program->headers[i].p_type == PT_LOAD)
-            program->end = program->start + program->headers[i].p_vaddr + program->headers[i].p_memsz;
+    for (size_t i = 0; i < program->header_count; i++) {
+        const Elf64_Phdr *header = &program->headers[i];
+        if (header->p_type == PT_LOAD)
+            program->end = program->start + header->p_vaddr + header->p_memsz;
+    }
     return __dl_read_tables(program);
 }
 

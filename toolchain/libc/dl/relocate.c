@@ -39,6 +39,8 @@ static struct query query_of(const struct module *module, const Elf64_Rela *relo
     return query;
 }
 
+static const Elf64_Rela *end_of(struct relocations all) { return all.at + all.count; }
+
 static void unbound_call(void);
 
 static bool is_unbound(const struct module *module, const Elf64_Rela *relocation)
@@ -47,13 +49,12 @@ static bool is_unbound(const struct module *module, const Elf64_Rela *relocation
            *place_of(module, relocation) == (uintptr_t)unbound_call;
 }
 
-#define EACH_UNBOUND(module, name)                                                       \
-    for (const Elf64_Rela *name = module->tables.calls.at;                               \
-         module->has_unbound_calls && name != module->tables.calls.at + module->tables.calls.count; \
-         name++)                                                                         \
+#define EACH_UNBOUND(module, name)                                                         \
+    for (const Elf64_Rela *name = module->tables.calls.at;                                 \
+         module->has_unbound_calls && name != end_of(module->tables.calls); name++)        \
         if (is_unbound(module, name))
 
-/* Stands for each function that RTLD_LAZY found no definition of. It cannot tell which was called. */
+/* Stands for each function that RTLD_LAZY left unbound. It cannot tell which was called. */
 static void unbound_call(void)
 {
     __dl_lock(&__dl_state);

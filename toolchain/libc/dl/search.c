@@ -1,4 +1,4 @@
-/* Finds the module that a name stands for: one that is loaded, or else a file, sought as glibc does. */
+/* Finds the module that a name stands for: one that is loaded, or a file, sought as glibc does. */
 #include "dl.h"
 
 #include <fcntl.h>
@@ -22,10 +22,16 @@ bool __dl_search_start(void)
     return !given || (library_path = __dl_join("", 0, given));
 }
 
+/* Its length, if the text starts with it, or else 0. */
+static size_t prefix(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) ? 0 : strlen(start);
+}
+
 static bool starts_with_one_of(const char *name, const char *prefixes)
 {
     for (; *prefixes; prefixes += strlen(prefixes) + 1)
-        if (!strncmp(name, prefixes, strlen(prefixes)))
+        if (prefix(name, prefixes))
             return true;
     return false;
 }
@@ -106,7 +112,7 @@ static bool append(size_t *length, const char *text, size_t size)
 static bool expand(size_t *length, const char *text, const char *end, struct module *owner)
 {
     while (text < end) {
-        const size_t token = !strncmp(text, "${ORIGIN}", 9) ? 9 : !strncmp(text, "$ORIGIN", 7) ? 7 : 0;
+        const size_t token = prefix(text, "${ORIGIN}") + prefix(text, "$ORIGIN");
         const char *part = token ? __dl_origin(owner) : text;
         if (!part || !append(length, part, token ? strlen(part) : 1))
             return false;
@@ -176,8 +182,9 @@ static struct module *load(const struct attempt *attempt, const struct stat *fil
 
 static const char *advice(const char *name)
 {
-    return strcmp(name, cxx_library) ? ", or its folder is not granted"
-                                     : "; supply a signed copy, or link the program with occlum-c++";
+    if (!strcmp(name, cxx_library))
+        return "; supply a signed copy, or link the program with occlum-c++";
+    return ", or its folder is not granted";
 }
 
 /* A file that is there but may not be loaded gives NULL, and no error. */

@@ -18,10 +18,12 @@ const char *__dl_version(const struct module *module, size_t symbol)
     const unsigned number = tables->versions ? tables->versions[symbol] & ~HIDDEN_VERSION : 0;
     if (number <= VER_NDX_GLOBAL)
         return NULL;
-    for (const Elf64_Verdef *each = tables->versions_defined; each; each = linked(each, each->vd_next))
+    for (const Elf64_Verdef *each = tables->versions_defined; each;
+         each = linked(each, each->vd_next))
         if (each->vd_ndx == number)
             return tables->strings + ((const Elf64_Verdaux *)linked(each, each->vd_aux))->vda_name;
-    for (const Elf64_Verneed *file = tables->versions_needed; file; file = linked(file, file->vn_next))
+    for (const Elf64_Verneed *file = tables->versions_needed; file;
+         file = linked(file, file->vn_next))
         for (const Elf64_Vernaux *each = linked(file, file->vn_aux); each;
              each = linked(each, each->vna_next))
             if ((each->vna_other & ~HIDDEN_VERSION) == number)
@@ -104,5 +106,6 @@ uintptr_t __dl_address(struct definition found)
 {
     if (!found.symbol)
         return 0;
-    return found.symbol->st_value + (found.symbol->st_shndx == SHN_ABS ? 0 : found.module->map.l_addr);
+    const uintptr_t bias = found.symbol->st_shndx == SHN_ABS ? 0 : found.module->map.l_addr;
+    return bias + found.symbol->st_value;
 }

@@ -113,7 +113,7 @@ void __dl_tls_fill(const struct module *module)
     const size_t at = reserve.offset - tls->offset;
     fill((char *)reserve.image + at, tls);
     if (at + tls->size > reserve.len)
-        reserve.size = reserve.len = at + tls->size;
+        reserve.len = at + tls->size;
     pthread_t self = __pthread_self(), each = self;
     do
         fill((char *)each - tls->offset, tls);
@@ -121,6 +121,16 @@ void __dl_tls_fill(const struct module *module)
     __tl_unlock();
     __release_ptc();
     __restore_sigs(&signals);
+}
+
+/* musl calls this between two notices of a timer, which share a thread. */
+void __reset_tls(void)
+{
+    __dl_lock(&__dl_state);
+    EACH_MODULE (each)
+        if (each->tls.size)
+            fill(tls_block(each), &each->tls);
+    __dl_unlock(&__dl_state);
 }
 
 /* A module's ID, as dlinfo and dl_iterate_phdr give it, is its block's offset. */

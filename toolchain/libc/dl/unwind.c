@@ -22,7 +22,8 @@ weak void _Unwind_Resume(void *exception)
     ((void (*)(void *))in_a_module("_Unwind_Resume"))(exception);
 }
 
-weak int __gcc_personality_v0(int version, int actions, uint64_t kind, void *exception, void *context)
+weak int __gcc_personality_v0(int version, int actions, uint64_t kind, void *exception,
+                              void *context)
 {
     typedef int personality(int, int, uint64_t, void *, void *);
     personality *real = (personality *)in_a_module("__gcc_personality_v0");
