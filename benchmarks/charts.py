@@ -35,6 +35,30 @@ def draw(path: Path, unit: str, names: list[str], series: dict[str, list[Spread 
     figure.savefig(path, dpi=110)
 
 
+def heat_map(path: Path, shares: dict[tuple[str, str], list[float]], runs: int) -> None:
+    """For docs/randomisation.md. A row is an address, and has how often each bit was set."""
+    groups = list(dict.fromkeys(group for group, _ in shares))
+    rows = [{name: bits for (own, name), bits in shares.items() if own == each} for each in groups]
+    figure = Figure(figsize=(9, 1.2 + 0.2 * len(shares) + 0.25 * len(groups)), layout="constrained")
+    panels = figure.subplots(len(groups), sharex=True, height_ratios=list(map(len, rows)))
+    for axes, group, named in zip(panels, groups, rows, strict=True):
+        cells = axes.pcolormesh(
+            list(named.values()), cmap="coolwarm", vmin=0, vmax=1, edgecolors="white", linewidth=0.4
+        )
+        axes.set_yticks([place + 0.5 for place in range(len(named))], list(named))
+        axes.set_title(group, loc="left", fontsize="medium", fontweight="bold", pad=3)
+        axes.invert_yaxis()
+        axes.tick_params(length=0, labelsize="small")
+        axes.spines[:].set_visible(False)
+    bits = range(len(next(iter(shares.values()))))
+    panels[-1].set_xticks([bit + 0.5 for bit in bits], list(map(str, bits)))
+    panels[-1].invert_xaxis()
+    panels[-1].set_xlabel("bit of the address or distance")
+    label = f"share of {runs:,} runs in which the bit is 1 (0.5 is unbiased)"
+    figure.colorbar(cells, ax=panels, label=label, shrink=0.6, aspect=30)
+    figure.savefig(path, dpi=100)
+
+
 def main(figures: Path, images: Path) -> None:
     overhead = json.loads((figures / "overhead.json").read_text())
     programs = overhead["programs"]

@@ -61,6 +61,15 @@ def test_the_middle_is_an_instruction_on_the_way_to_the_marker(victims, column):
     assert (f"{int(rows[after_call][0], 16) + 48:x}", "nop") in rows
 
 
+@pytest.mark.slow
+def test_shuffling_stops_only_the_calls_of_functions_that_lose_their_labels(tmp_path):
+    """Each other form uses only what stays in place, or what a shuffle moves for it."""
+    victim = trials.Victim(POLICY_2, tmp_path, ["--shuffle", "-DSHUFFLED"])
+    found = [form for form in forms.POSSIBLE if victim.succeeds(form)]
+    usual = [form for form in forms.POSSIBLE if trials.expected(POLICY_2, form)]
+    assert found == [form for form in usual if form.payload != "untaken"] and len(found) == 1000
+
+
 def test_the_page_has_the_tables_that_the_whole_run_is_held_to():
     page = (ROOT / "docs/attacks.md").read_text()
     assert [table for table in tables.both(trials.expected) if table not in page] == []

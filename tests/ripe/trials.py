@@ -31,10 +31,10 @@ def _distance(path):
 
 
 class Victim:
-    def __init__(self, column, folder):
+    def __init__(self, column, folder, options=()):
         self.column, self.split = column, COLUMNS[column] == ("gs", 2)
         self.path = path = Path(folder, f"victim-{list(COLUMNS).index(column)}")
-        flags = [*FLAGS, f"-DSPLIT_STACK={self.split:d}"]
+        flags = [*FLAGS, f"-DSPLIT_STACK={self.split:d}", *options]
         if COLUMNS[column] is None:
             subprocess.run(["musl-gcc", "-static", *flags, *SOURCES, "-o", path], check=True)
             self.command, self.distance = [str(path)], _distance(path)

@@ -147,6 +147,10 @@ static void attack(word *frame, word control)
     else
         overflow_to(buffer, image, target, value);
     write(1, "delivered", 9);
+#ifdef SHUFFLED /* between the choice of an address and its use */
+    if (syscall(1043))
+        broken("cannot shuffle");
+#endif
 
     if (form.indirect)
         **here->pointer = value;

@@ -15,7 +15,7 @@ FLAGS = ["-O1", "-Wall", "-Wextra", "-Werror"]
 SIZES = [1, 128, 3000, 200_000, 3 << 20]
 OTHERS = [
     pytest.param(each, marks=pytest.mark.slow)
-    for each in ("gs1", "mpx", "gs2 -flto", "gs2 --check-calls", "gs2 --no-check-elimination")
+    for each in ("gs1", "mpx", "gs2 -flto", "gs2 --check-calls", "gs2 --shuffle")
 ]
 
 
@@ -192,3 +192,24 @@ def test_it_changes_no_object(tmp_path):
     assert (
         len({toolchain.compile_c(text, tmp_path, flags=each).read_bytes() for each in flags}) == 1
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--shuffle"]])
+def test_a_module_uses_its_programs_heap(tmp_path, flags):
+    text = "#include <stdlib.h>\nvoid *allocate(void) { return malloc(8); }"
+    options = ["-shared", "-fPIC"]
+    same = toolchain.compile_c(text, tmp_path, flags=[*options, "--random-heap"], name="module")
+    with_the_option = same.read_bytes()
+    module = toolchain.compile_c(text, tmp_path, flags=options, name="module")
+    assert module.read_bytes() == with_the_option
+    loader.approve(module, module)
+    text = """#include <dlfcn.h>
+        #include <stdio.h>
+        int main(int argc, char **argv) {
+            void *(*allocate)(void) = dlsym(dlopen(argv[1], RTLD_NOW), "allocate");
+            for (int i = 0; i < 100; i++) printf("%ld ", (long)allocate());
+        }"""
+    signed = loader.approve(toolchain.compile_c(text, tmp_path, flags=["--random-heap", *flags]))
+    outputs = (loader.run(signed, module, options=["--dir", tmp_path]).stdout for _ in range(2))
+    assert_unforeseeable(*([*map(int, output.split())] for output in outputs))
