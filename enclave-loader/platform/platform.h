@@ -169,7 +169,8 @@ struct code_range {
     struct code_range *next;
 };
 
-static inline const struct code_range *code_range_at(const struct code_range *list, uint64_t address)
+static inline const struct code_range *code_range_at(const struct code_range *list,
+                                                     uint64_t address)
 {
     while (list && (address < list->start || address >= list->end))
         list = list->next;

@@ -94,7 +94,7 @@ uint64_t thread_cpu_time(const struct thread *thread);
 /* Ends the process, as if by a SIGSEGV that it cannot handle. */
 void thread_violation(struct thread *thread, const char *what);
 
-/* ---- Crossing. A thread's %rip is a `struct code_place` while it is outside. ------------------ */
+/* ---- Crossing. A thread's %rip is a `struct code_place` while it is outside. ---------------- */
 
 /* Raises attention if it fails. */
 void thread_restore_place(struct thread *thread);

@@ -46,7 +46,7 @@ def main():
     parser.add_argument("--count", type=int, default=500_000, help="unloads under each policy")
     parser.add_argument("--only", choices=["gs1", "gs2", modules.SHUFFLED])
     parser.add_argument("--sanitized", action="store_true")
-    parser.add_argument("--plant", choices=variants.PLANTED, help="a fault that it should find")
+    parser.add_argument("--plant", choices=variants.RACED, help="a fault that it should find")
     given = parser.parse_args()
     failed = False
     counts = {"gs2": given.count, "gs1": given.count, modules.SHUFFLED: given.count // 10}

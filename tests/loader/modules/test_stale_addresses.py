@@ -110,7 +110,15 @@ def test_without_one_step_stale_addresses_escape(folder, tmp_path, planted, role
 
 @pytest.mark.slow
 @pytest.mark.parametrize("profile", ["gs2"])
-@pytest.mark.parametrize("planted", variants.PLANTED)
+@pytest.mark.parametrize("planted", variants.RACED)
 def test_the_race_finds_a_planted_fault(folder, tmp_path, planted):
     problem, summary = campaign.race(folder, 200_000, program=variants.build(tmp_path, planted))
     assert problem, summary
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["gs2"])
+def test_a_spare_window_that_kept_a_module_is_noticed(folder, tmp_path):
+    program = variants.build(tmp_path, "spare")
+    result = folder.run("no_fork_finds_the_code_of_an_earlier_one", program=program)
+    assert b"!readable(start)" in result.stderr

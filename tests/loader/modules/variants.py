@@ -10,7 +10,9 @@ PLANTED = {
     "stop": ("live/code.c", "    stop_all(&domain->stop);\n", ""),
     "scrub": ("live/loaded.c", "? 0 : word;", "? word : word;"),
     "serial": ("live/code.c", "module->serial == place.module", "true"),
+    "spare": ("fork/spare.c", "use != USE_CODE", "true"),
 }
+RACED = ["stop", "scrub", "serial"]  # those that the campaign can find
 
 
 def build(folder, planted=None, slow_commit=False):

@@ -118,8 +118,9 @@ static int show_code(struct domain *domain, struct module *module, const struct 
 static int place_data(struct space *space, const struct loaded_module *loaded,
                       const occlum_image *checked)
 {
-    const int64_t mapped = space_map(space, loaded->data_start, checked->data_size,
-                                     AT_EXACTLY_IF_FREE, READ_WRITE, (struct backing){.file = ZEROS});
+    const int64_t mapped =
+        space_map(space, loaded->data_start, checked->data_size, AT_EXACTLY_IF_FREE, READ_WRITE,
+                  (struct backing){.file = ZEROS});
     if (mapped < 0)
         return (int)mapped;
     if (occlum_place_data(checked, (void *)mapped, checked->data_size) != OCCLUM_OK)

@@ -1,8 +1,8 @@
 /*
  * Modules that a running gs program loads and unloads: the loader's duty 17.
  *
- * One lies in the address space: a guard, the code, a guard, the data. The first three are USE_CODE,
- * which no memory call changes. The data is a private copy, and ordinary memory from then on.
+ * One lies in the address space: a guard, the code, a guard, the data. The first three are
+ * USE_CODE, which no memory call changes. The data is a private copy, and ordinary memory.
  */
 #ifndef DOMAIN_LOADED_H
 #define DOMAIN_LOADED_H

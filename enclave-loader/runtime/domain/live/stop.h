@@ -1,9 +1,9 @@
 /*
  * Stopping every thread of a domain, whichever process it belongs to.
  *
- * A thread is inside from one stop_cross to the next. It leaves at the gate, by a fault that ends the
- * process if it was in a guard, or by a kick, which first steps it past any guard. So once all are
- * outside, none is in a guard. A thread that is inside may take a lock, but waits for nothing else.
+ * A thread is inside from one stop_cross to the next. It leaves at the gate, by a fault that ends
+ * the process if it was in a guard, or by a kick, which first steps it past any guard. So once all
+ * are outside, none is in a guard. One that is inside may take a lock, but waits for nothing else.
  */
 #ifndef DOMAIN_STOP_H
 #define DOMAIN_STOP_H
