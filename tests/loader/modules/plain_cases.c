@@ -364,16 +364,18 @@ FORK_CASE(a_fork_has_its_own_copy_of_each_module)
     CHECK(finish(child) == 0 && CALL(start, COUNT, 0, 0) == 2);
 }
 
-/* The window of a child that has ended is kept for the next. */
+/* The window of a child that has ended is kept for the next, with each range that both have. */
 FORK_CASE(no_fork_finds_the_code_of_an_earlier_one)
 {
     uintptr_t start = load_fenced();
     for (int i = 0; i < 10; i++) {
         IN_CHILD(CHECK(CALL(start, COUNT, 0, 0) == 0));
         unload(start);
+        char *data = map_at(last.end - 2 * PAGE, 2 * PAGE, MAP_FIXED_NOREPLACE);
         usleep(2000);
-        IN_CHILD(CHECK(!readable(start)); CHECK(load("sled") == start));
-        usleep(2000);
+        IN_CHILD(CHECK(!readable(start)));
+        CHECK(!munmap(data, 2 * PAGE));
+        IN_CHILD(CHECK(load("sled") == start));
         CHECK(load("good") == start);
     }
 }
