@@ -36,7 +36,7 @@ def run_time(folder: Folder, rounds: int, size: int) -> Figures:
         sqlite(folder, name, *options)
         program = folder.program(name, main, f"-l{name}")
         commands[name] = speedtest.command(program, [f"--dir={folder.path}"], size)
-    runs = speedtest.measure(commands, rounds)
+    runs = speedtest.measure_together(commands, rounds)
     baseline = runs.pop("static")
     return {name: speedtest.compared(each, baseline, "cpu") for name, each in runs.items()}
 

@@ -6,6 +6,7 @@ import random
 import subprocess
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,3 +53,16 @@ def measure(commands: dict[str, list[str]], rounds: int) -> dict[str, list[Run]]
 def compared(runs: list[Run], baseline: list[Run], what: str = "seconds") -> Figures:
     """The median and quartiles of the rounds' ratios. `what` is a field of Run."""
     return ratio(*([getattr(each, what) for each in side] for side in (runs, baseline)))
+
+
+def measure_together(commands: dict[str, list[str]], rounds: int) -> dict[str, list[Run]]:
+    """Each round runs all at once on one core, so that its noise hits them alike. Use `cpu`."""
+    pin = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+    runs: dict[str, list[Run]] = {name: [] for name in commands}
+    with ThreadPoolExecutor(len(commands)) as pool:
+        for _ in range(rounds):
+            names = random.sample(list(commands), len(commands))
+            results = pool.map(run, ([*pin, *commands[name]] for name in names))
+            for name, result in zip(names, results, strict=True):
+                runs[name].append(result)
+    return runs
