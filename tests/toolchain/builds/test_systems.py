@@ -27,7 +27,7 @@ SOURCES = {
 
 
 def project(**files):
-    for name, text in (SOURCES | files).items():
+    for name, text in (SOURCES | files).items():  # a later one replaces the file
         Path(name.replace("_", ".")).write_text(text.replace("\n        ", "\n"))
 
 
@@ -105,9 +105,16 @@ def test_autoconf_automake_and_libtool():
         AC_CONFIG_FILES([Makefile])
         AC_OUTPUT
         """,
-        Makefile_am="""lib_LTLIBRARIES = libtwice.la
+        thrower_cc="void thrower(int n) { throw n; }\n",
+        throws_cc="""extern "C" int twice(int);
+        void thrower(int);
+        int main() { try { thrower(twice(0)); return 1; } catch (int n) { return n; } }
+        """,
+        Makefile_am="""lib_LTLIBRARIES = libtwice.la libthrower.la
+        libthrower_la_SOURCES = thrower.cc
         libtwice_la_SOURCES = twice.c
         LDADD = libtwice.la
+        throws_LDADD = libtwice.la libthrower.la
         check_PROGRAMS = checker throws
         checker_SOURCES = check.c
         throws_SOURCES = throws.cc
@@ -120,3 +127,19 @@ def test_autoconf_automake_and_libtool():
     )
     assert "whether we are cross compiling... no" in output and "# PASS:  2" in output
     check_products(os.curdir, ".libs")
+
+
+@pytest.mark.slow
+def test_cmake_can_make_every_library_static():
+    project(
+        CMakeLists_txt="""cmake_minimum_required(VERSION 3.21)
+        project(sample C)
+        add_library(twice SHARED twice.c)
+        """
+    )
+    for folder, option in (("mpx", "-DOCCLUM_PROFILE=mpx"), ("gs", "-DOCCLUM_SHARED_LIBS=OFF")):
+        succeeds(
+            f'cmake -B {folder} {option} --toolchain "$(occlum-run --print-cmake-toolchain)";'
+            f" cmake --build {folder}"
+        )
+        assert [path.name for path in Path(folder).glob("libtwice*")] == ["libtwice.a"]

@@ -1,5 +1,6 @@
 /* A host's entry point. Its `main` may be in a module, whose address is not known so early. */
 #define IS_HOST
+#define main __dl_main
 #include "../crt/start.c"
 #undef main
 
