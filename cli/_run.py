@@ -106,10 +106,10 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_loader_options(parser: argparse.ArgumentParser, but: str = "") -> None:
+def _add_loader_options(parser: argparse.ArgumentParser, but: Sequence[str] = ()) -> None:
     loader = parser.add_argument_group("passed to occlum-load")
     for flag, (metavar, text) in _LOADER_OPTIONS.items():
-        if flag != but:
+        if flag not in but:
             loader.add_argument(flag, dest=flag, action="append", metavar=metavar, help=text)
     for flag, text in _LOADER_FLAGS.items():
         loader.add_argument(flag, dest=flag, action="store_true", help=text)
@@ -130,7 +130,7 @@ def _develop(arguments: list[str]) -> int:
         "throwaway key, and run confined.",
         _DEV_EPILOG,
     )
-    _add_loader_options(parser, but="--env")
+    _add_loader_options(parser, but=("--env", "--shuffle"))
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     given = vars(parser.parse_args(arguments))
     words = given["words"][given["words"][:1] == ["--"] :]
@@ -152,6 +152,8 @@ def _run(arguments: list[str], for_the_program: list[str]) -> int:
 
         print(_session.binfmt_line(_find_loader()))
         return 0
+    if not all(interval[:1].isdigit() for interval in vars(args)["--shuffle"] or ()):
+        raise Failed("--shuffle needs an interval, like --shuffle 50ms")
     if not inputs:
         raise Failed(f"no input: name a C file (see {NAME} --help)")
     loader, options = _find_loader(), _loader_options(vars(args))

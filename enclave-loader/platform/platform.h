@@ -146,7 +146,7 @@ bool platform_copy(void *to, const void *from, size_t size);
 
 void platform_yield(void);
 
-/* A thread for the runtime's own work. Started from a CPU, it takes no signal of the host's. */
+/* A thread for the runtime's own work. It takes no signal of the host's. */
 struct host_thread {
     uint64_t opaque;
 };

@@ -34,6 +34,10 @@ AT(confinement, bounds, CONFINEMENT_BOUNDS);
 #define SS_AUTODISARM (1u << 31)
 #endif
 
+#define OPEN_SIGNALS                                                                               \
+    ((uint64_t)1 << (SIGSEGV - 1) | 1 << (SIGBUS - 1) | 1 << (SIGILL - 1) | 1 << (SIGFPE - 1) |    \
+     1 << (SIGTRAP - 1) | 1 << (KICK_SIGNAL - 1))
+
 enum {
     HOST_STACK = 512 << 10,
     SIGNAL_SLOT = 128 << 10, /* [guard][spare][registered stack] */
@@ -161,9 +165,8 @@ static bool take_signals(const struct worker *worker)
             return false;
     }
     /* Not pthread_sigmask, which lets libc's own signals in: their handlers would use our FS. */
-    uint64_t open = 1u << (SIGSEGV - 1) | 1u << (SIGBUS - 1) | 1u << (SIGILL - 1) |
-                    1u << (SIGFPE - 1) | 1u << (SIGTRAP - 1) | 1u << (KICK_SIGNAL - 1);
-    return !syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){~open}, NULL, sizeof open);
+    const uint64_t blocked = ~OPEN_SIGNALS;
+    return !syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof blocked);
 }
 
 static void discard(struct worker *worker)
@@ -311,7 +314,11 @@ void platform_yield(void)
 bool platform_thread_start(struct host_thread *thread, void *(*main)(void *), void *argument)
 {
     pthread_t started;
-    if (pthread_create(&started, NULL, main, argument)) {
+    uint64_t before = 0;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){~OPEN_SIGNALS}, &before, sizeof before);
+    const int failed = pthread_create(&started, NULL, main, argument);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+    if (failed) {
         platform_note_shortage(SHORT_OF_THREADS);
         return false;
     }

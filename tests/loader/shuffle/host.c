@@ -1,6 +1,7 @@
 /* host STORE PROGRAM: runs it many times, shuffled. It passes by exiting with 7 after a switch. */
 #include <assert.h>
 #include <occlum_runtime.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -18,6 +19,16 @@ static int count_mappings(void)
     return count;
 }
 
+/* It would end the process, if one of the runtime's threads took it. */
+static void take_a_signal(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGUSR1);
+    assert(!pthread_sigmask(SIG_BLOCK, &set, NULL) && !kill(getpid(), SIGUSR1));
+    assert(!sigwait(&set, &(int){0}) && !pthread_sigmask(SIG_UNBLOCK, &set, NULL));
+}
+
 int main(int argc, char **argv)
 {
     occlum_error error;
@@ -31,6 +42,7 @@ int main(int argc, char **argv)
         /* One that never switches, and is still waiting for that when it is killed. */
         const occlum_launch slow = {.path = argv[2], .shuffle_interval = UINT64_MAX};
         assert(occlum_start(runtime, &slow, &error) > 0);
+        take_a_signal();
         occlum_runtime_free(runtime);
         first = round == 4 ? count_mappings() : first;
     }

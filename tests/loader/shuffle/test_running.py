@@ -236,3 +236,5 @@ def test_occlum_run_links_for_shuffling_and_passes_the_interval_on(tmp_path):
     command = [Path(sys.executable).with_name("occlum-run"), "--shuffle", "1ms", tmp_path / "a.c"]
     environment = os.environ | {"OCCLUM_LOAD": str(loader.loader())}
     assert subprocess.run(command, env=environment, timeout=600).returncode == 7
+    command.remove("1ms")
+    assert b"--shuffle needs an interval" in subprocess.run(command, capture_output=True).stderr
