@@ -1,8 +1,8 @@
 """What shuffling costs speedtest1, and how long it pauses a program of that size.
 
-    python -m benchmarks.live.shuffling [--rounds N] [--json FILE] [--chart FILE] [MILLISECONDS...]
+    python -m benchmarks.live.shuffling [--size N] [--rounds N] [--json FILE] [--chart FILE] [MS...]
 
-Each cost is a ratio to the plain build within one round. It fails if that at 50 ms is over 2.3%.
+Each cost is a ratio within one round. It fails if 50 ms costs over 2.3% beside the plain build.
 """
 
 import argparse
@@ -26,19 +26,20 @@ TARGET_INTERVAL, TARGET = 50, 1.023
 _PAUSES = 20  # at least so many at each interval
 
 
-def costs(intervals: list[int], rounds: int) -> dict[str, Figures]:
+def costs(intervals: list[int], size: int, rounds: int) -> dict[str, Figures]:
     shuffled = program("speedtest1", "gs2", "--shuffle")
     commands = {
-        "plain": speedtest.command(program("speedtest1", "gs2")),
-        "whole": speedtest.command(program("speedtest1", "gs2", "-flto")),
-        "once": speedtest.command(shuffled),
-        **{str(each): speedtest.command(shuffled, _every(each)) for each in intervals},
+        "plain": speedtest.command(program("speedtest1", "gs2"), size=size),
+        "whole": speedtest.command(program("speedtest1", "gs2", "-flto"), size=size),
+        "once": speedtest.command(shuffled, size=size),
+        **{str(each): speedtest.command(shuffled, _every(each), size) for each in intervals},
     }
     runs = speedtest.measure(commands, rounds)
     return {
         name: {
             "seconds": round(statistics.median(each.seconds for each in own), 3),
             "time": speedtest.compared(own, runs["plain"]),
+            "moving": speedtest.compared(own, runs["once"]),
             "cpu": speedtest.compared(own, runs["plain"], "cpu"),
         }
         for name, own in runs.items()
@@ -77,12 +78,12 @@ def _percent(spread: Figures) -> str:
 def show(figures: dict[str, Figures]) -> None:
     titles = {"whole": "`-flto`, with no table", "once": "Placed at random once"}
     print(f"Plain: {figures['plain']['seconds']} s\n")
-    print("| | Time | CPU time | Pause | 90th percentile | Shuffles a second |")
+    print("| | Time | CPU time | Time, beside placed once | Pause | Shuffles a second |")
     print("|---|---:|---:|---:|---:|---:|")
     for name, row in figures.items():
         cells = [titles.get(name, f"Every {name} ms"), _percent(row["time"]), _percent(row["cpu"])]
         if pause := row.get("pause"):
-            cells += [f"{pause['median']:.0f} µs", f"{pause['high']:.0f} µs"]
+            cells += [_percent(row["moving"]), f"{pause['median']:.0f} µs"]
             cells += [f"{pause['per_second']:.0f}"]
         if name != "plain":
             print("|", " | ".join(cells + [""] * (6 - len(cells))), "|")
@@ -91,12 +92,13 @@ def show(figures: dict[str, Figures]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("intervals", nargs="*", type=int, default=INTERVALS)
-    parser.add_argument("--rounds", type=int, default=31)
+    parser.add_argument("--size", type=int, default=100, help="speedtest1's, and its own default")
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--json", type=Path)
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     probe = _probe()
-    figures = costs(options.intervals, options.rounds)
+    figures = costs(options.intervals, options.size, options.rounds)
     for each in options.intervals:
         figures[str(each)]["pause"] = pauses(probe, each)
     show(figures)

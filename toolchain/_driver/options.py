@@ -181,6 +181,8 @@ class Options:
             self.checks_calls = True
         elif argument == "--shuffle":
             self.shuffled = True
+        elif argument.startswith("--shuffle="):
+            raise BuildError("--shuffle takes no value; give the interval to occlum-load")
         elif argument == "--random-heap":
             self.random_heap = True
         elif argument == "--no-check-elimination":

@@ -215,9 +215,8 @@ class _Linker:
         trampolines = TRAMPOLINE_MARK.encode() in made_by
         if trampolines and is_dynamic:
             raise BuildError("code that takes a nested function's address cannot go with modules")
-        is_whole = request.checks_calls or request.shuffled
-        is_whole |= request.whole_program and not is_dynamic
-        if request.rewrite and (is_whole or trampolines):
+        is_whole = request.checks_calls or (request.whole_program and not is_dynamic)
+        if request.shuffled or (request.rewrite and (is_whole or trampolines)):
             from occlum_verify.toolchain._link.whole import rewrite_again
 
             trace = self._scratch.path(".trace")
@@ -324,9 +323,9 @@ class _Linker:
         text = text.replace("@POLICY@", str(self._target.policy))
         text = text.replace("@PIECES@", "2" if self._request.shuffled else "0")
         if self._request.shuffled:
-            from occlum_verify.toolchain._link.shuffling import table_script
+            from occlum_verify.toolchain._link.shuffling import with_table
 
-            text += table_script(self._table)
+            text = with_table(text, self._table)
         tools.write_text(script, self._form.script(text.replace("@GAP@", hex(_PAGE * (1 + shift)))))
         flags, last = [*self._form.flags(), *self._defaults], [*self._form.last(), *self._overrides]
         return ["ld", *flags, "-T", script, *arguments, *last, "-o", output]

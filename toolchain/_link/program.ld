@@ -1,6 +1,7 @@
 /* The layout that the policy asks for: code, a guard, then data. No segment holds the ELF header,
    so strip changes nothing that is signed. occlum-cc fills in the names between @ signs.
-   A comment that starts with "dynamic:" is part of the script for a module, and for its host. */
+   A comment that starts with "dynamic:" is part of the script for a module, and for its host.
+   One that starts with "shuffled:" is part of that for --shuffle. */
 ENTRY(_start)
 
 ASSERT(@POLICY@ == 2 || !DEFINED(__occlum_vault),
@@ -17,6 +18,7 @@ PHDRS {
   policy PT_NOTE FLAGS(4);
   tls PT_TLS FLAGS(4);
   stack PT_GNU_STACK FLAGS(6);
+  /* shuffled: pieces PT_LOAD FLAGS(4); */
   /* dynamic: frames PT_GNU_EH_FRAME FLAGS(4); */
 }
 
@@ -110,6 +112,7 @@ SECTIONS {
     . += 8; /* so that the address of a last, empty object is still inside the data */
   }
   PROVIDE(end = .); PROVIDE(_end = .);
+  /* shuffled: . = ALIGN(0x1000); .occlum.pieces : { @TABLE@ } :pieces */
 
   .comment 0 : { *(.comment) } /* occlum-cc reads it, so no option may drop it as an orphan */
   /* dynamic: .occlum.plt 0 (INFO) : { LONG(__occlum_plt) LONG(__occlum_stubs) LONG(__occlum_stubs_end) } */

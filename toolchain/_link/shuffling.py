@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 from occlum_verify.toolchain import _cache as cache
@@ -39,10 +40,10 @@ def _assembled(path: str) -> str:
     return os.path.join(cache.entry(f"shuffled-{key}", build), name)
 
 
-def table_script(words: list[int]) -> str:
-    """What follows program.ld."""
-    text = tools.read_text(os.path.join(_FOLDER, "pieces.ld"))
-    return text.replace("@WORDS@", " ".join(f"LONG({word})" for word in words))
+def with_table(script: str, words: list[int]) -> str:
+    """program.ld, with the lines that make the table of pieces the whole last segment."""
+    script = re.sub(r"/\* shuffled:(.*?)\*/", r"\1", script)
+    return script.replace("@TABLE@", " ".join(f"LONG({word})" for word in words))
 
 
 def rewrite_apart(

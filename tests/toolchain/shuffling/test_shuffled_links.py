@@ -11,6 +11,7 @@ from tests.assurance.layouts.relaid import Original
 from tests.support.toolchain import approved, compile_c, compile_files, occlum_cc
 
 # Tiny functions side by side, tail calls among them, and three whose addresses nothing takes.
+# And sections that the linker script does not name, which must stay out of the table's way.
 PROGRAM = """
 #define APART __attribute__((noipa))
 APART void empty(void) {}
@@ -21,6 +22,9 @@ APART __attribute__((weak)) int replaceable(void) { return 3; }
 APART static int by_alias(void) { return 4; }
 int second_name(int) __attribute__((alias("aliased")));
 int taken(void) __attribute__((alias("by_alias")));
+__attribute__((section("own_constants"))) const int constant = 1;
+__attribute__((section("own_variables"))) int _end = 2;
+__attribute__((section(".noinit"))) char unset[10000];
 void *volatile pointers[] = {empty, tail, taken};
 int main(int n) { return second_name(n) + replaceable() + !pointers[0]; }
 """
@@ -142,6 +146,15 @@ def test_functions_by_hand_are_joined_only_where_they_must_be(tmp_path):
     assert apart == {"_start", "falls", "short", "long", "tiny"}
 
 
+@pytest.mark.slow
+def test_libc_is_rewritten_for_a_program_that_is_not(tmp_path):
+    text = ".globl main\nmain: nopl 0x4d4c434f(%rbx,%rbx,1); mov $0,%eax; jmp exit\n"
+    (tmp_path / "a.s").write_text(text)
+    flags = ["--shuffle", "--no-rewrite"]
+    path = approved(compile_files([tmp_path / "a.s"], tmp_path / "out", flags=flags))
+    assert starts(path) == sorted({0, *functions(path).values()})
+
+
 def test_a_label_by_hand_with_no_room_is_named(tmp_path, capfd):
     assert by_hand(tmp_path, 4) == 1 and not (tmp_path / "out").exists()
     assert "tiny is sandboxed by hand, and --shuffle needs 5 bytes" in capfd.readouterr().err
@@ -152,6 +165,7 @@ def test_a_label_by_hand_with_no_room_is_named(tmp_path, capfd):
     [
         ("--profile=mpx", "--shuffle needs policy 2 of the gs profile"),
         ("--policy=1", "--shuffle needs policy 2 of the gs profile"),
+        ("--shuffle=50ms", "give the interval to occlum-load"),
         ("-shared", "--shuffle cannot go with -shared"),
     ],
 )
