@@ -12,8 +12,10 @@ from pathlib import Path
 from tests.loader.shuffle.written import (
     CHECK,
     FORK,
+    LOAD_MODULE,
     PASS,
     SHUFFLE,
+    UNLOAD_MODULE,
     VFORK,
     Watched,
     ends_with_a_call,
@@ -38,11 +40,20 @@ from tests.loader.test_split_stack import (
     offset,
     words,
 )
-from tests.support import loader, toolchain
+from tests.support import elf, loader, toolchain
 
 OPTIONS = ["--shuffle=10us", "--trace-shuffles"]
-SIGPROCMASK = 14
-EVENTS = ("taken returns", "dead words", "sums", "handlers", "stale addresses", "vforks", "forks")
+OPEN, SIGPROCMASK = 2, 14
+EVENTS = (
+    "taken returns",
+    "dead words",
+    "sums",
+    "handlers",
+    "stale addresses",
+    "vforks",
+    "forks",
+    "modules",
+)
 STEPS = [0x0F05_0F05_0F05_0F05 + (n << 20) for n in range(24)]  # `syscall`, if entered off beat
 
 
@@ -107,19 +118,34 @@ def _forker():
     )
 
 
+def _loader():
+    """Loads a module, has it call back into a piece that switches, and unloads it."""
+    text = f"movl ${int.from_bytes(b'/m', 'little')},data+16(%rip)" + call(OPEN, "data+16", 0)
+    text += (
+        "mov %rax,%r13\n1:" + call(LOAD_MODULE, "%r13", "data+0x1000") + "test %rax,%rax" + CHECK
+    )
+    text += "lea callee(%rip),%r12d; mov data+0x1008(%rip),%rax; cfi_guard rax,eax; call *%rax"
+    text += "; mov data+0x1008(%rip),%rax" + call(UNLOAD_MODULE, "%rax") + "test %rax,%rax" + CHECK
+    return piece("loads", f"{text}{count('modules')}jmp 1b") + piece(
+        "callee", f"cfi_label{SHUFFLE}ret"
+    )
+
+
 def _hostile():
     text = handle(signal.SIGALRM, "ticked") + handle(signal.SIGSEGV, "faulted")
     text += f"movq ${1 << signal.SIGALRM - 1},data+160(%rip)"
     text += call(SIGPROCMASK, signal.SIG_BLOCK, "data+160", 0, 8)
-    for n, name in enumerate(["first", "second", "rider", "summer", "prober", "forker"], 1):
+    for n, name in enumerate(
+        ["first", "second", "rider", "summer", "prober", "forker", "loads"], 1
+    ):
         text += f"mov ${name == 'second':d},%r12d; lea -{n << 20}(%r15),%ebp"
-        text += call(CLONE, THREAD, "%rbp", 0, 0, f"data+{0x1000 + 8 * n}", 0)
+        text += call(CLONE, THREAD, "%rbp", 0, 0, f"data+{0x800 + 8 * n}", 0)
         text += f"test %eax,%eax; js 7777f; {{disp32}} jz {name}\n"
     text += "movq $1000,data+136(%rip); movq $1000,data+152(%rip)"
     text += call(SETITIMER, 0, "data+128", 0) + call(READ, 0, "data", 8) + PASS
     text += _sharer("first", other=1) + _sharer("second", other=0)
     text += piece("leaf", "ret") + piece("yielder", call(YIELD) + "ret") + piece("back", RESTORER)
-    return text + _rider() + _summer() + _prober() + _forker()
+    return text + _rider() + _summer() + _prober() + _forker() + _loader()
 
 
 class Trace:
@@ -143,9 +169,11 @@ class Trace:
 def race_hostile(least, *, sanitized=False):
     """Until there have been so many switches, and some of every event. Returns the counts."""
     seen = Counter()
+    module = loader.approve(elf.build("cfi_guard r12,r12d; call *%r12; ret", "gs2"))
+    options = [*OPTIONS, f"--dir={module}:/m:ro"]
     with tempfile.TemporaryFile("a+b") as errors:
         trace = Trace(errors)
-        with Watched(_hostile(), *OPTIONS, errors=errors, sanitized=sanitized) as watched:
+        with Watched(_hostile(), *options, errors=errors, sanitized=sanitized) as watched:
             while trace.update() < least or min(seen[event] for event in EVENTS) < 3:
                 time.sleep(0.05)
                 assert watched.process.poll() is None, trace.update()

@@ -128,7 +128,8 @@ class Watched:
             assert set(re.sub(b"(?s)" + elf.LABEL + b"\xe9....", b"", home)) == {0xCC}
         area = self.mappings(self.control, self.control + AREA)
         held = b"".join(self.read(a, b - a) for a, b, rights in area if rights != "---p")
-        sites = set(words(held)) - {0}
+        modules = range(self.data, self.base + AREA)
+        sites = {word for word in words(held) if word and word not in modules}
         assert all(any(a <= site < b for a, b, _ in copies) for site in sites)
         return {self.read(site - 5, 5) for site in sites}
 
