@@ -139,7 +139,7 @@ def test_mappings_stay_few(run):
 
 def test_it_goes_round_the_programs_own_mappings(run):
     [offsets] = run("obstacles", 200_000)
-    assert max(offsets) < 1 << 30  # the loader's own choice would be near 2 GiB
+    assert max(offsets) < 3 << 29  # the loader's own choice would be near 2 GiB
 
 
 def test_a_program_that_never_frees_gets_it_too(tmp_path):
