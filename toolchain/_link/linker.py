@@ -72,7 +72,7 @@ def link(request: Request, scratch: Scratch) -> None:
     if request.shuffled and wants_libc:
         from occlum_verify.toolchain._link.shuffling import support
 
-        last[:0] = support(unwinder=runtimes.UNWIND in libraries)
+        last[:0] = support(libraries)
     has_foreign = request.rewrite and _has_foreign(arguments, request.library_folders)
     linker = _Linker(request, scratch, runtimes.linker_flags(libraries))
     parts = needs.Parts(folders, first, arguments, last)

@@ -9,7 +9,7 @@ from occlum_verify.toolchain import _cache as cache
 from occlum_verify.toolchain import _libc as libc
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._assemble import assemble
-from occlum_verify.toolchain._libcxx import MACROS, OVERLAY
+from occlum_verify.toolchain._libcxx import MACROS, OVERLAY, UNWIND
 from occlum_verify.toolchain._link import fallback, inputs
 from occlum_verify.toolchain._link.inputs import Loaded
 from occlum_verify.toolchain._objects import Elf
@@ -21,10 +21,10 @@ from occlum_verify.toolchain._tools import BuildError, Scratch
 _FOLDER = os.path.join(tools.HERE, "shuffled")
 
 
-def support(*, unwinder: bool) -> list[str]:
+def support(libraries: list[str]) -> list[str]:
     """Objects that take the place of the members of libraries that read a return address."""
     paths = [os.path.join(_FOLDER, "support.s")]
-    paths += [os.path.join(OVERLAY, "unwind", "split", "context.s")] if unwinder else []
+    paths += [os.path.join(OVERLAY, "unwind", "split", "context.s")] if UNWIND in libraries else []
     return [*map(_assembled, paths)]
 
 

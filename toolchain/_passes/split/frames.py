@@ -43,7 +43,8 @@ _SETS_FRAME_POINTER = (SP, None, 1, 0)
 
 
 def run(program: Program) -> None:
-    copy = in_chain = _copy_return_address
+    copy: _Copy = _copy_return_address
+    in_chain = copy
     if program.shuffled:
         may_walk = any(map(_takes_frame_address, program.units))
         copy, in_chain = _copy_home, _copy_home if may_walk else _clear
