@@ -170,6 +170,7 @@ bench-cxx: bench-tools
 	python -m benchmarks.cxx_programs
 
 bench-live: bench-tools
+	python -m benchmarks.live.pic
 	python -m benchmarks.live.modules
 	python -m benchmarks.randomisation --image docs/images/entropy.png
 	python -m benchmarks.live.shuffling --chart docs/images/shuffling.png

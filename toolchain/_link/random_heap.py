@@ -26,7 +26,7 @@ _MEMBERS = {
 _SYMBOL = struct.Struct("<IBxH16x")  # its name, its binding and type, and its section
 
 
-def libc_folder(target: Target, *, optimize: bool) -> str:
+def libc_folder(target: Target, *, optimize: bool = True) -> str:
     plain = libc.libc_folder(target, optimize=optimize)
 
     def build(folder: str) -> None:
