@@ -173,6 +173,7 @@ bench-live: bench-tools
 	python -m benchmarks.live.pic
 	python -m benchmarks.live.modules
 	python -m benchmarks.randomisation --image docs/images/entropy.png
+	python -m benchmarks.live.patches
 	python -m benchmarks.live.shuffling --chart docs/images/shuffling.png
 
 bench-encrypted: bench-tools

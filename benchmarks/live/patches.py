@@ -8,8 +8,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.live import speedtest
+from occlum_verify.toolchain import _cache, _libc
 from occlum_verify.toolchain._patches.linked import Linked
-from tests.support import programs
+from tests.support import programs, sources
 from tests.support.toolchain import occlum_cc
 
 CHOICES = {"none": [], "global": ["--patchable"], "all": ["--patchable=*"]}
@@ -17,12 +18,17 @@ CHOICES = {"none": [], "global": ["--patchable"], "all": ["--patchable=*"]}
 
 def build(options: list[str], output: Path) -> Path:
     """The options are for the library. speedtest1.c is the same in each."""
-    (library, main), flags = programs.recipe("speedtest1")
-    parts = (
-        programs.first_object(library, flags + options, 2),
-        programs.first_object(main, flags, 2),
-    )
-    assert occlum_cc("--policy=2", *parts, "-o", output) == 0
+    (source, _), flags = programs.recipe("speedtest1")
+    library, main = programs.objects("speedtest1", "gs2")
+
+    def compile_library(folder: Path) -> None:
+        words = ["--policy=2", "-O2", "-w", *flags, *options]
+        assert occlum_cc(*words, "-c", source, "-o", folder / "file.o") == 0
+
+    if options:
+        key = _cache.key([*options, _libc.rewriter_key()], [str(source)])
+        library = sources.cached(f"patchable-sqlite-{key}", compile_library) / "file.o"
+    assert occlum_cc("--policy=2", library, main, "-o", output) == 0
     return output
 
 
