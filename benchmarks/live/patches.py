@@ -3,8 +3,11 @@
 python -m benchmarks.live.patches [ROUNDS [SIZE]]
 """
 
+import os
+import random
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.live import speedtest
@@ -32,6 +35,19 @@ def build(options: list[str], output: Path) -> Path:
     return output
 
 
+def side_by_side(commands: dict[str, list[str]], rounds: int) -> dict[str, list[speedtest.Run]]:
+    """All at once on one core, so that each meets the same noise. Only CPU time then counts."""
+    pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+    runs: dict[str, list[speedtest.Run]] = {name: [] for name in commands}
+    with ThreadPoolExecutor(len(commands)) as pool:
+        for _ in range(rounds):
+            names = random.sample(list(commands), len(commands))
+            done = pool.map(speedtest.run, [pinned + commands[name] for name in names])
+            for name, run in zip(names, done, strict=True):
+                runs[name].append(run)
+    return runs
+
+
 def main(rounds: int = 41, size: int = 25) -> None:
     with tempfile.TemporaryDirectory() as folder:
         files = {name: build(options, Path(folder, name)) for name, options in CHOICES.items()}
@@ -40,7 +56,7 @@ def main(rounds: int = 41, size: int = 25) -> None:
         watched = ["--patches", f"{folder}/patches"]
         commands["global, watched"] = speedtest.command(files["global"], watched, size)
         commands["none, again"] = commands["none"]
-        runs = speedtest.measure(commands, rounds)
+        runs = side_by_side(commands, rounds)
         for name, each in runs.items():
             count = len(Linked(files[name.split(",")[0]].read_bytes()).records)
             print(f"{name:16}{count:5} functions", speedtest.compared(each, runs["none"], "cpu"))

@@ -5,8 +5,10 @@ import subprocess
 import pytest
 
 from occlum_verify.toolchain._patches import support
+from occlum_verify.toolchain._patches.linked import Linked
 from occlum_verify.toolchain._target import GS_2
 from tests.patches.conftest import STRICT, Build, cc, flags_of
+from tests.support import loader
 from tests.support.toolchain import kept_source
 
 KINDS = """
@@ -159,6 +161,35 @@ def test_static_names_are_those_of_the_patched_file_and_of_one_build(tmp_path, c
     assert first.run("/p/fix") == "1 20 "
     (other.patches / "fix").write_bytes(patch.read_bytes())
     assert other.run("/p/fix").startswith("3 2 /p/fix: made for another program, or another build")
+
+
+FEATURES = loader.ROOT / "tests/toolchain/features"
+CXX_FEATURES = loader.ROOT / "tests/toolchain/cxx/features"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", "21")
+@pytest.mark.parametrize("name", ["control", "frames", "pointers", "stacks", "vectors"])
+def test_c_behaves_as_natively_with_every_function_patchable(tmp_path, name, policy):
+    source, flags = FEATURES / f"{name}.c", ["-O2", "-w", "-ffp-contract=off"]
+    subprocess.run(["gcc", *flags, source, "-lm", "-o", tmp_path / "native"], check=True)
+    assert cc(*flags, f"--policy={policy}", "--patchable=*", source, "-o", tmp_path / "elf") == 0
+    done = loader.run(loader.approve(tmp_path / "elf"))
+    assert (done.returncode, done.stdout) == (0, subprocess.check_output([tmp_path / "native"]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["--policy=2", "clang-23"])
+@pytest.mark.parametrize("name", ["exceptions", "language"])
+def test_cxx_passes_its_checks_with_every_function_patchable(tmp_path, name, way):
+    flags = [*flags_of(way)[0], "-O2", "-w", "--patchable=*"]
+    through, program = tmp_path / "c.o", tmp_path / "elf"
+    assert cc(*flags, "-fexceptions", "-c", CXX_FEATURES / "through_c.c", "-o", through) == 0
+    sources = [CXX_FEATURES / f"{name}.cpp", through]
+    assert cc(*flags, "-std=c++20", *sources, "-o", program, cxx=True) == 0
+    assert len(Linked(program.read_bytes()).records) > 8
+    done = loader.run(loader.approve(program))
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_the_running_half_compiles_with_no_warning():

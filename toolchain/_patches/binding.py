@@ -62,9 +62,9 @@ class Binding:
             for at, each in names.items()
         ]
         first: dict[int, Replacement] = {}
-        for each in found:
-            if first.setdefault(each.target.address, each) is not each:
-                raise BuildError(f"this patch replaces {self._plain[each.target.name]} twice")
+        for one in found:
+            if first.setdefault(one.target.address, one) is not one:
+                raise BuildError(f"this patch replaces {self._plain[one.target.name]} twice")
         return found
 
     def _named(self, symbol: str) -> list[Symbol]:

@@ -32,7 +32,8 @@ def marked(text: str, functions: set[str]) -> str:
 
 def with_entries(text: str, name: str) -> str:
     """`name` is the file's, for messages."""
-    out, stubs = [], []
+    out: list[str] = []
+    stubs: list[str] = []
     function, section, is_by_hand = "", "\t.text", False
     for line in text.split("\n"):
         if is_by_hand or line == "#APP":  # it leaves the section as it found it
