@@ -183,6 +183,7 @@ def test_c_behaves_as_natively_with_every_function_patchable(tmp_path, name, pol
 @pytest.mark.parametrize("name", ["exceptions", "language"])
 def test_cxx_passes_its_checks_with_every_function_patchable(tmp_path, name, way):
     flags = [*flags_of(way)[0], "-O2", "-w", "--patchable=*"]
+    flags += ["-fno-assume-sane-operator-new"] * ("clang" in way)  # this one counts its calls
     through, program = tmp_path / "c.o", tmp_path / "elf"
     assert cc(*flags, "-fexceptions", "-c", CXX_FEATURES / "through_c.c", "-o", through) == 0
     sources = [CXX_FEATURES / f"{name}.cpp", through]

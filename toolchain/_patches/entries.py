@@ -38,11 +38,10 @@ def with_entries(text: str, name: str) -> str:
     for line in text.split("\n"):
         if is_by_hand or line == "#APP":  # it leaves the section as it found it
             is_by_hand = line != "#NO_APP"
+        elif line == HERE and "." in function:  # the parts of a coroutine inherit its attributes
+            if nested := re.fullmatch(r"(\w+)\.\d+", function):
+                raise BuildError(f"{name}: {nested[1]} is nested, so cannot be patchable")
         elif line == HERE:
-            if "." in function:
-                raise BuildError(
-                    f"{name}: {function.split('.')[0]} is nested, so cannot be patchable"
-                )
             body = f"{PATCHABLE_BODY}{len(stubs)}"
             out += [f"\tcmpb\t$0, {function}.patchable(%rip)", f"\tjne\t{function}.patched"]
             line = body + ":"

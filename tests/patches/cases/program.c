@@ -38,7 +38,8 @@ struct triple {
     long a, b, c;
 };
 
-static int never_written = 7, never_read;
+static int never_written = 7;
+__attribute__((unused)) static int never_read;
 static _Thread_local int per_thread = 3;
 int global_count, constructed;
 

@@ -78,9 +78,17 @@ def _check_coroutines(unit: Unit) -> None:
         for function in unit.functions:
             calls = {insn.target: insn for block in function.blocks for insn in block.body}
             saves = sorted(calls.keys() & RETURNS_TWICE)
-            if saves and function.name in unit.address_taken and "sigaltstack" not in calls:
+            if saves and _may_be_handler(unit, function.name) and "sigaltstack" not in calls:
                 reason = "a handler that calls setjmp may be making a coroutine"
                 raise unit.blame(NeedsPolicy1(reason), function.blocks[0], calls[saves[0]])
+
+
+def _may_be_handler(unit: Unit, name: str) -> bool:
+    """A patchable function's record takes its address too, by an alias."""
+    aliases = [alias for alias, meant in unit.alias_of.items() if meant == name]
+    if aliases != [f"{name}.entry"]:
+        return name in unit.address_taken
+    return name in unit.pointed_to.union(*[insn.symbols for insn in unit.instructions()])
 
 
 class _Paths:
