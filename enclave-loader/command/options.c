@@ -142,7 +142,8 @@ static void take_shuffle(const struct setting *setting)
             interval = value * unit;
     if (interval < least)
         refuse(setting,
-               "an interval is a whole number of s, ms or us, like 50ms, from 10us to 86400s, not %s",
+               "an interval is a whole number of s, ms or us, like 50ms, from 10us to 86400s, "
+               "not %s",
                text);
     options.launch.shuffle_interval = interval;
 }

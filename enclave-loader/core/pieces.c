@@ -151,8 +151,8 @@ occlum_status occlum_read_pieces(occlum_pieces *pieces, const occlum_image *imag
 /* ---- Making a layout ------------------------------------------------------------------------- */
 
 /*
- * A layout's words are three lists: how far each piece has moved, with a last 0 for what never does;
- * the pieces in their order; and their places in the copy, in that order.
+ * A layout's words are three lists: how far each piece has moved, with a last 0 for what never
+ * does; the pieces in their order; and their places in the copy, in that order.
  */
 static uint32_t *order_of(const occlum_pieces *pieces, const occlum_layout *layout)
 {
@@ -214,7 +214,8 @@ static bool write_copy(const occlum_pieces *pieces, const occlum_layout *layout,
 {
     size_t end = 0;
     for (uint32_t i = 0; i < pieces->count; i++) {
-        const uint32_t piece = order_of(pieces, layout)[i], place = ordered_places(pieces, layout)[i];
+        const uint32_t piece = order_of(pieces, layout)[i];
+        const uint32_t place = ordered_places(pieces, layout)[i];
         fill_bytes(copy + end, INT3, place - end);
         if (!write_piece(pieces, layout, piece, copy + place))
             return false;

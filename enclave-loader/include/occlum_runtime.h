@@ -57,7 +57,12 @@ int occlum_grant_file(occlum_runtime *runtime, const char *host, const char *gue
 int occlum_grant_listen(occlum_runtime *runtime, const char *endpoint, occlum_error *error);
 int occlum_grant_connect(occlum_runtime *runtime, const char *endpoint, occlum_error *error);
 
-enum { OCCLUM_LOG_FAULTS = 1, OCCLUM_LOG_CALLS = 2, OCCLUM_LOG_DENIALS = 4, OCCLUM_LOG_SHUFFLES = 8 };
+enum {
+    OCCLUM_LOG_FAULTS = 1,
+    OCCLUM_LOG_CALLS = 2,
+    OCCLUM_LOG_DENIALS = 4,
+    OCCLUM_LOG_SHUFFLES = 8, /* each switch of layout, and how long it paused the program */
+};
 
 /*
  * Writes lines that start with `prefix` to `fd`. The faults include refused spawns. Each denied

@@ -7,7 +7,8 @@
 void *platform_stage(uint64_t size)
 {
     const uint64_t slack = size % HUGE_PAGE ? 0 : HUGE_PAGE;
-    void *got = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *got =
+        mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (got == MAP_FAILED) {
         host_mapping_failure(errno);
         return NULL;

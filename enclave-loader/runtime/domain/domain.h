@@ -3,8 +3,8 @@
  * process, and lasts while a process or a thread holds it.
  *
  * From a random page of the window: an arena if it is shuffled, code, guard, data segments, guard,
- * stack, heap. In gs the region is the whole window. In mpx it is the address space, which runs from
- * the data segments on.
+ * stack, heap. In gs the region is the whole window. In mpx it is the address space, which runs
+ * from the data segments on.
  */
 #ifndef DOMAIN_DOMAIN_H
 #define DOMAIN_DOMAIN_H

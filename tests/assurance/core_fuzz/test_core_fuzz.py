@@ -20,11 +20,17 @@ def test_the_parsers_survive_libfuzzer(target, tmp_path):
             support.parsed(text)
 
 
-def test_libfuzzer_finds_a_planted_fault(tmp_path):
-    layout = binding.LOADER / "core/layout.c"
-    check, weakened = "if (!within(header->offset, header->filesz, size))", "if (0)"
+@pytest.mark.parametrize(
+    ("name", "check"),
+    [
+        ("layout.c", "if (!within(header->offset, header->filesz, size))"),
+        pytest.param("pieces.c", "if (starts[i] >= starts[i + 1])", marks=pytest.mark.slow),
+    ],
+)
+def test_libfuzzer_finds_a_planted_fault(tmp_path, name, check):
+    layout, weakened = binding.LOADER / "core" / name, "if (0)"
     assert layout.read_text().count(check) == 1
-    planted = tmp_path / "layout.c"
+    planted = tmp_path / name
     planted.write_text(layout.read_text().replace(check, weakened))
     (tmp_path / "internal.h").symlink_to(layout.with_name("internal.h"))
     sources = [planted if source == layout else source for source in binding.SOURCES]

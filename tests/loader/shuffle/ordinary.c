@@ -1,6 +1,6 @@
 /*
- * ordinary SELF: threads do what depends on code addresses, until the input ends. Linux runs it too.
- * It prints how many rounds each made, and aborts at the first wrong result.
+ * ordinary SELF: threads do what depends on code addresses, until the input ends. It prints how
+ * many rounds each made, and aborts at the first wrong result. Linux runs it too.
  */
 #define _GNU_SOURCE
 #include <assert.h>
