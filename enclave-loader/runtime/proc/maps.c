@@ -58,12 +58,11 @@ static void add_code(struct text *text, const struct domain *domain, const struc
              &(struct line){module->code.start, module->code.end, 0, READ_EXECUTE, {0, 0}, name});
 }
 
-/* An extent of code starts with a guard. */
-static void add_module_locked(struct text *text, const struct domain *domain, struct line extent)
+/* An extent of code starts with a guard. It has no module if the host would not let it go. */
+static void add_module_locked(struct text *text, const struct domain *domain, uint64_t guard)
 {
-    for (const struct loaded_module *loaded;
-         extent.start < extent.end && (loaded = loaded_at(domain, extent.start + PAGE));
-         extent.start = loaded->data_start)
+    const struct loaded_module *loaded = loaded_at(domain, guard + PAGE);
+    if (loaded && loaded->module.code.start == guard + PAGE)
         add_code(text, domain, &loaded->module, loaded->name);
 }
 
@@ -83,8 +82,8 @@ void write_maps(struct text *text, const void *argument)
         const struct line line = describe_locked(domain, i, process->exe);
         if (domain->space.extents.list[i].use >= 0)
             add_line(text, domain, &line);
-        else if (domain->space.extents.list[i].use == USE_CODE)
-            add_module_locked(text, domain, line);
+        else if (use_is_code(domain->space.extents.list[i].use))
+            add_module_locked(text, domain, line.start);
     }
     mutex_unlock(&domain->space.lock);
 }

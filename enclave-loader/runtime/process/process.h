@@ -32,6 +32,7 @@ struct process {
     int last_foreground;       /* of a terminal that hung up while it led the session */
     struct log_source log;
     uint8_t key_id[32];
+    bool after_other_key; /* the spawns and execs that led to its program involve two keys */
     struct domain *domain;
     char *exe; /* the program's path in the sandbox, or "" */
     struct file *exe_file; /* held, if no path leads to the program; or NULL */

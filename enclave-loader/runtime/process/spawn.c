@@ -16,6 +16,7 @@ struct process *process_new_child(struct process *parent, uint64_t defaults, int
             if (defaults >> i & 1)
                 child->actions[i].handler = (uint64_t)SIG_DFL;
         memcpy(child->key_id, parent->key_id, sizeof child->key_id); /* until it has a program */
+        child->after_other_key = parent->after_other_key;
         view_inherit(&child->view, &parent->view);
         child->segments = segments_join(parent->segments);
         child->exe = strdup(parent->exe);

@@ -10,7 +10,7 @@ PLANTED = {
     "stop": ("live/code.c", "    stop_all(&domain->stop);\n", ""),
     "scrub": ("live/loaded.c", "? 0 : word;", "? word : word;"),
     "serial": ("live/code.c", "module->serial == place.module", "true"),
-    "spare": ("fork/spare.c", "use != USE_CODE", "true"),
+    "spare": ("fork/spare.c", "!use_is_code(use)", "true"),
 }
 RACED = ["stop", "scrub", "serial"]  # those that the campaign can find
 

@@ -61,7 +61,7 @@ struct lineage *lineage_join(struct domain *parent)
 static bool is_plain(int64_t use)
 {
     const int allowed = READ_WRITE | KIND_UNCHARGED | (use & KIND_IMAGE ? KIND_IMAGE : KIND_APART);
-    return use < 0 ? use != USE_CODE : !(use & KIND & ~allowed);
+    return use < 0 ? !use_is_code(use) : !(use & KIND & ~allowed);
 }
 
 bool spare_has(const struct spare *spare, uint64_t start, uint64_t end, int64_t *use)

@@ -128,12 +128,28 @@ static int place_data(struct space *space, const struct loaded_module *loaded,
     return module_protect_constants(checked, loaded->module.bias, space);
 }
 
+/* Where the program has unmapped some of it, blocks of the vault and later modules may lie. */
+static void unmap_data(struct domain *domain, const struct loaded_module *loaded)
+{
+    const struct extents *extents = &domain->space.extents;
+    for (uint64_t at = loaded->data_start, stop; at < loaded->data_end; at = stop) {
+        const struct loaded_module *other = loaded_at(domain, at);
+        if (other && other->module.serial > loaded->module.serial) {
+            stop = other->data_end;
+            continue;
+        }
+        stop = extent_end(extents, extent_at(extents, at));
+        stop = stop < loaded->data_end ? stop : loaded->data_end;
+        space_unmap(&domain->space, at, stop - at); /* which refuses what is pinned */
+    }
+}
+
 /* For one whose code cannot run. What the host or the quota will not let go stays recorded. */
 static void discard(struct domain *domain, struct loaded_module *loaded)
 {
     const uint64_t guard = loaded->module.code.start - PAGE, data = loaded->data_start;
     space_unmap_code(&domain->space, guard, data - guard);
-    space_unmap(&domain->space, data, loaded->data_end - data);
+    unmap_data(domain, loaded);
     control_release(domain, data, loaded->data_end - data, 0);
     record_free(&domain->space, loaded);
 }
@@ -160,7 +176,8 @@ static int add_stopped(struct domain *domain, struct image *image, const char *n
         return error;
     code_make_live(domain);
     *placement = (struct placement){bias, guard + PAGE, loaded->data_end};
-    if ((error = space_record(space, guard, to_data, USE_CODE)) ||
+    const int64_t use = extents_code_use(&space->extents, guard, guard + to_data);
+    if ((error = space_record(space, guard, to_data, use)) ||
         (error = place_data(space, loaded, checked)) ||
         (error = show_code(domain, &loaded->module, image)))
         discard(domain, loaded);
@@ -169,14 +186,14 @@ static int add_stopped(struct domain *domain, struct image *image, const char *n
 
 /* The stop is for a thread whose guard has seen a label's bytes in data that lay there before. */
 int loaded_add(struct domain *domain, struct image *image, const char *name,
-               struct placement *placement, const char **why)
+               const _Atomic bool *given_up, struct placement *placement, const char **why)
 {
     if ((*why = refusal(domain, image)))
         return -EACCES;
     if (image->sealed < 0)
         return *why = "it is larger than the host's limit on a file's size (ulimit -f)", -EFBIG;
     code_begin_change(domain);
-    const int error = add_stopped(domain, image, name, placement, why);
+    const int error = *given_up ? -EAGAIN : add_stopped(domain, image, name, placement, why);
     code_end_change(domain);
     return error;
 }
@@ -227,10 +244,10 @@ static int remove_stopped(struct domain *domain, uint64_t start)
     return 0;
 }
 
-int loaded_remove(struct domain *domain, uint64_t start)
+int loaded_remove(struct domain *domain, uint64_t start, const _Atomic bool *given_up)
 {
     code_begin_change(domain);
-    const int error = remove_stopped(domain, start);
+    const int error = *given_up ? -EAGAIN : remove_stopped(domain, start);
     code_end_change(domain);
     return error;
 }

@@ -20,10 +20,13 @@ struct placement {
     uint64_t bias, start, end; /* from the code's start to the data's end */
 };
 
-/* The caller of these two is as for stop_all. A failure may set *why. */
+/*
+ * The caller of these two is as for stop_all. They do nothing if *given_up is set when their turn
+ * comes, or a process would end only after each of its threads' changes. A failure may set *why.
+ */
 int loaded_add(struct domain *domain, struct image *image, const char *name,
-               struct placement *placement, const char **why);
-int loaded_remove(struct domain *domain, uint64_t start);
+               const _Atomic bool *given_up, struct placement *placement, const char **why);
+int loaded_remove(struct domain *domain, uint64_t start, const _Atomic bool *given_up);
 extern const char loaded_other_profile[]; /* one such reason */
 
 /* For a child that has its parent's extents, under the parent's address space's lock. */

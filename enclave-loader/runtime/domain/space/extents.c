@@ -162,6 +162,15 @@ int64_t extents_new_use(struct extents *extents, int kind)
     return ++extents->last_serial << SERIAL_SHIFT | kind;
 }
 
+int64_t extents_code_use(const struct extents *extents, uint64_t start, uint64_t end)
+{
+    int64_t use = USE_CODE;
+    while (use == extents->list[extent_at(extents, start - 1)].use ||
+           use == extents->list[extent_at(extents, end)].use)
+        use--;
+    return use;
+}
+
 /* To the host, zeros differ only in their protection, and free pages are zeros with none. */
 static bool host_may_join(int64_t use, int kind)
 {

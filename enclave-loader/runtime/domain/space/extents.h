@@ -25,9 +25,14 @@ enum {
 enum {
     USE_FREE = -1,
     USE_GUARD = -2, /* not mapped, and not handed out either */
-    USE_CODE = -3,  /* a module's code with its guards: as a guard, but no memory call changes it */
+    USE_CODE = -3,  /* to -5: a module's code with its guards, which no memory call changes */
     USE_VAULT = -9, /* and all below it: likewise, but charged, and only vault.c changes it */
 };
+
+static inline bool use_is_code(int64_t use)
+{
+    return use <= USE_CODE && use > USE_VAULT;
+}
 
 static inline bool use_is_charged(int64_t use)
 {
@@ -83,6 +88,9 @@ uint64_t extents_pick_free(const struct extents *extents, uint64_t lowest, uint6
 /* A use that no other extent has, and one for zeros that are mapped afresh at this range. */
 int64_t extents_new_use(struct extents *extents, int kind);
 int64_t extents_fresh_use(struct extents *extents, uint64_t start, uint64_t end, int kind);
+
+/* One for code that neither neighbour has. It so stays one extent, which needs no room to unmap. */
+int64_t extents_code_use(const struct extents *extents, uint64_t start, uint64_t end);
 
 static inline bool extents_cover(const struct extents *extents, uint64_t start, uint64_t size)
 {

@@ -188,7 +188,10 @@ void program_swap(struct process *process, struct loaded *loaded, const char *na
     struct file *old_file = process->exe_file;
     size_t length = strlen(name), room = sizeof process->log.name - 1;
     strcpy(process->log.name, name + (length > room ? length - room : 0));
-    memcpy(process->key_id, loaded->domain->program.approval.key_id, sizeof process->key_id);
+    const uint8_t *key_id = loaded->domain->program.approval.key_id;
+    if (old_exe && memcmp(process->key_id, key_id, sizeof process->key_id)) /* a first has none */
+        process->after_other_key = true;
+    memcpy(process->key_id, key_id, sizeof process->key_id);
     process->domain = loaded->domain;
     process->exe = loaded->exe;
     loaded->domain = old_domain;

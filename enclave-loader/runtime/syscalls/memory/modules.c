@@ -13,6 +13,10 @@ struct answer {
 };
 _Static_assert(sizeof(struct answer) == 3872, "programs rely on it");
 
+/* Whoever starts a program sets its search path, and so could give its own code that key's rights. */
+static const char other_key[] =
+    "its key is not the program's, and a program of another key led to this one";
+
 static int load(const struct call *call, struct answer *answer, const char **why)
 {
     struct process *process = call->process;
@@ -29,7 +33,11 @@ static int load(const struct call *call, struct answer *answer, const char **why
     file_put(found.opened);
     if (error)
         return error;
-    if (!(error = loaded_add(domain, image, found.path, &placed, why))) {
+    if (process->after_other_key && memcmp(image->checked.approval.key_id, process->key_id, KEY_ID))
+        error = -EACCES, *why = other_key;
+    else
+        error = loaded_add(domain, image, found.path, &process->exiting, &placed, why);
+    if (!error) {
         answer->bias = to_guest(domain, placed.bias);
         answer->start = to_guest(domain, placed.start);
         answer->end = to_guest(domain, placed.end);
@@ -66,12 +74,14 @@ long sys_load_module(struct call *call)
     if (!PUT(call->a[1], answer))
         return error;
     if (!error) /* another thread has taken the buffer away */
-        loaded_remove(domain, to_host(domain, answer.start));
+        loaded_remove(domain, to_host(domain, answer.start), &call->process->exiting);
     return -EFAULT;
 }
 
 long sys_unload_module(struct call *call)
 {
     struct domain *domain = call->thread->domain;
-    return domain->window.mpx ? -ENOTSUP : loaded_remove(domain, to_host(domain, call->a[0]));
+    if (domain->window.mpx)
+        return -ENOTSUP;
+    return loaded_remove(domain, to_host(domain, call->a[0]), &call->process->exiting);
 }
