@@ -115,7 +115,10 @@ void condition_notify(struct condition *condition);
 uint64_t platform_reserve(uint64_t before, uint64_t after);
 void platform_release(uint64_t address, uint64_t size);
 
-/* These work inside a reservation, and leave no hole in it. */
+/*
+ * These work inside a reservation, and leave no hole in it. Before pages become executable, each
+ * mpx thread finishes the cfi_guard that it is in, which may have seen its label in what lay there.
+ */
 int platform_map_zero(uint64_t address, uint64_t size, int protection);
 int platform_map_file(uint64_t address, uint64_t size, int protection, bool shared, int file,
                       uint64_t offset);
@@ -224,7 +227,16 @@ struct cpu {
     bool (*on_control_fault)(struct cpu *cpu, uint64_t address);
     struct fault fault;
     void *owner;
+
+    _Atomic bool mpx;             /* its confinement's, for threads that cannot keep that alive */
+    _Atomic uint64_t clear_as_of; /* the platform's: see await_mpx_guards */
 };
+
+static inline void platform_confine(struct cpu *cpu, const struct confinement *confinement)
+{
+    cpu->confinement = confinement;
+    cpu->mpx = confinement->mpx;
+}
 
 /* Sets all registers, vector and x87 state included, to their initial values. */
 void platform_clear_context(struct context *context);

@@ -39,9 +39,11 @@ int platform_publish(void *staged, uint64_t size, uint64_t address)
     return error;
 }
 
-/* qemu-user cannot. */
+/* qemu-user cannot. Nor may code go where an mpx guard can just have seen its label. */
 void *platform_withdraw(uint64_t address, uint64_t size)
 {
+    if (platform_enforces_mpx())
+        return NULL;
     long aside = syscall(SYS_mremap, address, size, size, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL);
     return aside < 0 ? NULL : (void *)aside;
 }

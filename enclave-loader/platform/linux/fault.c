@@ -59,6 +59,12 @@ static void on_kick(struct cpu *cpu, greg_t *reg)
 {
     uint64_t rip = (uint64_t)reg[REG_RIP];
     reg[REG_EFL] &= ~TRAP_FLAG;
+    if (cpu->mpx && cpu->in_domain && in_code(cpu, rip)) { /* the answer to await_mpx_guards */
+        if (guard_transfer(cpu, rip))
+            reg[REG_EFL] |= TRAP_FLAG;
+        else
+            cpu->clear_as_of = latest_await;
+    }
     if (!cpu->attention)
         return;
     if (between(rip, block_begin, block_end))

@@ -61,6 +61,13 @@ static inline struct timespec *host_timespec(struct timespec *out, int64_t time)
 
 bool threads_init(void);
 
+/*
+ * Returns once no mpx thread is in a cfi_guard, or at the target of one, that it began before the
+ * call. Each call has a number, and a CPU notes the latest when it is seen to be in none.
+ */
+void await_mpx_guards(void);
+extern _Atomic uint64_t latest_await;
+
 pid_t cpu_host_id(const struct cpu *cpu);
 
 /* The CPU on whose signal stack `address` lies, or NULL. */

@@ -68,11 +68,15 @@ int platform_map_shared(uint64_t address, uint64_t size, int protection)
 int platform_map_file(uint64_t address, uint64_t size, int protection, bool shared, int file,
                       uint64_t offset)
 {
+    if (protection & PROT_EXEC)
+        await_mpx_guards();
     return replace(address, size, protection, shared ? MAP_SHARED : MAP_PRIVATE, file, offset);
 }
 
 int platform_protect(uint64_t address, uint64_t size, int protection)
 {
+    if (protection & PROT_EXEC)
+        await_mpx_guards();
     return size && mprotect((void *)address, size, protection) ? host_mapping_failure(errno) : 0;
 }
 

@@ -306,6 +306,37 @@ void platform_nudge(struct cpu *cpu)
         syscall(SYS_tgkill, getpid(), ((struct worker *)cpu)->tid, KICK_SIGNAL);
 }
 
+_Atomic uint64_t latest_await;
+
+/* Signals those that have yet to answer, and says whether there are any. */
+static bool ask_mpx_threads(uint64_t number)
+{
+    bool any = false;
+    pthread_mutex_lock(&pool_lock);
+    for (size_t slot = 0; slot < PLATFORM_MAX_CPUS; slot++) {
+        struct cpu *cpu = workers[slot] ? &workers[slot]->cpu : NULL;
+        if (!cpu || !cpu->mpx || cpu->clear_as_of >= number)
+            continue;
+        if (*(volatile uint8_t *)&cpu->in_domain) {
+            syscall(SYS_tgkill, getpid(), workers[slot]->tid, KICK_SIGNAL);
+            any = true;
+        } else {
+            cpu->clear_as_of = number;
+        }
+    }
+    pthread_mutex_unlock(&pool_lock);
+    return any;
+}
+
+/* A thread in an mpx domain waits for no lock, so the caller may hold any. */
+void await_mpx_guards(void)
+{
+    if (!platform_enforces_mpx())
+        return;
+    for (const uint64_t number = ++latest_await; ask_mpx_threads(number);)
+        usleep(100);
+}
+
 void platform_yield(void)
 {
     sched_yield();

@@ -34,7 +34,7 @@ struct thread *thread_new(struct process *process)
     cpu->owner = thread;
     cpu->on_gate = process->runtime->on_gate;
     cpu->on_control_fault = on_control_fault;
-    cpu->confinement = &thread->domain->confinement;
+    platform_confine(cpu, &thread->domain->confinement);
     stop_join(&thread->domain->stop, &thread->runner, cpu);
     return thread;
 }

@@ -19,7 +19,7 @@ static void move_locked(struct thread *thread, const struct loaded *loaded)
     domain_put(thread->domain); /* the process's hold is still on it */
     thread->domain = domain_hold(process->domain);
     stop_join(&thread->domain->stop, &thread->runner, thread->cpu);
-    thread->cpu->confinement = &thread->domain->confinement;
+    platform_confine(thread->cpu, &thread->domain->confinement);
     program_enter(thread, loaded);
     platform_set_fs(thread->cpu, thread->fs_base);
 }
