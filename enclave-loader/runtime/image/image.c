@@ -71,8 +71,9 @@ void image_note_start(struct image *image)
 uint64_t image_fix_size(struct image *image)
 {
     atomic_compare_exchange_strong(&image->shape, &(int){SHAPE_OPEN}, SHAPE_SMALL_PAGES);
-    const uint64_t size = sealed_size(image);
-    return image->shape == SHAPE_HUGE_PAGES ? (size + HUGE_PAGE - 1) & -HUGE_PAGE : size;
+    const uint64_t size = sealed_size(image), page = OCCLUM_PAGE_SIZE;
+    const uint64_t table = (image->pieces.storage_size + page - 1) & -page;
+    return table + (image->shape == SHAPE_HUGE_PAGES ? (size + HUGE_PAGE - 1) & -HUGE_PAGE : size);
 }
 
 /* Where mpx domains can live alongside, gs code must not hold their labels. No ID is 0. */

@@ -48,7 +48,7 @@ void image_end_use(struct image *image);
 /* Counts a start. The pages of a program that starts often are made quicker to map. */
 void image_note_start(struct image *image);
 
-/* The memory that the sealed copy takes, which no later start will add to. */
+/* The memory that the sealed copy and the table take, which no later start will add to. */
 uint64_t image_fix_size(struct image *image);
 
 /* Writes the code, and the initialised data over zeros. */

@@ -1,5 +1,6 @@
 """Duty 18, against approved programs that switch at the worst moments."""
 
+import errno
 import signal
 
 import pytest
@@ -23,10 +24,12 @@ from tests.loader.shuffle.written import (
     piece,
     program,
     run,
+    switches,
 )
 from tests.loader.test_split_stack import (
     CLONE,
     EXIT,
+    EXIT_WITH_ERRNO,
     FAULT,
     MMAP,
     MUNMAP,
@@ -39,6 +42,7 @@ from tests.loader.test_split_stack import (
     WAIT,
     WAIT4,
     WRITE,
+    YIELD,
     aim,
     call,
     edit,
@@ -282,3 +286,32 @@ def test_a_program_can_have_both_a_vault_and_pieces():
     snippet = call(1030, 0, 4096, 0) + "mov %eax,%r12d; vault rax,eax; movq $7,(%rax)" + SHUFFLE
     snippet += "vault r12,r12d; mov (%r12),%r12" + call(EXIT, "%r12")
     assert loader.run(program(snippet, "vault")).returncode == 7
+
+
+# ---- What a program can make it cost
+
+
+def test_threads_that_wait_their_turn_do_not_switch_once_the_process_has_ended():
+    """A fault's report marks the end. Each switch that follows it would delay a SIGKILL as well."""
+    snippet = "mov $100,%r14d\n1: lea data(%rip),%r12d; add %r14d,%r12d"
+    snippet += call(CLONE, THREAD, "data+0x2000", 0, 0, "%r12", 0) + "test %eax,%eax; js 7777f"
+    snippet += "; jz 2f; dec %r14d; jnz 1b; movb $1,data+256(%rip)"
+    snippet += f"\n3:{call(YIELD)}cmpl $100,data+260(%rip); jb 3b; ud2"
+    snippet += f"\n2:{call(YIELD)}cmpb $1,data+256(%rip); jne 2b"
+    snippet += f"\n4: lock incl data+260(%rip){call(1043)}jmp 4b"
+    file = program(snippet + piece("large", ".skip 1<<20,0xcc"), data=0x200000)
+    result = loader.run(file, options=["--trace-shuffles"], timeout=120)
+    _, report, after = result.stderr.partition(b"SIGILL at")
+    assert (result.returncode, report) == (TRAP, b"SIGILL at")
+    assert switches(after) < 25
+
+
+@pytest.mark.parametrize(("memory", "error"), [("1M", errno.ENOMEM), ("2M", 0)])
+def test_a_modules_table_is_charged_for_as_long_as_the_loader_keeps_it(tmp_path, memory, error):
+    """The file takes 320 KiB, its data 256 more, and the loader's form of the table 576."""
+    image = elf.Image.of((elf.LABEL + elf.UD2).ljust(1 << 16, b"\xcc"), "gs2")
+    image.add_pieces(elf.piece_table([0, *range(16, 1 << 16)]))
+    loader.approve(bytes(image), tmp_path / "m")
+    snippet = f"movl ${int.from_bytes(b'/d/m', 'little')},data+16(%rip)" + call(OPEN, "data+16", 0)
+    snippet += call(LOAD_MODULE, "%rax", "data+0x1000") + EXIT_WITH_ERRNO
+    assert run(snippet, f"--memory={memory}", f"--dir={tmp_path}:/d:ro").returncode == error

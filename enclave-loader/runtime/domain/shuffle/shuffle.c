@@ -192,7 +192,7 @@ int shuffle_now(struct domain *domain, const struct log_source *log)
     mutex_lock(&shuffle->busy);
     struct layout *old = shuffle->current, *next = &shuffle->layouts[old == shuffle->layouts];
     const int64_t began = platform_now(CLOCK_MONOTONIC);
-    int error = prepare(domain, next);
+    int error = *log->given_up ? -EINTR : prepare(domain, next);
     const int64_t prepared = platform_now(CLOCK_MONOTONIC);
     int64_t resumed = prepared;
     if (!error) {

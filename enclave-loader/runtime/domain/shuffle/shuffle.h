@@ -50,7 +50,10 @@ int shuffle_fork(struct domain *child, const struct domain *parent);
 /* For a domain that will not run again. */
 void shuffle_end(struct domain *domain);
 
-/* Switches to a new layout, and has dropped the old one when it returns. As for stop_all. */
+/*
+ * Switches to a new layout, and has dropped the old one when it returns. As for stop_all. It does
+ * nothing if the source has given up by its turn, or a kill would wait for a switch by each thread.
+ */
 int shuffle_now(struct domain *domain, const struct log_source *log);
 
 /* NULL, or what the program has to do with that function's error. */

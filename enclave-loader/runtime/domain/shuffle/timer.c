@@ -47,7 +47,7 @@ static void *run(void *argument)
     bool reported = false;
     for (int64_t due = platform_now(CLOCK_MONOTONIC); await_turn(shuffle, &due);) {
         const int error = shuffle_now(domain, &shuffle->log);
-        if (!error || reported)
+        if (!error || reported || shuffle->ending)
             continue;
         const char *why = shuffle_problem(error);
         log_line(&shuffle->log, OCCLUM_LOG_FAULTS, "it keeps its layout for now: %s",
