@@ -35,7 +35,7 @@ def run_time(folder: Folder, rounds: int, size: int) -> Figures:
     for name, options in (("module", []), ("symbolic", ["-Wl,-Bsymbolic"])):
         sqlite(folder, name, *options)
         program = folder.program(name, main, f"-l{name}")
-        commands[name] = speedtest.command(program, [f"--dir={folder.path}"], size)
+        commands[name] = speedtest.command(program, [f"--dir={folder.path}:/lib:ro"], size)
     runs = speedtest.measure_together(commands, rounds)
     baseline = runs.pop("static")
     return {name: speedtest.compared(each, baseline, "cpu") for name, each in runs.items()}
