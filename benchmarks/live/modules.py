@@ -17,25 +17,24 @@ PROBE = Path(__file__).with_name("modules_probe.c")
 SMALL = Path(__file__).parents[2] / "samples/module/greeter.c"
 
 
-def sqlite(folder: Folder, name: str, *options: str) -> Path:
+def sqlite(folder: Folder) -> Path:
     (library, _), flags = programs.recipe("speedtest1")
     flags = [*flags, "-fPIC"]
     if folder.target != NATIVE:
-        return folder.module(name, programs.first_object(library, flags, 2), *options)
+        return folder.module("sqlite", programs.first_object(library, flags, 2))
     command = ["gcc", "-c", "-O2", "-w", *flags, library, "-o", "file.o"]
     key = _cache.key([_cache.tool_identity("gcc"), *map(str, command)], [])
     built = sources.cached(f"sqlite-native-pic-{key}", lambda new: sources.run(command, new))
-    return folder.module(name, built / "file.o", *options)
+    return folder.module("sqlite", built / "file.o")
 
 
 def run_time(folder: Folder, rounds: int, size: int) -> Figures:
     static = programs.program("speedtest1", "gs2")
     main = programs.objects("speedtest1", "gs2")[1]
     commands = {name: speedtest.command(static, size=size) for name in ("static", "static again")}
-    for name, options in (("module", []), ("symbolic", ["-Wl,-Bsymbolic"])):
-        sqlite(folder, name, *options)
-        program = folder.program(name, main, f"-l{name}")
-        commands[name] = speedtest.command(program, [f"--dir={folder.path}:/lib:ro"], size)
+    sqlite(folder)
+    host = folder.program("speedtest1", main, "-lsqlite")
+    commands["module"] = speedtest.command(host, [f"--dir={folder.path}:/lib:ro"], size)
     runs = speedtest.measure_together(commands, rounds)
     baseline = runs.pop("static")
     return {name: speedtest.compared(each, baseline, "cpu") for name, each in runs.items()}
@@ -47,7 +46,7 @@ def load_time(folders: list[Folder], rounds: int) -> Figures:
     for folder in folders:
         folder.program("probe", PROBE)
         folder.module("small", folder.object(SMALL))
-        sqlite(folder, "sqlite")
+        sqlite(folder)
     for _ in range(rounds):
         for name in ("small", "sqlite"):
             for folder in folders:
@@ -63,8 +62,8 @@ def load_time(folders: list[Folder], rounds: int) -> Figures:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=("run", "load"))
-    parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument("--size", type=int, default=25, help="speedtest1's")
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--size", type=int, default=100, help="speedtest1's")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as inside, tempfile.TemporaryDirectory() as outside:
         folders = [Folder(Path(inside), "gs2"), Folder(Path(outside), NATIVE)]

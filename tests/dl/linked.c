@@ -2,11 +2,13 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 extern int provided_data[3], *provided_pointer;
 extern __thread char provided_tls[200000];
 int provided(void);
-void *address_of_provided(void);
+void *address_of_provided(void), *address_of_strcmp(void);
+size_t length_of(const char *);
 FILE *standard_output(void);
 const char *ask(void);
 
@@ -39,5 +41,6 @@ int main(void)
     pthread_join(thread, NULL);
     printf("%s ", ask());
     return provided_pointer != &provided_data[2] || address_of_provided() != (void *)provided ||
-           standard_output() != stdout;
+           standard_output() != stdout || address_of_strcmp() != (void *)strcmp ||
+           length_of("four") != 4;
 }

@@ -1,6 +1,7 @@
 """The dynamic linker does what glibc's does. `+name` is a constructor, and `-name` a destructor."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -72,6 +73,11 @@ def test_a_program_has_its_modules_before_its_constructors(folder):
     done = folder.run("apart/linked")
     assert done.returncode == 127 and not done.stdout
     assert "error while loading shared libraries: libprovider.so: cannot open" in done.stderr
+
+
+def test_a_module_has_a_copy_of_strlen_but_not_of_what_it_points_to(sandbox):
+    symbols = subprocess.check_output(["nm", sandbox.path / "libprovider.so"], text=True)
+    assert " t strlen\n" in symbols and " U strcmp\n" in symbols and "memcpy" not in symbols
 
 
 def test_the_search(folder):
