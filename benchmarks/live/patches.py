@@ -3,11 +3,8 @@
 python -m benchmarks.live.patches [ROUNDS [SIZE]]
 """
 
-import os
-import random
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.live import speedtest
@@ -16,10 +13,17 @@ from occlum_verify.toolchain._patches.linked import Linked
 from tests.support import programs, sources
 from tests.support.toolchain import occlum_cc
 
-CHOICES = {"none": [], "global": ["--patchable"], "all": ["--patchable=*"]}
+STATEMENTS = ("exec", "prepare*", "bind_*", "step", "column_*", "reset", "finalize")
+UNUSED = "#include <occlum/patch.h>\nOCCLUM_PATCHABLE int unused(void) { return 0; }\n"
+CHOICES = {
+    "none": [],
+    "statements": [f"--patchable=sqlite3_{each}" for each in STATEMENTS],
+    "global": ["--patchable"],
+    "all": ["--patchable=*"],
+}
 
 
-def build(options: list[str], output: Path) -> Path:
+def build(options: list[str], output: Path, *more: Path) -> Path:
     """The options are for the library. speedtest1.c is the same in each."""
     (source, _), flags = programs.recipe("speedtest1")
     library, main = programs.objects("speedtest1", "gs2")
@@ -31,35 +35,23 @@ def build(options: list[str], output: Path) -> Path:
     if options:
         key = _cache.key([*options, _libc.rewriter_key()], [str(source)])
         library = sources.cached(f"patchable-sqlite-{key}", compile_library) / "file.o"
-    assert occlum_cc("--policy=2", library, main, "-o", output) == 0
+    assert occlum_cc("--policy=2", library, main, *more, "-o", output) == 0
     return output
 
 
-def side_by_side(commands: dict[str, list[str]], rounds: int) -> dict[str, list[speedtest.Run]]:
-    """All at once on one core, so that each meets the same noise. Only CPU time then counts."""
-    pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
-    runs: dict[str, list[speedtest.Run]] = {name: [] for name in commands}
-    with ThreadPoolExecutor(len(commands)) as pool:
-        for _ in range(rounds):
-            names = random.sample(list(commands), len(commands))
-            done = pool.map(speedtest.run, [pinned + commands[name] for name in names])
-            for name, run in zip(names, done, strict=True):
-                runs[name].append(run)
-    return runs
-
-
-def main(rounds: int = 41, size: int = 25) -> None:
+def main(rounds: int = 7, size: int = 100) -> None:
     with tempfile.TemporaryDirectory() as folder:
         files = {name: build(options, Path(folder, name)) for name, options in CHOICES.items()}
+        Path(folder, "unused.c").write_text(UNUSED)
+        files["unused"] = build([], Path(folder, "unused"), Path(folder, "unused.c"))
         commands = {name: speedtest.command(file, size=size) for name, file in files.items()}
         Path(folder, "patches").mkdir()
         watched = ["--patches", f"{folder}/patches"]
-        commands["global, watched"] = speedtest.command(files["global"], watched, size)
-        commands["none, again"] = commands["none"]
-        runs = side_by_side(commands, rounds)
+        commands["statements, watched"] = speedtest.command(files["statements"], watched, size)
+        runs = speedtest.measure_together(commands, rounds)
         for name, each in runs.items():
             count = len(Linked(files[name.split(",")[0]].read_bytes()).records)
-            print(f"{name:16}{count:5} functions", speedtest.compared(each, runs["none"], "cpu"))
+            print(f"{name:20}{count:5} functions", speedtest.compared(each, runs["none"], "cpu"))
 
 
 if __name__ == "__main__":

@@ -224,7 +224,8 @@ static int grant_patches(occlum_runtime *runtime, const struct setting *setting,
                          occlum_error *error)
 {
     char *folder = setting_path(setting, setting->text), path[PATH_MAX + 16];
-    int result = occlum_grant_directory(runtime, folder, "/.occlum/patches", OCCLUM_READ_ONLY, error);
+    int result =
+        occlum_grant_directory(runtime, folder, "/.occlum/patches", OCCLUM_READ_ONLY, error);
     snprintf(path, sizeof path, "%s/.status", folder);
     free(folder);
     if (result)

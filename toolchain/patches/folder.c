@@ -92,7 +92,7 @@ static void find_names(void)
         folder_seen = now;
         listings_due = 2;
     }
-    /* opendir would call the program's malloc, whose lock a fork may hold while it waits for ours. */
+    /* opendir would call the program's malloc, whose lock a fork may hold as it waits for ours. */
     const int fd = listings_due ? open(FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (fd < 0)
         return;

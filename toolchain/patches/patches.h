@@ -45,7 +45,7 @@ struct import {
 struct description {
     uint32_t version, replacement_count, import_count;
     relative replacements, imports;
-    unsigned char program[ID_SIZE], id[ID_SIZE]; /* the program's build ID, and a digest of itself */
+    unsigned char program[ID_SIZE], id[ID_SIZE]; /* the program's build ID, and its own digest */
     uint32_t unused;
     const uintptr_t *table; /* set at the load */
 };
@@ -65,7 +65,7 @@ struct occlum_patch {
     } functions[];
 };
 
-/* ---- table.c: all need the lock. For want of memory they fail, and change nothing. ------------- */
+/* ---- table.c: all need the lock. For want of memory they fail, and change nothing. --------- */
 
 hidden struct record *__patch_record(size_t index); /* or NULL */
 hidden struct occlum_patch *__patch_lowest(void);
