@@ -23,7 +23,7 @@ static int load(const struct call *call, struct answer *answer, const char **why
     struct domain *domain = call->thread->domain;
     struct lookup found;
     struct image *image;
-    struct placement placed;
+    struct placement placed = {0};
     if (domain->window.mpx)
         return *why = "modules need the gs profile, and this program is built for mpx", -ENOTSUP;
     int error = program_find_module(&found, process, (int)call->a[0]);
