@@ -22,7 +22,11 @@ class Refused(Exception):
 
 def apply(folder: str, path: str, timeout: float) -> None:
     """If any process refuses the patch, or does not answer, the folder is put back as it was."""
-    name, data = _checked(os.path.basename(path)), read_input(path)
+    name = _checked(os.path.basename(path))
+    try:
+        data = read_input(path)
+    except Failed as error:
+        raise Failed(f"{path}: {error}") from None
     target, new, old = (os.path.join(folder, each) for each in (name, _NEW, _OLD))
     with _alone(folder):
         if not processes(folder):

@@ -36,7 +36,7 @@ static bool reopen(void)
         close(fd);
         fd = high;
     }
-    return !fstat(fd, &opened);
+    return !stat(STATUS, &opened) && is_open(); /* by name, in case it was reused already */
 }
 
 static bool take_slot(void)
