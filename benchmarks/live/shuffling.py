@@ -21,7 +21,7 @@ from tests.support.sources import cached
 from tests.support.toolchain import compile_files
 
 PROBE = Path(__file__).with_name("pause_probe.c")
-INTERVALS = (1000, 200, 50, 20, 10, 5, 2, 1)  # in milliseconds
+INTERVALS = (1000, 200, 50, 10, 5, 2, 1)  # in milliseconds
 TARGET_INTERVAL, TARGET = 50, 1.023
 _PAUSES = 20  # at least so many at each interval
 
@@ -39,7 +39,6 @@ def costs(intervals: list[int], size: int, rounds: int) -> dict[str, Figures]:
         name: {
             "seconds": round(statistics.median(each.seconds for each in own), 3),
             "time": speedtest.compared(own, runs["plain"]),
-            "moving": speedtest.compared(own, runs["once"]),
             "cpu": speedtest.compared(own, runs["plain"], "cpu"),
         }
         for name, own in runs.items()
@@ -78,13 +77,13 @@ def _percent(spread: Figures) -> str:
 def show(figures: dict[str, Figures]) -> None:
     titles = {"whole": "`-flto`, with no table", "once": "Placed at random once"}
     print(f"Plain: {figures['plain']['seconds']} s\n")
-    print("| | Time | CPU time | Time, beside placed once | Pause | Shuffles a second |")
+    print("| | Time | Fastest runs | CPU time | Pause | Shuffles a second |")
     print("|---|---:|---:|---:|---:|---:|")
     for name, row in figures.items():
-        cells = [titles.get(name, f"Every {name} ms"), _percent(row["time"]), _percent(row["cpu"])]
+        cells = [titles.get(name, f"Every {name} ms"), _percent(row["time"])]
+        cells += [f"{row['time']['best'] - 1:+.1%}", _percent(row["cpu"])]
         if pause := row.get("pause"):
-            cells += [_percent(row["moving"]), f"{pause['median']:.0f} µs"]
-            cells += [f"{pause['per_second']:.0f}"]
+            cells += [f"{pause['median']:.0f} µs", f"{pause['per_second']:.0f}"]
         if name != "plain":
             print("|", " | ".join(cells + [""] * (6 - len(cells))), "|")
 
@@ -92,7 +91,7 @@ def show(figures: dict[str, Figures]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("intervals", nargs="*", type=int, default=INTERVALS)
-    parser.add_argument("--size", type=int, default=100, help="speedtest1's, and its own default")
+    parser.add_argument("--size", type=int, default=50, help="speedtest1's")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--json", type=Path)
     parser.add_argument("--chart", type=Path)
@@ -108,7 +107,8 @@ def main() -> None:
         from benchmarks.live.shuffling_chart import draw
 
         draw(figures, TARGET_INTERVAL, TARGET, options.chart)
-    if (row := figures.get(str(TARGET_INTERVAL))) and row["time"]["ratio"] > TARGET:
+    row = figures.get(str(TARGET_INTERVAL))
+    if row and max(row["time"]["ratio"], row["time"]["best"]) > TARGET:
         sys.exit(f"shuffling every {TARGET_INTERVAL} ms costs over {TARGET - 1:.1%}")
 
 

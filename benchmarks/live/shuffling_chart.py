@@ -27,10 +27,13 @@ def draw(figures: dict[str, Figures], target_interval: int, target: float, path:
             for interval, row in rows.items()
         }
         _line(cost, points, COLOURS[colour], label)
+    fastest = [100 * (row["time"]["best"] - 1) for row in rows.values()]
+    cost.plot(list(rows), fastest, "--", color="black", linewidth=1, label="time, fastest runs")
     cost.plot(target_interval, 100 * (target - 1), "x", color=COLOURS[2], label="target")
     cost.set_yscale("symlog", linthresh=5)
-    ticks = [each for each in (0, 2, 5, 10, 20, 50, 100, 200) if each <= cost.get_ylim()[1]]
+    ticks = [each for each in (0, 2.5, 5, 10, 20, 50, 100, 200) if each <= cost.get_ylim()[1]]
     cost.set_yticks(ticks, [f"{each}%" for each in ticks])
+    cost.yaxis.set_minor_locator(NullLocator())
     cost.set_ylabel("added to speedtest1")
     spreads = {
         interval: [row["pause"][each] for each in ("low", "median", "high")]
