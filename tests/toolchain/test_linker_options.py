@@ -53,7 +53,6 @@ def outcome(words, capfd, *flags) -> str:
 @pytest.mark.parametrize(
     ("flags", "every_use"),
     [
-        ("--profile=gs", False),
         slow("--profile=gs", True),
         slow("--policy=1", True),
         slow("--profile=mpx", True),

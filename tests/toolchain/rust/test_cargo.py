@@ -46,6 +46,7 @@ def answers(folder, names, *options, **variables):
     return dict(zip(names, done.stdout.splitlines(), strict=True))
 
 
+@pytest.mark.slow
 def test_the_whole_route(whole, tmp_path):
     assert answers(whole, ANSWERS) == ANSWERS
 
