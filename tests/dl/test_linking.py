@@ -57,6 +57,12 @@ def test_case_that_forks(folder, case):
     assert folder.output("cases", *case.split()) == WITH_FORK[case]
 
 
+@pytest.mark.parametrize("folder", ["gs2"], indirect=True)
+def test_a_fork_finishes_the_close_that_another_thread_began(folder):
+    """glibc keeps such a module, and runs its handlers at exit."""
+    assert folder.output("cases", "fork_in_the_middle_of_a_close") == "+b x2 x1 -b"
+
+
 def test_a_call_that_was_never_bound_names_its_function(folder):
     done = folder.run("cases", "lazy_and_never_defined")
     assert done.returncode == 127

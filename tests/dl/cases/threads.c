@@ -173,6 +173,38 @@ CASE(fork_meanwhile)
     CHECK(!sem_post(&go) && !pthread_join(thread, NULL) && !is_loaded("a"));
 }
 
+static void pause_in_state(char kind, const char *name)
+{
+    if (kind == '-' && !strcmp(name, "state"))
+        CHECK(!sem_post(&done) && !sem_wait(&go));
+}
+
+static void *close_state(void *handle)
+{
+    unload(handle);
+    return NULL;
+}
+
+/* The child unloads what the other thread was destructing, so its handlers must go first. */
+CASE(fork_in_the_middle_of_a_close)
+{
+    pthread_t thread;
+    is_quiet = 1;
+    on_event = pause_in_state;
+    CHECK(!sem_init(&go, 0, 0) && !sem_init(&done, 0, 0));
+    CHECK(!pthread_create(&thread, NULL, close_state, load("state", 0)) && !sem_wait(&done));
+    pid_t child = fork();
+    if (!child) {
+        is_quiet = 0;
+        unload(load("b", 0));
+        if ((child = fork()))
+            wait_for(child);
+        exit(0);
+    }
+    wait_for(child);
+    CHECK(!sem_post(&go) && !pthread_join(thread, NULL));
+}
+
 static pid_t forked;
 
 static void fork_once(char kind, const char *name)

@@ -2,6 +2,7 @@
 #include "dl.h"
 
 static bool is_collecting, is_exiting;
+static struct module *destructing; /* in a fork, perhaps by a thread that is not there */
 
 static void mark(struct module *module)
 {
@@ -34,24 +35,29 @@ static struct module *last_constructed(bool even_if_kept)
     return last;
 }
 
-/* Releases the lock meanwhile. */
+/* Releases the lock meanwhile. Of one that was begun before, only the handlers are left to do. */
 static void destruct(struct module *module)
 {
+    const bool was_begun = module->stage == DESTRUCTED;
     module->stage = DESTRUCTED;
+    destructing = module;
     __dl_unlock(&__dl_state);
-    for (size_t i = module->tables.destructors.count; i--;)
+    for (size_t i = was_begun ? 0 : module->tables.destructors.count; i--;)
         module->tables.destructors.at[i]();
-    if (module->tables.fini)
+    if (!was_begun && module->tables.fini)
         module->tables.fini();
     __dl_run_exit_handlers(module);
     __dl_drop_fork_handlers(module);
     __dl_lock(&__dl_state);
+    destructing = NULL;
 }
 
 /* A destructor may open and close modules, so what is kept is worked out again after each. */
 static void collect(void)
 {
     is_collecting = true;
+    if (destructing && !is_exiting)
+        destruct(destructing);
     for (struct module *next; mark_kept(), next = last_constructed(false);)
         destruct(next);
     for (struct module *each = &__dl_program, *next; each; each = next) {
