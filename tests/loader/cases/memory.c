@@ -73,6 +73,15 @@ SANDBOX_CASE(a_mapping_that_keeps_growing_is_seldom_moved, "where the runtime pl
     CHECK(moves < 20);
 }
 
+SANDBOX_CASE(a_large_mapping_that_moves_gets_room_to_grow, "where the runtime places mappings")
+{
+    enum { SIZE = 2048 * PAGE };
+    char *hole = map(4 * SIZE), *fence = map(SIZE), *area = map(SIZE);
+    CHECK(fence < hole && area + SIZE == fence && !munmap(hole, 4 * SIZE));
+    char *moved = mremap(area, SIZE, SIZE + PAGE, MREMAP_MAYMOVE);
+    CHECK(moved > fence && mremap(moved, SIZE + PAGE, SIZE + SIZE / 4, 0) == moved);
+}
+
 CASE(mremap_spans_mappings_that_are_all_writable_memory)
 {
     char *area = memset(map(3 * PAGE), 1, 3 * PAGE);

@@ -2,7 +2,7 @@
 #include "domain/space/change.h"
 #include "platform/pages.h"
 
-enum { COPY_STEP = 8 << 20, WORTH_MOVING = 128 << 10 };
+enum { COPY_STEP = 8 << 20, WORTH_MOVING = 128 << 10, WORTH_ROOM = 2 << 20 };
 
 struct range {
     uint64_t start, end;
@@ -31,12 +31,15 @@ static int one_kind(const struct extents *extents, uint64_t start, uint64_t size
 }
 
 /*
- * A place for a mapping that cannot grow where it is, or 0. Failing all else it slides down over
- * itself, by half of what is spare, so that it need not move again at each small step.
+ * A place for a mapping that cannot grow where it is, or 0. So that it need not move again at each
+ * small step, a large one gets a quarter of its size free above it. Failing all else it slides down
+ * over itself, by half of what is spare.
  */
 static uint64_t find_destination(const struct extents *extents, struct range from, uint64_t size)
 {
-    uint64_t found = extents_find_free(extents, size);
+    uint64_t found = extents_find_free(extents, size), roomy;
+    if (found && size >= WORTH_ROOM && (roomy = extents_find_free(extents, PAGE_UP(size / 4 * 5))))
+        return roomy;
     if (found || !extents_free(extents, from.start - PAGE, PAGE))
         return found;
     uint64_t low = extents->list[extent_at(extents, from.start - PAGE)].start;
