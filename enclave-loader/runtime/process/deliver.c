@@ -45,6 +45,8 @@ static void report_fault(const struct thread *thread, const struct fault *fault)
     const bool in_vault = vault_stands_at(domain, fault->address);
     mutex_lock(&domain->code_lock);
     const struct module *module = domain_module_at(domain, rip);
+    if (module && module->serial && module->serial != thread->cpu->context.module)
+        module = NULL; /* it was loaded since the fault */
     const struct loaded_module *loaded = module ? loaded_at(domain, rip) : NULL;
     if (loaded)
         sprintf(place, "address %#" PRIx64 " of the module %.200s", rip - module->bias,
