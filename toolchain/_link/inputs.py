@@ -1,6 +1,7 @@
 """The files that a link reads."""
 
 import os
+from collections.abc import Iterator
 
 from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain._objects import Elf
@@ -19,6 +20,16 @@ def find(argument: str, folders: list[str]) -> str | None:
         name = argument[3:] if argument.startswith("-l:") else f"lib{argument[2:]}.a"
         paths = [os.path.join(folder, name) for folder in folders]
     return next(filter(os.path.isfile, paths), None)
+
+
+def offered(arguments: list[str], folders: list[str]) -> Iterator[Elf]:
+    """Each object and each member of an archive, though the link may not use that member."""
+    for path in filter(None, (find(each, folders) for each in arguments)):
+        data = objects.read(path)
+        is_archive = data.startswith((objects.ARCHIVE, objects.THIN_ARCHIVE))
+        for _, member in objects.members_of(path, data) if is_archive else [("", data)]:
+            if not objects.is_linked(member):
+                yield Elf(member)
 
 
 def loaded(trace: str) -> tuple[list[Loaded], bool]:

@@ -22,13 +22,7 @@ _CALL = 4  # R_X86_64_PLT32
 
 def arguments(libc: str, given: list[str], folders: list[str]) -> list[str]:
     """What follows the `given` arguments of ld. `libc` is the path of libc.a."""
-    taken = set()
-    for path in filter(None, (inputs.find(each, folders) for each in given)):
-        data = objects.read(path)
-        is_archive = data.startswith((objects.ARCHIVE, objects.THIN_ARCHIVE))
-        for _, member in objects.members_of(path, data) if is_archive else [("", data)]:
-            if not objects.is_linked(member):
-                taken |= {*_not_just_called(Elf(member))}
+    taken = {name for elf in inputs.offered(given, folders) for name in _not_just_called(elf)}
 
     def build(folder: str) -> None:
         members = dict(objects.members(objects.read(libc)))

@@ -3,24 +3,18 @@
 A program may have an `int y1`. All of libc includes `yn`, which would then call into the data.
 """
 
-from occlum_verify.toolchain import _objects as objects
 from occlum_verify.toolchain import _tools as tools
 from occlum_verify.toolchain._link import inputs
 from occlum_verify.toolchain._link.dynamic import symbols
-from occlum_verify.toolchain._objects import Elf
 from occlum_verify.toolchain._tools import Scratch
 
 
 def find(kinds: dict[str, int], arguments: list[str], folders: list[str]) -> list[str]:
     """The names that a file defines as another kind, though the link may not use that member."""
     found = set()
-    for path in filter(None, (inputs.find(each, folders) for each in arguments)):
-        data = objects.read(path)
-        is_archive = data.startswith((objects.ARCHIVE, objects.THIN_ARCHIVE))
-        for _, member in objects.members_of(path, data) if is_archive else [("", data)]:
-            if not objects.is_linked(member):
-                defined = symbols.visible(Elf(member), hidden_too=True)
-                found |= {name for name, kind, _ in defined if 0 != kind != kinds.get(name, kind)}
+    for elf in inputs.offered(arguments, folders):
+        defined = symbols.visible(elf, hidden_too=True)
+        found |= {name for name, kind, _ in defined if 0 != kind != kinds.get(name, kind)}
     return sorted(found)
 
 
