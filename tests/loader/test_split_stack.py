@@ -77,6 +77,25 @@ def words(data):
 
 
 class Running:
+    """A loader in `self.process`, which ends with the `with` block."""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.communicate()
+
+    def hear(self):
+        assert self.process.stdout.read(1)
+
+    def read(self, address, size):
+        with open(f"/proc/{self.process.pid}/mem", "rb", buffering=0) as memory:
+            memory.seek(address)
+            return memory.read(size)
+
+
+class Running(Running):
     """A program that has told where it lies, and its memory as the kernel has it."""
 
     def __init__(self, snippet, command=loader.command):
@@ -98,24 +117,9 @@ class Running:
         self.symbols = {name: self.data - elf.DATA + place for name, place in done.symbols.items()}
         self.sites = {self.data - elf.DATA + place for place in places}
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.communicate()
-
-    def hear(self):
-        assert self.process.stdout.read(1)
-
     def finish(self):
         _, errors = self.process.communicate(bytes(8), timeout=600)
         return self.process.returncode, errors.decode()
-
-    def read(self, address, size):
-        with open(f"/proc/{self.process.pid}/mem", "rb", buffering=0) as memory:
-            memory.seek(address)
-            return memory.read(size)
 
     def mappings(self, start, end):
         lines = Path(f"/proc/{self.process.pid}/maps").read_text()

@@ -10,7 +10,7 @@ from occlum_verify.disasm.policy import GS_2
 from occlum_verify.disasm.program import Program
 from occlum_verify.disasm.table import ShapeTable
 from occlum_verify.verifier.pieces import fields
-from tests.loader.test_split_stack import AREA, EXIT, FIND_GATE, WRITE, call, words
+from tests.loader.test_split_stack import AREA, EXIT, FIND_GATE, WRITE, Running, call, words
 from tests.support import elf, loader
 
 FORK, VFORK, MPROTECT, LOAD_MODULE, UNLOAD_MODULE, RETURN_SITE = 57, 58, 10, 1040, 1041, 1042
@@ -60,7 +60,7 @@ def switches(errors):
     return len(re.findall(rb": switch \d+: paused \d+ ns, worked \d+ ns beside\n", errors))
 
 
-class Watched:
+class Watched(Running):
     """A running program, and its memory as the kernel has it."""
 
     def __init__(self, snippet, *options, errors=subprocess.PIPE, **how):
@@ -76,23 +76,8 @@ class Watched:
         self.home = bias + elf.CODE
         self.code = file[elf.CODE : symbols["trap"]]
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.communicate()
-
-    def hear(self):
-        assert self.process.stdout.read(1)
-
     def answer(self):
         self.process.stdin.write(bytes(8))
-
-    def read(self, address, size):
-        with open(f"/proc/{self.process.pid}/mem", "rb", buffering=0) as memory:
-            memory.seek(address)
-            return memory.read(size)
 
     def mappings(self, start=0, end=1 << 63):
         lines = Path(f"/proc/{self.process.pid}/maps").read_text()
